@@ -1,0 +1,38 @@
+"""Declarative ops in the manner of libnd4j, with fast recurrent kernels for the CPU."""
+
+from . import ops
+from .catalog import registry
+from .declaration import Op, op
+from .errors import ArgumentError, DTypeError, Error, ShapeError, UnknownOpError, UnsupportedError
+from .execution import execute, explain, infer, vjp
+from .kernels import gradient, kernel
+from .ndarray import NDArray, constant
+from .settings import threads, use
+from .shapes import Float, Spec, Typed, Whole
+
+__all__ = [
+    "ArgumentError",
+    "DTypeError",
+    "Error",
+    "Float",
+    "NDArray",
+    "Op",
+    "ShapeError",
+    "Spec",
+    "Typed",
+    "UnknownOpError",
+    "UnsupportedError",
+    "Whole",
+    "constant",
+    "execute",
+    "explain",
+    "gradient",
+    "infer",
+    "kernel",
+    "op",
+    "ops",
+    "registry",
+    "threads",
+    "use",
+    "vjp",
+]

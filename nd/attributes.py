@@ -1,0 +1,88 @@
+"""Reading an attribute's value by its annotation, so that a declaration needs no converters."""
+
+import enum
+import numbers
+import types
+import typing
+from collections.abc import Callable
+from typing import Any, Literal
+
+import attrs
+import numpy as np
+
+from .errors import ArgumentError, suggest
+from .shapes import as_dtype
+
+_WORDS = {bool: "True or False", int: "a whole number", float: "a number", str: "text", np.dtype: "a dtype"}
+
+
+def with_converters(cls: type, fields: "list[attrs.Attribute[Any]]") -> "list[attrs.Attribute[Any]]":
+    """An attrs field transformer: each field reads its value as its annotation says."""
+    hints = typing.get_type_hints(cls) if any(isinstance(field.type, str) for field in fields) else {}
+    typed = [field.evolve(type=hints.get(field.name, field.type)) for field in fields]
+    return [field if field.converter else field.evolve(converter=_converter(field)) for field in typed]
+
+
+def choices(annotation: Any) -> tuple[Any, ...]:
+    """The values of an enum or a Literal. Empty for any other type."""
+    if typing.get_origin(annotation) is Literal:
+        return typing.get_args(annotation)
+    return tuple(annotation) if isinstance(annotation, enum.EnumMeta) else ()
+
+
+def alternatives(annotation: Any) -> tuple[Any, ...]:
+    """The members of a union, or the type alone."""
+    is_union = typing.get_origin(annotation) in (types.UnionType, typing.Union)
+    return typing.get_args(annotation) if is_union else (annotation,)
+
+
+def plain(value: object) -> object:
+    """An attribute's value as a user writes it."""
+    return value.value if isinstance(value, enum.Enum) else value
+
+
+def describe(annotation: Any) -> str:
+    if len(members := alternatives(annotation)) > 1:
+        return " or ".join(map(describe, members))
+    if options := choices(annotation):
+        return "one of " + ", ".join(repr(plain(option)) for option in options)
+    if typing.get_origin(annotation) is tuple:
+        return f"a sequence, each {describe(typing.get_args(annotation)[0])}"
+    kind = typing.get_origin(annotation) or annotation
+    return "None" if kind is types.NoneType else _WORDS.get(kind) or f"a {kind.__name__}"
+
+
+def read(name: str, annotation: Any, value: object) -> Any:
+    """`value` as the annotated type. Values that compare equal read alike, because they share a cached plan."""
+    for member in alternatives(annotation):
+        try:
+            return _read(member, value)
+        except (TypeError, ValueError, OverflowError):
+            continue
+    names = [str(plain(option)) for member in alternatives(annotation) for option in choices(member)]
+    raise ArgumentError(f"{name} is {value!r}, expected {describe(annotation)}{suggest(value, names)}")
+
+
+def _converter(field: "attrs.Attribute[Any]") -> Callable[[object], Any]:
+    name, annotation, default = field.name, field.type or Any, field.default
+    return lambda value: value if value is default else read(name, annotation, value)
+
+
+def _read(annotation: Any, value: Any) -> Any:
+    kind = typing.get_origin(annotation) or annotation
+    if kind is Any:
+        return value
+    if isinstance(kind, enum.EnumMeta):
+        return kind(value)
+    if kind is Literal:
+        return choices(annotation)[choices(annotation).index(value)]
+    if kind is tuple and isinstance(value, tuple | list | range | np.ndarray):
+        return tuple(_read(typing.get_args(annotation)[0], item) for item in value)
+    if kind is np.dtype and value is not None:
+        return as_dtype(value)
+    if kind in (bool, int, float):
+        if isinstance(value, numbers.Real | np.bool_) and kind(value) == value:
+            return kind(value)
+    elif isinstance(value, kind):
+        return value
+    raise TypeError

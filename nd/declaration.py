@@ -1,0 +1,162 @@
+"""Declaring an op: a frozen value whose fields are its attributes, with one method that gives its shapes."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import typing
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar, dataclass_transform
+
+import attrs
+
+from .attributes import choices, plain, with_converters
+from .catalog import registry
+from .errors import ArgumentError, Error, suggest
+from .positional import Convention
+from .shapes import Pattern, symbol
+
+Declared = TypeVar("Declared")
+Function = TypeVar("Function", bound=Callable[..., Any])
+Signature: TypeAlias = tuple[dict[str, Pattern], dict[str, Pattern]]
+Ranks: TypeAlias = Mapping[str, int]
+
+_CALL_KEYWORDS = {"iargs", "targs", "bargs", "outputs", "platform", "out"}
+
+
+def once_per_op(function: Function) -> Function:
+    """`functools.cache`, with the function's own type: mypy does not take an op's class for hashable."""
+    return typing.cast(Function, functools.cache(function))
+
+
+class Input(NamedTuple):
+    name: str
+    optional: bool
+    variadic: bool = False
+
+
+class Op:
+    """The base of every op. `@nd.op` adds it to a class that lacks it.
+
+    An op defines one of two methods:
+
+    - `signature(self, T, B, ...)` gets a symbol for each parameter, and returns two dicts of patterns: the inputs and
+      the outputs. It lists every input under all attributes. A parameter called `given` gets the rank of each input
+      that is present, by name.
+    - `infer(self, x, y=None, *more)` gets a Spec for each input, and returns a dict of Specs, or a list if the number
+      of outputs varies. It raises an `nd.Error` to refuse a call.
+    """
+
+    name: ClassVar[str]
+
+    convention: ClassVar[Convention] = Convention()
+    """How libnd4j's iArgs, tArgs and bArgs map onto the attributes."""
+
+    shape_giving: ClassVar[tuple[str, ...]] = ()
+    """Inputs whose values decide shapes. `infer` finds these in `Spec.values`, unless the call is symbolic."""
+
+    def check_values(self, *inputs: Any) -> None:
+        """Raise an `nd.Error` if the arrays hold values that no kernel may see. Runs on every call."""
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(f'{name}={value!r}' for name, value in changed_attributes(self).items())})"
+
+    @classmethod
+    def _build(cls, values: Mapping[str, object]) -> Self:
+        fields = attribute_fields(cls)
+        if unknown := [name for name in values if name not in fields]:
+            known = [*fields, *input_names(cls)]
+            hint = suggest(unknown[0], known) or f"; it takes {', '.join(known)}"
+            raise ArgumentError(f"there is no attribute or input named {unknown[0]!r}{hint}")
+        if missing := [name for name, field in fields.items() if field.default is attrs.NOTHING and name not in values]:
+            raise ArgumentError(f"the attribute {missing[0]} is missing, and has no default")
+        try:
+            return cls(**values)
+        except Error:
+            raise
+        except (ValueError, TypeError) as error:  # attrs' validators put their message first
+            raise ArgumentError(str(error.args[0] if error.args else error)) from None
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(attrs.field,))
+def attributes(cls: type[Declared]) -> type[Declared]:
+    """Make the annotated fields of a class into attributes. For bases that several ops share."""
+    return attrs.frozen(cls, slots=False, kw_only=True, repr=False, field_transformer=with_converters)
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(attrs.field,))
+def op(name: str) -> Callable[[type[Declared]], type[Declared]]:
+    """Declare the decorated class as the op `name`, and register it. See `nd.Op` for what the class defines."""
+    if not isinstance(name, str) or not name.isidentifier():
+        raise ArgumentError(f"op: name is {name!r}, expected an identifier, as in @nd.op('myOp')")
+
+    def declare(cls: type[Any]) -> type[Any]:
+        if not issubclass(cls, Op):
+            identity = {key: getattr(cls, key) for key in ("__doc__", "__module__", "__qualname__")}
+            cls = type(cls.__name__, (attributes(cls), Op), identity)
+        cls.name = name
+        cls = attributes(cls)
+        if hasattr(cls, "signature") == hasattr(cls, "infer"):
+            raise ArgumentError(f"{name}: an op defines either signature or infer, and not both")
+        if taken := _CALL_KEYWORDS.union(["name"]).intersection(attribute_fields(cls)):
+            raise ArgumentError(f"{name}: an attribute cannot be called {min(taken)}, which every call uses")
+        registry._add(cls)
+        return cls
+
+    return declare
+
+
+def attribute_fields(declared: type[Op]) -> dict[str, attrs.Attribute[Any]]:
+    return attrs.fields_dict(declared)  # type: ignore[arg-type]
+
+
+def changed_attributes(op: Op) -> dict[str, object]:
+    """The attributes that differ from their defaults, as a user writes them."""
+    fields = attribute_fields(type(op))
+    return {name: plain(value) for name, field in fields.items() if (value := getattr(op, name)) != field.default}
+
+
+def patterns(op: Op, given: Ranks) -> Signature:
+    """The input and output patterns of an op that has a `signature`, for inputs of these ranks."""
+    return _patterns(op, tuple(given.items()))
+
+
+@functools.lru_cache(maxsize=512)
+def _patterns(op: Any, given: tuple[tuple[str, int], ...]) -> Signature:
+    names = inspect.signature(op.signature).parameters
+    signature: Signature = op.signature(**{name: dict(given) if name == "given" else symbol(name) for name in names})
+    return signature
+
+
+@once_per_op
+def inputs_of(declared: type[Op]) -> tuple[Input, ...]:
+    """An op's inputs, in order. Only the last can be variadic."""
+    if infer := getattr(declared, "infer", None):
+        _, *parameters = inspect.signature(infer).parameters.values()
+        return tuple(Input(p.name, p.default is None, p.kind is p.VAR_POSITIONAL) for p in parameters)
+    inputs, _ = patterns(typical(declared), {})
+    return tuple(Input(name, pattern.optional) for name, pattern in inputs.items())
+
+
+@once_per_op
+def input_names(declared: type[Op]) -> tuple[str, ...]:
+    """The inputs that can be given by name."""
+    return tuple(entry.name for entry in inputs_of(declared) if not entry.variadic)
+
+
+def label_inputs(declared: type[Op], count: int) -> tuple[str, ...]:
+    """A name for each of `count` inputs. Those of a variadic input are `inputs[0]`, `inputs[1]` and so on."""
+    named = input_names(declared)
+    return named + tuple(f"{inputs_of(declared)[-1].name}[{index}]" for index in range(count - len(named)))
+
+
+def typical(declared: type[Op]) -> Op:
+    """The op with its default attributes, and a stand-in for each that has none."""
+    required = {name: f.type for name, f in attribute_fields(declared).items() if f.default is attrs.NOTHING}
+    return declared._build({name: _stand_in(annotation) for name, annotation in required.items()})
+
+
+def _stand_in(annotation: Any) -> object:
+    by_type: dict[Any, object] = {tuple: (1,), str: ""}
+    kind = typing.get_origin(annotation) or annotation
+    return next(iter(choices(annotation)), by_type.get(kind, 1 if kind in (bool, int, float) else "float32"))

@@ -1,0 +1,67 @@
+"""`out=`: checking the caller's arrays before a kernel runs, and filling them after."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .call import Call
+from .constants import Array
+from .errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, blaming
+from .ndarray import NDArray
+from .shapes import as_dtype, show_shape
+
+_OVERLAP_EFFORT = 100_000  # the exact question is NP-complete
+
+
+def check(call: Call, out: Any) -> list[Array | None]:
+    """The array to write each output into, or None."""
+    with blaming(call.op.name):
+        if not isinstance(out, list | tuple) or len(out) != len(call.outputs):
+            got = f"has {len(out)} entries" if isinstance(out, list | tuple) else f"is a {type(out).__name__}"
+            raise ArgumentError(
+                f"out {got}, expected a list with an array or None for each of {', '.join(call.outputs)}"
+            )
+        targets = {name: _target(call, name, entry) for name, entry in zip(call.outputs, out, strict=True)}
+        given = [(name, target) for name, target in targets.items() if target is not None]
+        for position, (name, target) in enumerate(given):
+            if shared := [other for other, earlier in given[:position] if _overlap(target, earlier)]:
+                raise ArgumentError(f"out for {shared[0]} and out for {name} share memory, expected separate arrays")
+        return list(targets.values())
+
+
+def fill(targets: Sequence[Array | None], results: Sequence[Array]) -> list[Array]:
+    """Copy each result into its target. Returns the targets, and the results that have none."""
+    given = [target for target in targets if target is not None]
+    # A result may be a view of an input that is also a target.
+    safe = [r.copy() if any(np.may_share_memory(r, target) for target in given) else r for r in results]
+    for target, result in zip(targets, safe, strict=True):
+        if target is not None:
+            target[...] = result
+    return [result if target is None else target for target, result in zip(targets, safe, strict=True)]
+
+
+def _target(call: Call, name: str, entry: object) -> Array | None:
+    if entry is None:
+        return None
+    if not isinstance(entry, np.ndarray | NDArray):
+        raise ArgumentError(f"out for {name} is a {type(entry).__name__}, expected a NumPy array or an NDArray")
+    array, spec = np.asarray(entry), call.outputs[name]
+    if not spec.is_concrete:
+        raise UnsupportedError(f"out cannot take {name}, whose shape depends on the data")
+    if array.shape != spec.shape:
+        raise ShapeError(f"out for {name} has shape {array.shape}, expected {show_shape(spec.shape)}")
+    if as_dtype(array.dtype) != spec.dtype:
+        raise DTypeError(f"out for {name} is {array.dtype}, expected {spec.dtype}")
+    if not array.flags.writeable:
+        raise ArgumentError(f"out for {name} is read-only, expected a writable array")
+    if array.size and any(size > 1 and _overlap(*np.split(array, [1], axis)) for axis, size in enumerate(array.shape)):
+        raise ArgumentError(f"out for {name} has strides {array.strides}, so its elements overlap one another")
+    return array
+
+
+def _overlap(first: Array, second: Array) -> bool:
+    try:
+        return np.shares_memory(first, second, _OVERLAP_EFFORT)  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True

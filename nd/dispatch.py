@@ -1,0 +1,92 @@
+"""Choosing a platform for a call, and saying why."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from . import kernels, plugins
+from .call import Call
+from .errors import UnsupportedError, blaming
+from .kernels import Kernel, Purpose, Runner
+from .settings import preferred_platform
+
+
+@attrs.frozen(repr=False)
+class Explanation:
+    """Which platform runs a call, and each one's answer. `chosen` is None if the call would be refused."""
+
+    op: str
+    chosen: str | None
+    accepted: tuple[str, ...]
+    declined: Mapping[str, str]
+
+    def __repr__(self) -> str:
+        answers = {name: "chosen" if name == self.chosen else "accepts" for name in self.accepted}
+        answers |= {name: f"declines: {reason}" for name, reason in self.declined.items()}
+        width = max(map(len, answers))
+        headline = f"{self.op} runs on {self.chosen}" if self.chosen else f"{self.op} cannot run"
+        return "\n".join([headline, *(f"  {name:{width}}  {answer}" for name, answer in answers.items())])
+
+
+def prepare(call: Call, platform: str | None = None, purpose: Purpose = "kernel") -> Runner:
+    """A function that runs this call on arrays of exactly its Specs. It checks the value rules and nothing else."""
+    run = choose(call, platform, purpose).prepare(call)
+    if not call.checks_values:
+        return run
+
+    def checked(*inputs: Any) -> Any:
+        call.check_values(inputs)
+        return run(*inputs)
+
+    return checked
+
+
+def choose(call: Call, platform: str | None = None, purpose: Purpose = "kernel") -> Kernel:
+    """The kernel of the named platform, else of the preferred one, else of the first in the default order."""
+    with blaming(call.op.name):
+        if platform is not None:
+            plugins.require_platform(platform)
+            if isinstance(answer := _ask(platform, call, purpose), Kernel):
+                return answer
+            raise UnsupportedError(f"the platform {platform} declines: {answer}")
+        if preferred := preferred_platform():
+            plugins.require_platform(preferred, "ND_PLATFORM")
+        for name in filter(None, (preferred, *plugins.DEFAULT_PLATFORMS)):
+            if isinstance(answer := _ask(name, call, purpose), Kernel):
+                return answer
+        accepted, declined = _ask_all(call, purpose)
+        if len(accepted) == 1:
+            return accepted[0]
+        if accepted:
+            names = ", ".join(kernel.platform for kernel in accepted)
+            raise UnsupportedError(f"several outside platforms accept this call ({names}); name one with platform=")
+        reasons = "".join(f"\n  {name}: {reason}" for name, reason in declined.items())
+        raise UnsupportedError(f"every platform declines this call{reasons}")
+
+
+def explain(call: Call, platform: str | None = None, purpose: Purpose = "kernel") -> Explanation:
+    try:
+        chosen = choose(call, platform, purpose).platform
+    except UnsupportedError:
+        chosen = None
+    accepted, declined = _ask_all(call, purpose)
+    return Explanation(call.op.name, chosen, tuple(kernel.platform for kernel in accepted), declined)
+
+
+def _ask(platform: str, call: Call, purpose: Purpose) -> Kernel | str:
+    """The platform's kernel, or its reason for declining."""
+    if failure := plugins.load_platform(platform):
+        return failure
+    kernel = kernels.find(purpose, platform, type(call.op))
+    if kernel is None:
+        return f"it has no {purpose} for {call.op.name}"
+    return kernel.declines(call) or kernel
+
+
+def _ask_all(call: Call, purpose: Purpose) -> tuple[list[Kernel], dict[str, str]]:
+    answers = {name: _ask(name, call, purpose) for name in plugins.platform_names()}
+    declined = {name: answer for name, answer in answers.items() if isinstance(answer, str)}
+    return [answer for answer in answers.values() if isinstance(answer, Kernel)], declined

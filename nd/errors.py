@@ -1,0 +1,49 @@
+"""The errors of nd. Each is also the built-in exception that fits it."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class Error(Exception):
+    """Anything that nd refuses."""
+
+
+class ShapeError(Error, ValueError):
+    """An array has the wrong rank or size."""
+
+
+class DTypeError(Error, TypeError):
+    """An array has the wrong dtype."""
+
+
+class ArgumentError(Error, ValueError):
+    """An argument is missing, unknown, or holds a value that is not allowed."""
+
+
+class UnknownOpError(Error, KeyError):
+    """No op has this name."""
+
+    __str__ = Exception.__str__  # KeyError would put the message in quotes
+
+
+class UnsupportedError(Error, NotImplementedError):
+    """The request is well formed, but nothing here can run it."""
+
+
+@contextmanager
+def blaming(subject: str) -> Iterator[None]:
+    """Put `subject` in front of any nd error raised inside, so that a check need not know whose it is."""
+    try:
+        yield
+    except Error as error:
+        error.args = (f"{subject}: {error}",)
+        raise
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    """The end of a message that offers the names closest to a wrong one. Empty if none is close."""
+    known = list(known)
+    close = difflib.get_close_matches(str(name).lower(), dict.fromkeys(option.lower() for option in known))
+    options = [option for match in close for option in known if option.lower() == match]
+    return f"; did you mean {' or '.join(options)}?" if options else ""

@@ -1,0 +1,218 @@
+"""The four ways to call an op by name: execute, infer, explain and vjp."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from . import destinations, dispatch, kernels
+from .binding import Binding, bind
+from .call import MOST_VALUES, Call, result_type, solve, spec_of
+from .constants import Array, is_constant
+from .declaration import Op
+from .dispatch import Explanation
+from .errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, blaming
+from .kernels import Purpose, Runner
+from .ndarray import NDArray, as_array
+from .settings import preferred_platform
+from .shapes import Spec
+
+MOST_SHAPE_VALUES = 1024 * MOST_VALUES
+"""The longest shape-giving input. Its values are part of a cache key."""
+
+
+class Traced:
+    """A stand-in for an array while a graph is recorded. `execute` hands any call that has one to `record`."""
+
+    def record(self, op: Op, inputs: Sequence[Any], outputs: tuple[str, ...] | None, platform: str | None) -> Any:
+        """Add the call to the graph, and return what `execute` should."""
+        raise NotImplementedError
+
+
+class _Plan(NamedTuple):
+    call: Call
+    run: Runner
+    result: type[tuple[Any, ...]]
+
+
+def execute(
+    op: str,
+    inputs: Sequence[Any] = (),
+    /,
+    *,
+    iargs: Sequence[int] | None = None,
+    targs: Sequence[float] | None = None,
+    bargs: Sequence[bool] | None = None,
+    outputs: Sequence[str] | None = None,
+    platform: str | None = None,
+    out: Sequence[Any] | None = None,
+    **keywords: Any,
+) -> Any:
+    """Run the op of this name, and return a named tuple of its outputs.
+
+    With `iargs`, `targs` or `bargs` the call follows libnd4j's convention, where an absent input takes no place in
+    the list. Otherwise it is None or left off the end. `keywords` are attributes, or inputs by name.
+    `outputs` selects outputs by name. `platform` runs the call there or raises. `out` has an array to fill, or None,
+    for each output. The outputs are NDArrays if any argument is an NDArray but no constant, else NumPy arrays.
+    """
+    binding, arrays = bind(op, inputs, (iargs, targs, bargs), outputs, keywords)
+    wrap = _unwrap(binding, arrays)
+    if isinstance(wrap, Traced):
+        if out is not None:
+            raise UnsupportedError(f"{op}: out= cannot be used while a graph is traced")
+        return wrap.record(binding.op, arrays, binding.outputs, platform)
+    call, run, result = _plan_for(binding, arrays, platform, "kernel")
+    if out is not None:
+        return _run_into(out, call, run, arrays, wrap)
+    made = run(*arrays)
+    return tuple.__new__(result, map(NDArray, made) if wrap else made)
+
+
+def infer(op: str, inputs: Sequence[Any] = (), /, **keywords: Any) -> Any:
+    """The Spec of each output, as a named tuple. Takes what `execute` takes, with arrays or Specs, and runs nothing."""
+    call, _ = _solve_symbolically(op, inputs, keywords)
+    return call.result(call.outputs.values())
+
+
+def explain(op: str, inputs: Sequence[Any] = (), /, **keywords: Any) -> Explanation:
+    """Which platform would run the call, and why each other declines. Takes what `infer` takes."""
+    return dispatch.explain(*_solve_symbolically(op, inputs, keywords))
+
+
+def vjp(op: str, inputs: Sequence[Any] = (), /, **keywords: Any) -> tuple[Any, Callable[[Sequence[Any]], list[Any]]]:
+    """Run the op as `execute` does, and return its outputs with a function for the backward pass.
+
+    `backward(gradients)` takes an array or None for each output. It returns a gradient or None for each input that
+    was given: the listed ones, then those given by keyword in the op's order. It can be called more than once.
+    The inputs must not change before it is.
+    """
+    binding, arrays, platform, out = _bind_keywords(op, inputs, keywords)
+    wrap = _unwrap(binding, arrays)
+    if isinstance(wrap, Traced):
+        raise UnsupportedError(f"{op}: vjp cannot be used while a graph is traced")
+    call, run, _ = _plan_for(binding, arrays, platform, "gradient")
+    targets = None if out is None else destinations.check(call, out)
+    if targets:  # the backward pass may read an input that a target overwrites
+        given = [target for target in targets if target is not None]
+        arrays = [a.copy() if any(np.may_share_memory(a, target) for target in given) else a for a in arrays]
+    made, pull_back = run(*arrays)
+    forms = [(array.shape, array.dtype) for array in made]
+    in_given_order = sorted((s, at) for at, s in enumerate(binding.sources) if s < binding.given)
+
+    def backward(gradients: Sequence[Any]) -> list[Any]:
+        with blaming(f"{op} backward"):
+            checked = _check_gradients(call, forms, gradients)
+        found = pull_back(*checked)
+        results = [found[position] if position < len(found) else None for _, position in in_given_order]
+        return [NDArray(result) if wrap and result is not None else result for result in results]
+
+    if targets:
+        made = destinations.fill(targets, made)
+    return call.result(map(NDArray, made) if wrap else made), backward
+
+
+def _unwrap(binding: Binding, values: list[Any]) -> bool | Traced:
+    """Turn the values into NumPy arrays in place. Returns whether to wrap the results, or the first traced value."""
+    wrap = False
+    for position, value in enumerate(values):
+        if value is None or type(value) is ndarray:
+            continue
+        if isinstance(value, NDArray):
+            array = values[position] = value._array
+            wrap = wrap or not is_constant(array)
+        elif isinstance(value, Traced):
+            return value
+        else:
+            with blaming(binding.op.name):
+                values[position] = as_array(value, binding.names[position])
+    return wrap
+
+
+def _plan_for(binding: Binding, arrays: list[Any], platform: Any, purpose: Purpose) -> _Plan:
+    forms: list[Any] = [None if array is None else (array.dtype, array.shape) for array in arrays]
+    for position in binding.shape_giving:
+        if arrays[position] is not None:
+            forms[position] += (_shape_values(binding, position, arrays[position]),)
+    if platform is not None and type(platform) is not str:
+        platform = str(platform)
+    return _plan(binding, platform, purpose, preferred_platform(), kernels.revision(), *forms)
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan(
+    binding: Binding, platform: str | None, purpose: Purpose, _preferred: object, _revision: int, *forms: Any
+) -> _Plan:
+    call = solve(binding.op, [form and Spec(*form) for form in forms], binding.outputs)
+    run = dispatch.prepare(call, platform, purpose)
+    if any(form and not form[0].isnative for form in forms):
+        run = functools.partial(_run_native, run, call)
+    return _Plan(call, run, result_type(call.op.name, tuple(call.outputs)))
+
+
+def _run_native(run: Runner, call: Call, *arrays: Any) -> Any:
+    return run(
+        *[spec and array.astype(spec.dtype, copy=False) for array, spec in zip(arrays, call.inputs, strict=True)]
+    )
+
+
+def _run_into(out: Sequence[Any], call: Call, run: Runner, arrays: list[Any], wrap: bool) -> Any:
+    made = destinations.fill(destinations.check(call, out), run(*arrays))
+    if not wrap and not any(isinstance(entry, NDArray) for entry in out):
+        return call.result(made)
+    return call.result(entry if isinstance(entry, NDArray) else NDArray(a) for entry, a in zip(out, made, strict=True))
+
+
+def _shape_values(binding: Binding, position: int, array: Array) -> tuple[Any, ...]:
+    if array.size > MOST_SHAPE_VALUES or array.dtype.kind in "OSU":
+        expected = f"expected at most {MOST_SHAPE_VALUES} numbers, as it gives a shape"
+        raise ShapeError(
+            f"{binding.op.name}: {binding.names[position]} is {Spec(array.dtype, array.shape)}, {expected}"
+        )
+    return tuple(array.ravel().tolist())
+
+
+def _bind_keywords(op: str, inputs: Sequence[Any], keywords: dict[str, Any]) -> tuple[Binding, list[Any], Any, Any]:
+    iargs, targs, bargs, outputs, platform, out = (
+        keywords.pop(key, None) for key in ("iargs", "targs", "bargs", "outputs", "platform", "out")
+    )
+    return *bind(op, inputs, (iargs, targs, bargs), outputs, keywords), platform, out
+
+
+def _solve_symbolically(op: str, inputs: Sequence[Any], keywords: dict[str, Any]) -> tuple[Call, str | None]:
+    binding, values, platform, out = _bind_keywords(op, inputs, keywords)
+    specs: list[Spec | None] = []
+    for position, value in enumerate(values):
+        if value is None or isinstance(value, Spec):
+            specs.append(value)
+            continue
+        with blaming(op):
+            array = as_array(value, binding.names[position])
+        shape_giving = position in binding.shape_giving
+        specs.append(
+            Spec(array.dtype, array.shape, _shape_values(binding, position, array)) if shape_giving else spec_of(array)
+        )
+    call = solve(binding.op, specs, binding.outputs)
+    if out is not None:
+        destinations.check(call, out)
+    return call, platform
+
+
+def _check_gradients(call: Call, forms: list[tuple[Any, Any]], gradients: Sequence[Any]) -> list[Array | None]:
+    if not isinstance(gradients, list | tuple) or len(gradients) != len(forms):
+        got = f"{len(gradients)} gradients" if isinstance(gradients, list | tuple) else f"a {type(gradients).__name__}"
+        raise ArgumentError(f"got {got}, expected a list with an array or None for each of {', '.join(call.outputs)}")
+    checked: list[Array | None] = []
+    for name, (shape, dtype), gradient in zip(call.outputs, forms, gradients, strict=True):
+        array = None if gradient is None else as_array(gradient, f"the gradient of {name}")
+        if array is not None:
+            if array.shape != shape:
+                raise ShapeError(f"the gradient of {name} has shape {array.shape}, expected {shape}")
+            if Spec(array.dtype, shape).dtype != dtype:
+                raise DTypeError(f"the gradient of {name} is {array.dtype}, expected {dtype}; cast it with astype")
+            array = array.astype(dtype, copy=False)
+        checked.append(array)
+    return checked

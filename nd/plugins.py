@@ -1,0 +1,52 @@
+"""Which modules supply ops and platforms, ours and other packages', and loading each on first need."""
+
+import functools
+import importlib
+from collections.abc import Iterator
+
+from .errors import ArgumentError, suggest
+
+DEFAULT_PLATFORMS = ("numba", "onednn", "generic")
+"""In the order of preference, which never depends on sizes."""
+
+OP_FAMILIES = ("nd.ops.recurrent", "nd.ops.tensor")
+
+declared_platforms: dict[str, None] = dict.fromkeys(DEFAULT_PLATFORMS)
+"""Platforms that exist without an entry point: ours, and any that a kernel has named."""
+
+
+@functools.cache
+def entry_points(group: str) -> dict[str, str]:
+    """The module behind each entry point of `nd.ops` or `nd.platforms`."""
+    from importlib import metadata  # slow to import, and most programs never need it
+
+    return {entry.name: entry.value.partition(":")[0] for entry in metadata.entry_points(group=group)}
+
+
+@functools.cache
+def load(module: str) -> str | None:
+    """Import a module that registers ops or kernels. Returns why that failed, or None."""
+    try:
+        importlib.import_module(module)
+    except Exception as error:  # one broken plugin must not take the others down
+        return f"{module} failed to load: {type(error).__name__}: {error}"
+    return None
+
+
+def platform_names() -> Iterator[str]:
+    """Every platform, ours first."""
+    yield from DEFAULT_PLATFORMS
+    outside = declared_platforms | entry_points("nd.platforms")
+    yield from (name for name in outside if name not in DEFAULT_PLATFORMS)
+
+
+def load_platform(name: str) -> str | None:
+    """Have a platform register its kernels. Returns why it could not, or None."""
+    module = f"nd.platforms.{name}" if name in DEFAULT_PLATFORMS else entry_points("nd.platforms").get(name)
+    return load(module) if module else None
+
+
+def require_platform(name: object, argument: str = "platform") -> None:
+    if not isinstance(name, str) or name not in platform_names():
+        known = list(platform_names())
+        raise ArgumentError(f"{argument} is {name!r}, expected one of {', '.join(known)}{suggest(name, known)}")

@@ -1,0 +1,26 @@
+"""The declarations of the built-in ops. Every registered op is also a function here: `nd.ops.lstmLayer(x, Wx, Wr)`."""
+
+from collections.abc import Callable as _Callable
+from typing import Any as _Any
+
+from nd.catalog import registry as _registry
+from nd.errors import UnknownOpError as _UnknownOpError
+from nd.functions import function_for as _function_for
+
+
+class _NoSuchOp(_UnknownOpError, AttributeError):
+    """Also an AttributeError, as `hasattr` and the import system expect."""
+
+
+def __getattr__(name: str) -> _Callable[..., _Any]:
+    if name.startswith("__"):
+        raise AttributeError(name)
+    try:
+        function = globals()[name] = _function_for(_registry[name])
+    except _UnknownOpError as error:
+        raise _NoSuchOp(*error.args) from None
+    return function
+
+
+def __dir__() -> list[str]:
+    return list(_registry)

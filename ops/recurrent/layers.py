@@ -1,0 +1,211 @@
+"""lstmLayer, and what it shares with the other whole layers: layouts, directions and lengths."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from attrs import field
+from attrs.validators import ge, gt
+
+from nd.declaration import Ranks, Signature, attributes, op
+from nd.errors import ArgumentError
+from nd.positional import Code, Convention, Has, Returns, Value
+from nd.shapes import Float, Pattern, Size, Whole
+
+from .activations import LIBND4J_FUNCTIONS, REQUIRED_PARAMETERS, Function, activation_of
+from .axes import Direction, Layout
+from .cells import Lstm
+from .recurrence import RecurrentOp, Sweep
+from .views import View
+
+_LAYOUTS = (Layout.TNS, Layout.NTS, Layout.NST)
+_DIRECTIONS = (Direction.FORWARD, Direction.BACKWARD, Direction.SUM, Direction.CONCAT)
+MODES = Code(
+    ("layout", "direction"),
+    {(f, d): (layout, direction) for f, layout in enumerate(_LAYOUTS) for d, direction in enumerate(_DIRECTIONS)}
+    | {(3, 4): (Layout.TNS, Direction.STACK)},
+)
+
+
+def activation_codes(*roles: str) -> list[Code]:
+    return [Code.of(f"{role}_activation", LIBND4J_FUNCTIONS) for role in roles]
+
+
+def activation_parameters(*roles: str) -> list[Value]:
+    """libnd4j packs α and β with no gaps: each is there only if its activation takes it."""
+
+    def slot(role: str, parameter: str) -> Value:
+        def taken(values: Mapping[str, Any]) -> bool:
+            return parameter in REQUIRED_PARAMETERS.get(values[f"{role}_activation"], ())
+
+        return Value(f"{role}_{parameter}", when=taken)
+
+    return [slot(role, parameter) for role in roles for parameter in ("alpha", "beta")]
+
+
+@attributes
+class Layer(RecurrentOp):
+    layout: Layout = Layout.TNS
+    direction: Direction = Direction.FORWARD
+    keep_idle_state: bool = False
+
+    def __attrs_post_init__(self) -> None:
+        if self.direction is Direction.STACK and self.layout is not Layout.TNS:
+            raise ArgumentError(f"layout is {self.layout.value!r}, expected 'tns' with direction='stack'")
+
+    @property
+    def direction_axis(self) -> tuple[int, ...]:
+        """The leading axis of every weight and state."""
+        return (2,) if self.direction.is_bidirectional else ()
+
+    def sequence(self, T: Size, B: Size, width: Size) -> Pattern:
+        """The pattern of an output with a value for every step."""
+        if self.direction is Direction.STACK:
+            return Float[T, 2, B, width]
+        return Float[self.layout.arrange(T, B, 2 * width if self.direction is Direction.CONCAT else width)]
+
+    def each_direction(
+        self, given: Mapping[str, View], made: Mapping[str, View]
+    ) -> Iterator[tuple[dict[str, View], dict[str, Any]]]:
+        """For each direction: its own part of every weight and state, and the fields that any cell's Sweep needs."""
+        for side, order in enumerate(self.direction.orders):
+            both = self.direction.is_bidirectional
+            own = {n: view[side] if both else view for n, view in {**given, **made}.items() if n not in _WHOLE}
+            yield (
+                own,
+                dict(
+                    order=order,
+                    x=self.layout.time_major(given["x"]),
+                    lengths=given["seqLen"],
+                    keep_idle_state=self.keep_idle_state,
+                    h0=own["hI"],
+                    h=self.share_of(made["h"], side, self.direction),
+                    adds_to_h=self.direction is Direction.SUM and side == 1,
+                    h_last=own["hL"],
+                ),
+            )
+
+    def share_of(self, sequence: View, side: int, joined: Direction) -> View:
+        """One direction's part of a sequence output, time-major."""
+        if joined is Direction.STACK:
+            return sequence[:, side]
+        sequence = self.layout.time_major(sequence)
+        return sequence.split(2)[side] if joined is Direction.CONCAT else sequence
+
+
+_WHOLE = ("x", "seqLen", "h", "c")  # these have no leading axis of directions
+
+
+@attributes
+class LstmActivations(RecurrentOp):
+    gate_activation: Function = Function.SIGMOID
+    gate_alpha: float | None = None
+    gate_beta: float | None = None
+    candidate_activation: Function = Function.TANH
+    candidate_alpha: float | None = None
+    candidate_beta: float | None = None
+    output_activation: Function = Function.TANH
+    output_alpha: float | None = None
+    output_beta: float | None = None
+
+    def activations(self) -> dict[str, Any]:
+        return {role: activation_of(self, role) for role in LSTM_ROLES}
+
+
+LSTM_ROLES = ("gate", "candidate", "output")
+
+
+@op("lstmLayer")
+class LstmLayer(LstmActivations, Layer):
+    """An LSTM over a whole sequence, in one direction or both.
+
+        (zi | zf | zg | zo) = x @ Wx + h₀ @ Wr + b        (pi | pf | po) = Wp
+        i = gate(zi + pi * c₀)      f = gate(zf + pf * c₀ + forget_bias)      g = candidate(zg)
+        c = clip(f * c₀ + i * g, cell_clip)
+        h = gate(zo + po * c) * output(c)
+
+    An absent b, Wp, hI or cI counts as zeros. A clip of 0 is off.
+
+    With `seqLen`, a row of length L visits the times 0..L-1: upwards for direction `forward`, downwards for `reverse`.
+    `backward` is libnd4j's mode 1, which takes the row as right-aligned and visits T-1 down to T-L. `sum`, `concat`
+    and `stack` run forward and reverse. h is 0 at the other times, and x is not read there. A row of length 0 ends
+    in a zero state, or with `keep_idle_state` in its initial one.
+
+    Beyond libnd4j, and by keyword only:
+
+    - `Wproj` projects h: h = clip(h @ Wproj, projection_clip).
+    - `gate_clip` limits the argument of each of the four gates' activations, as onnxruntime does.
+    - `coupled_gates` makes f = 1 - i.
+    - `gateGain` turns on layer normalisation of each gate: its sum, peephole included, is standardised over the
+      units and multiplied by the gain, and then b is added.
+    - `cellGain` and `cellBias` do the same for c on its way into the output activation. The c carried on is untouched.
+    - The output `c` is the cell state of every step. Under `sum` its directions are joined as under `concat`.
+    """
+
+    cell_clip: float = field(default=0.0, validator=ge(0))
+    gate_clip: float = field(default=0.0, validator=ge(0))
+    projection_clip: float = field(default=0.0, validator=ge(0))
+    forget_bias: float = 0.0
+    coupled_gates: bool = False
+    norm_epsilon: float = field(default=1e-5, validator=gt(0))
+
+    convention = Convention(
+        iargs=[MODES, *activation_codes(*LSTM_ROLES)],
+        targs=[Value("cell_clip"), *activation_parameters(*LSTM_ROLES)],
+        bargs=[*map(Has, ["b", "seqLen", "hI", "cI", "Wp"]), *map(Returns, ["h", "hL", "cL"])],
+        keyword_inputs=("Wproj", "gateGain", "cellGain", "cellBias"),
+    )
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        self.activations()
+
+    def signature(self, T: Size, B: Size, I: Size, H: Size, P: Size, given: Ranks) -> Signature:
+        D = self.direction_axis
+        out = P if "Wproj" in given else H
+        projection, gain = Float[*D, H, P], Float[*D, H]
+        inputs = dict(
+            x=Float[self.layout.arrange(T, B, I)],
+            Wx=Float[*D, I, 4 * H],
+            Wr=Float[*D, out, 4 * H],
+            b=Float[*D, 4 * H] | None,
+            seqLen=Whole[B].within(0, T) | None,
+            hI=Float[*D, B, out] | None,
+            cI=Float[*D, B, H] | None,
+            Wp=Float[*D, 3 * H] | None,
+            Wproj=projection if self.projection_clip else projection | None,
+            gateGain=Float[*D, 4 * H] | None,
+            cellGain=gain if "cellBias" in given else gain | None,
+            cellBias=Float[*D, H] | None,
+        )
+        cells = self.sequence(T, B, 2 * H if self.direction is Direction.SUM else H)
+        return inputs, dict(h=self.sequence(T, B, out), hL=Float[*D, B, out], cL=Float[*D, B, H], c=cells | None)
+
+    def sweeps(self, given: Mapping[str, View], made: Mapping[str, View]) -> list[Sweep]:
+        cell = Lstm(
+            **self.activations(),
+            forget_bias=self.forget_bias,
+            gate_clip=self.gate_clip,
+            cell_clip=self.cell_clip,
+            projection_clip=self.projection_clip,
+            coupled=self.coupled_gates,
+            norm_epsilon=self.norm_epsilon,
+        )
+        cells_joined = Direction.CONCAT if self.direction is Direction.SUM else self.direction
+        return [
+            Sweep(
+                cell=cell,
+                c0=own["cI"],
+                Wx=own["Wx"].split(4),
+                Wr=own["Wr"].split(4),
+                b=own["b"].split(4),
+                peepholes=own["Wp"].split(3),
+                projection=own["Wproj"],
+                gate_gain=own["gateGain"].split(4),
+                cell_gain=own["cellGain"],
+                cell_bias=own["cellBias"],
+                c=self.share_of(made["c"], side, cells_joined),
+                c_last=own["cL"],
+                **common,
+            )
+            for side, (own, common) in enumerate(self.each_direction(given, made))
+        ]

@@ -1,0 +1,106 @@
+"""The one computation behind every recurrent op: a cell swept over time."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from nd.call import Call
+from nd.constants import Array
+from nd.declaration import Op
+
+from .cells import Cell
+from .views import ABSENT, Arrays, Gates, View
+
+
+class Order(enum.Enum):
+    """The times that a row of length L visits. A step's results are stored at the time it read."""
+
+    FORWARD = "0 .. L-1"
+    REVERSE = "L-1 down to 0"
+    FROM_END = "T-1 down to T-L"
+
+
+@attrs.frozen(kw_only=True)
+class Sweep:
+    """One cell, run in one direction, over Views of an op's arrays. `cells.py` has the equations.
+
+    H is the number of units, and P the width of h, which is H unless there is a projection.
+    """
+
+    cell: Cell
+    order: Order = Order.FORWARD
+
+    x: View  # [T, B, I]; without Wx it holds the gates' sums side by side, in the order `x_gates`
+    x_gates: str = ""
+    mask: View = ABSENT  # [B, I]
+    h0: View = ABSENT  # [B, P]
+    c0: View = ABSENT  # [B, H]
+
+    lengths: View = ABSENT  # [B], or a scalar for every row
+    elapsed: View = ABSENT  # a scalar: steps of `lengths` that earlier calls have taken
+    keep_idle_state: bool = False  # a row of length 0 ends in its initial state, not in zeros
+
+    Wx: Gates = ()  # [I, H] each
+    Wr: Gates = ()  # [P, H] each
+    b: Gates = ()  # [H] each
+    br: Gates = ()  # [H] each; GRU and plain RNN
+    peepholes: Gates = ()  # [H] each, for i, f and o
+    projection: View = ABSENT  # [H, P]
+    gate_gain: Gates = ()  # [H] each
+    cell_gain: View = ABSENT  # [H]
+    cell_bias: View = ABSENT  # [H]
+
+    # Outputs. A time that a row does not visit is never written, and holds zeros.
+    h: View = ABSENT  # [T, B, P]
+    adds_to_h: bool = False  # h already holds an earlier sweep's result
+    c: View = ABSENT  # [T, B, H]
+    squashed: View = ABSENT  # [T, B, H]
+    gates: Gates = ()  # [T, B, H] each, after their activations
+    h_last: View = ABSENT  # [B, P]
+    c_last: View = ABSENT  # [B, H]
+
+    @property
+    def units(self) -> int:
+        return self.Wx[0].shape[1] if self.Wx else self.x.shape[2] // len(self.cell.gates)
+
+    @property
+    def h_width(self) -> int:
+        return self.projection.shape[1] if self.projection else self.units
+
+    @property
+    def keeps_idle_state(self) -> bool:
+        """Without lengths only T = 0 leaves a row idle, and an empty chunk must leave a stream as it was."""
+        return self.keep_idle_state or not self.lengths
+
+    def row_lengths(self, arrays: Arrays) -> Array | None:
+        """A new int64 vector with the steps that each row takes, in 0..T. None if all take T."""
+        if not self.lengths:
+            return None
+        T, B, _ = self.x.shape
+        remaining = self.lengths.of(arrays).astype(np.float64)
+        if self.elapsed:
+            remaining = remaining - float(self.elapsed.of(arrays))
+        return np.full(B, np.minimum(np.maximum(remaining, 0), T)).astype(np.int64)
+
+
+class RecurrentOp(Op):
+    """An op that is one or more Sweeps. Platforms register for this class, so a new spelling needs no kernel."""
+
+    def sweeps(self, given: Mapping[str, View], made: Mapping[str, View]) -> Sequence[Sweep]:
+        """The computation, over a View of each input and each output by name."""
+        raise NotImplementedError
+
+
+def sweeps_of(call: Call) -> Sequence[Sweep]:
+    """The Sweeps of a concrete call. Their Views index the call's inputs, followed by the outputs that it makes."""
+    op: Any = call.op
+    inputs = zip(call.input_names, call.inputs, strict=True)
+    given = {name: View(at, spec.sizes) if spec else ABSENT for at, (name, spec) in enumerate(inputs)}
+    made = {name: View(at, spec.sizes) for at, (name, spec) in enumerate(call.outputs.items(), len(given))}
+    sweeps: Sequence[Sweep] = op.sweeps(given, dict.fromkeys(call.declared_outputs, ABSENT) | made)
+    return sweeps

@@ -1,0 +1,72 @@
+"""Slices and transposes of a call's arrays, stated as data before the arrays exist."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import attrs
+import numpy as np
+
+from nd.constants import Array
+
+Arrays: TypeAlias = Sequence[Array | None]
+"""A call's inputs and then its outputs, None where absent. Their gradients are listed in the same way."""
+
+_Index: TypeAlias = int | slice | None
+
+
+@attrs.frozen(cache_hash=True)
+class View:
+    """Part of one array of a call, written as NumPy would: `W[:I]`, `x[None]`, `x.transpose(1, 0, 2)`.
+
+    Applied to the call's arrays it gives a NumPy view, never a copy, so the same View finds where to read an input,
+    where to write an output and where to add a gradient. The View of an absent array is false, and stays so.
+    """
+
+    source: int | None = None
+    shape: tuple[int, ...] = ()
+    steps: tuple[tuple[str, tuple[Any, ...]], ...] = attrs.field(default=(), eq=repr)
+
+    def __bool__(self) -> bool:
+        return self.source is not None
+
+    def __getitem__(self, index: _Index | tuple[_Index | Any, ...]) -> View:
+        parts = index if isinstance(index, tuple) else (index,)
+        return self._then("index", parts if ... in parts else (*parts, ...))
+
+    def transpose(self, *axes: int) -> View:
+        return self if axes == tuple(range(len(axes))) else self._then("transpose", axes)
+
+    def split(self, count: int) -> tuple[View, ...]:
+        """Equal blocks of the last axis."""
+        width = self.shape[-1] // count if self else 0
+        return tuple(self[..., block * width : (block + 1) * width] for block in range(count))
+
+    def gates(self, stored: str, wanted: str) -> tuple[View, ...]:
+        """The blocks of the last axis, which has a letter each in `stored`, in the order of `wanted`."""
+        blocks = self.split(len(stored))
+        return tuple(blocks[stored.index(letter)] for letter in wanted)
+
+    def of(self, arrays: Arrays) -> Any:
+        """The NumPy view, or None if the array is absent."""
+        array = None if self.source is None else arrays[self.source]
+        if array is not None:
+            for kind, argument in self.steps:
+                array = array[argument] if kind == "index" else array.transpose(argument)
+        return array
+
+    def _then(self, kind: str, argument: tuple[Any, ...]) -> View:
+        if not self:
+            return self
+        step = (kind, argument)
+        shape = (
+            View(0, steps=(step,)).of([np.ndarray(self.shape, np.bool_, b"\0", strides=(0,) * len(self.shape))]).shape
+        )
+        return View(self.source, shape, (*self.steps, step))
+
+
+ABSENT = View()
+
+Gates: TypeAlias = tuple[View, ...]
+"""One View for each gate, in the order of the cell's `gates`. Any may be absent, and `()` means that all are."""

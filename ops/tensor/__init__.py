@@ -1,0 +1,1 @@
+"""Tensor ops, under their ONNX names."""

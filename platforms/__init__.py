@@ -1,0 +1,1 @@
+"""The arithmetic of the ops. Importing a platform registers its kernels; no platform imports another."""

@@ -1,0 +1,1 @@
+"""NumPy kernels that read like the equations. Every other platform answers to these."""

@@ -1,0 +1,1 @@
+"""Fused, explicitly vectorised kernels, compiled by numba for this CPU and cached on disk."""

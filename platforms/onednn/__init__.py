@@ -1,0 +1,1 @@
+"""Recurrent layers on oneDNN, through its C API."""

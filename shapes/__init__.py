@@ -1,0 +1,28 @@
+"""Symbolic sizes, array descriptions, and the solver that matches them to an op's patterns."""
+
+from .patterns import Anything, Float, Pattern, Typed, Whole
+from .size import Expr, Size, fresh, provably_differ, substitute, symbol
+from .solver import DTypeMismatch, Mismatch, Solution, solve
+from .spec import Spec, as_dtype, is_float, show_shape
+
+__all__ = [
+    "Anything",
+    "DTypeMismatch",
+    "Expr",
+    "Float",
+    "Mismatch",
+    "Pattern",
+    "Size",
+    "Solution",
+    "Spec",
+    "Typed",
+    "Whole",
+    "as_dtype",
+    "fresh",
+    "is_float",
+    "provably_differ",
+    "show_shape",
+    "solve",
+    "substitute",
+    "symbol",
+]

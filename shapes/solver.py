@@ -1,0 +1,143 @@
+"""Match inputs to their patterns, for real calls and symbolic ones alike."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .patterns import Float, Pattern, Whole
+from .size import Expr, Size, fresh, provably_differ, substitute
+from .spec import Spec, show_shape
+
+
+class Mismatch(Exception):
+    """An input does not fit its pattern. The message names it, and says where the expectation came from."""
+
+
+class DTypeMismatch(Mismatch):
+    """An input has the wrong dtype."""
+
+
+class _Axis(NamedTuple):
+    argument: str
+    position: int
+    declared: Size
+    given: Size
+
+
+class Solution:
+    """The declared sizes and the float dtype that a set of inputs fixes."""
+
+    def __init__(self, axes: list[_Axis], dtype: np.dtype[Any]) -> None:
+        self.dtype = dtype
+        self.sizes: dict[str, Size] = {}
+        self.origins: dict[str, _Axis] = {}
+        self._learnt: dict[str, Size] = {}  # the caller's own names, where the other inputs give them a number
+        # Numbers fix a size before names do, and a bare size before a sum or a multiple.
+        axes = sorted(axes, key=lambda axis: (isinstance(axis.given, Expr), not str(axis.declared).isidentifier()))
+        while any(self._fix_a_size(axis) for axis in axes):
+            pass
+        self.conflict = next((axis.argument for axis in axes if not self._agrees(axis)), None)
+
+    def size(self, declared: Size) -> Size:
+        """A declared size in the caller's terms. One that no input fixes depends on the data."""
+        for name in self._unknown(declared):
+            self.sizes[name] = fresh()
+        return substitute(substitute(declared, self.sizes), self._learnt)
+
+    def spec(self, pattern: Pattern) -> Spec:
+        dtype = pattern.kind.dtype or (np.dtype(np.int64) if pattern.kind == Whole else self.dtype)
+        return Spec(dtype, [self.size(size) for size in pattern.shapes[0]])
+
+    def reasons(self, *declared: Size | None) -> list[str]:
+        """Where each size in these expressions came from, a line each."""
+        names = dict.fromkeys(name for size in declared if isinstance(size, Expr) for name in sorted(size.symbols))
+        origins = {name: self.origins[name] for name in names if name in self.origins}
+        return [
+            f"  {name} = {self.sizes[name]}, from axis {at.position} of {at.argument}" for name, at in origins.items()
+        ]
+
+    def _unknown(self, declared: Size) -> list[str]:
+        return [name for name in declared.symbols if name not in self.sizes] if isinstance(declared, Expr) else []
+
+    def _fix_a_size(self, axis: _Axis) -> bool:
+        match axis.declared, self._unknown(axis.declared):
+            case Expr() as declared, [name] if declared.is_linear_in(name):
+                rest = substitute(declared, self.sizes | {name: 0})
+                size = (axis.given - rest) // declared.terms[name,]
+                if not provably_differ(substitute(declared, self.sizes | {name: size}), axis.given) and not (
+                    isinstance(size, int) and size < 0
+                ):
+                    self.sizes[name], self.origins[name] = size, axis
+                    return True
+        return False
+
+    def _agrees(self, axis: _Axis) -> bool:
+        given = substitute(axis.given, self._learnt)
+        if unknown := self._unknown(axis.declared):
+            # Primes keep the open sizes apart from the caller's names, which may be spelt the same.
+            open_sizes = {name: Expr({(f"{name}'",): 1}) for name in unknown}
+            return not provably_differ(substitute(axis.declared, self.sizes | open_sizes), given)
+        difference = self.size(axis.declared) - given
+        if provably_differ(difference, 0):
+            return False
+        if isinstance(difference, Expr) and len(difference.symbols) == 1:
+            (name,) = difference.symbols
+            if difference.is_linear_in(name):
+                self._learnt[name] = -substitute(difference, {name: 0}) // difference.terms[name,]
+        return True
+
+
+def solve(patterns: Mapping[str, Pattern], inputs: Mapping[str, Spec]) -> Solution:
+    """Fix the declared sizes from the inputs that are present, or raise a Mismatch on a provable conflict."""
+    dtype = _shared_dtype(patterns, inputs)
+    axes = [axis for name, spec in inputs.items() for axis in _axes(name, patterns[name], spec)]
+    solution = Solution(axes, dtype)
+    if solution.conflict is None:
+        return solution
+    # Blame an input without which the others agree: an optional one before a required one, data before weights.
+    for name in sorted(inputs, key=lambda name: not patterns[name].optional):
+        others = Solution([axis for axis in axes if axis.argument != name], dtype)
+        if others.conflict is None:
+            raise _shape_mismatch(name, axes, others)
+    raise _shape_mismatch(solution.conflict, axes, solution)
+
+
+def _axes(name: str, pattern: Pattern, spec: Spec) -> list[_Axis]:
+    if not pattern.shapes:
+        return []
+    declared = pattern.shape_of_rank(spec.ndim)
+    if declared is None:
+        expected = " or ".join(f"{show_shape(shape)} of rank {len(shape)}" for shape in pattern.shapes)
+        raise Mismatch(f"{name} has shape {show_shape(spec.shape)} of rank {spec.ndim}, expected {expected}")
+    return [_Axis(name, position, *sizes) for position, sizes in enumerate(zip(declared, spec.shape, strict=True))]
+
+
+def _shape_mismatch(name: str, axes: list[_Axis], solution: Solution) -> Mismatch:
+    own = [axis for axis in axes if axis.argument == name]
+    expected = [substitute(axis.declared, solution.sizes) for axis in own]
+    declared, evaluated = show_shape(axis.declared for axis in own), show_shape(expected)
+    headline = f"{name} has shape {show_shape(axis.given for axis in own)}, expected {declared}"
+    if evaluated != declared:
+        headline += f" = {evaluated}"
+    wrong = [axis.declared for axis, size in zip(own, expected, strict=True) if size != axis.given]
+    return Mismatch("\n".join([headline, *solution.reasons(*wrong)]))
+
+
+def _shared_dtype(patterns: Mapping[str, Pattern], inputs: Mapping[str, Spec]) -> np.dtype[Any]:
+    floats = {name: spec.dtype for name, spec in inputs.items() if patterns[name].kind == Float}
+    # The commonest dtype wins, and on a tie the later one: weights come after data.
+    votes = Counter(dtype for dtype in reversed(floats.values()) if Float.admits(dtype))
+    shared = votes.most_common(1)[0][0] if votes else np.dtype(np.float32)
+    for name, spec in inputs.items():
+        kind = patterns[name].kind
+        if kind == Float and spec.dtype != shared:
+            witness = next((other for other, dtype in floats.items() if dtype == shared), None)
+            expected = f"{shared} like {witness}" if witness else "float16, bfloat16, float32 or float64"
+            raise DTypeMismatch(f"{name} is {spec.dtype}, expected {expected}; cast it with {name}.astype('{shared}')")
+        if not kind.admits(spec.dtype):
+            raise DTypeMismatch(f"{name} is {spec.dtype}, expected {kind.dtype or 'an integer or float dtype'}")
+    return shared
