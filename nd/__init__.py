@@ -2,7 +2,7 @@
 
 from . import ops
 from .catalog import registry
-from .declaration import Op, op
+from .declaration import Example, Op, op
 from .errors import ArgumentError, DTypeError, Error, ShapeError, UnknownOpError, UnsupportedError
 from .execution import execute, explain, infer, vjp
 from .kernels import gradient, kernel
@@ -14,6 +14,7 @@ __all__ = [
     "ArgumentError",
     "DTypeError",
     "Error",
+    "Example",
     "Float",
     "NDArray",
     "Op",

@@ -91,8 +91,11 @@ def spec_of(array: Array, shape_giving: bool = False) -> Spec:
 
 @functools.lru_cache(maxsize=512)
 def result_type(op_name: str, outputs: tuple[str, ...]) -> type[tuple[Any, ...]]:
-    made: Any = namedtuple(op_name, outputs)  # type: ignore[misc]
-    made.__reduce__ = lambda self: (_result, (op_name, outputs, tuple(self)))
+    def reduce(result: tuple[Any, ...]) -> tuple[Any, ...]:
+        return _result, (op_name, outputs, tuple(result))
+
+    made = namedtuple(op_name, outputs)  # type: ignore[misc]
+    made.__reduce__ = reduce  # type: ignore[assignment,method-assign]
     return cast(type[tuple[Any, ...]], made)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar, dataclass_transform
 
 import attrs
@@ -14,7 +14,7 @@ from .attributes import choices, plain, with_converters
 from .catalog import registry
 from .errors import ArgumentError, Error, suggest
 from .positional import Convention
-from .shapes import Pattern, symbol
+from .shapes import Pattern, Spec, symbol
 
 Declared = TypeVar("Declared")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -33,6 +33,17 @@ class Input(NamedTuple):
     name: str
     optional: bool
     variadic: bool = False
+
+
+class Example:
+    """A valid call, from which `check_op` draws others: `Example((2, 3), [3, -1], allowzero=True)`.
+
+    An input is a tuple, the shape of random floats; a Spec, for random values of that dtype; a list or an array, for
+    exactly those values; or None. The keywords are attributes.
+    """
+
+    def __init__(self, *inputs: object, **attributes: object) -> None:
+        self.inputs, self.attributes = inputs, attributes
 
 
 class Op:
@@ -54,6 +65,13 @@ class Op:
 
     shape_giving: ClassVar[tuple[str, ...]] = ()
     """Inputs whose values decide shapes. `infer` finds these in `Spec.values`, unless the call is symbolic."""
+
+    examples: ClassVar[Sequence[Example]] = ()
+    """Valid calls for `check_op` to start from, where drawing blindly would seldom find one."""
+
+    def allowed_error(self, output: Spec) -> float:
+        """The absolute error in an output that `check_op` allows between platforms, on top of the dtype's rounding."""
+        return 0.0
 
     def check_values(self, *inputs: Any) -> None:
         """Raise an `nd.Error` if the arrays hold values that no kernel may see. Runs on every call."""
