@@ -2,6 +2,7 @@
 
 import enum
 import numbers
+import reprlib
 import types
 import typing
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import attrs
 import numpy as np
 
 from .errors import ArgumentError, suggest
+from .limits import MOST_ITEMS
 from .shapes import as_dtype
 
 _WORDS = {bool: "True or False", int: "a whole number", float: "a number", str: "text", np.dtype: "a dtype"}
@@ -36,6 +38,17 @@ def alternatives(annotation: Any) -> tuple[Any, ...]:
     return typing.get_args(annotation) if is_union else (annotation,)
 
 
+def item_type(annotation: Any, position: int = 0) -> Any:
+    """What a tuple holds at this position."""
+    return (*typing.get_args(annotation), Any)[position if fixed_length(annotation) else 0]
+
+
+def fixed_length(annotation: Any) -> int | None:
+    """2 for `tuple[int, int]`, and None for `tuple[int, ...]`."""
+    items = typing.get_args(annotation)
+    return len(items) if items and ... not in items else None
+
+
 def plain(value: object) -> object:
     """An attribute's value as a user writes it."""
     return value.value if isinstance(value, enum.Enum) else value
@@ -47,7 +60,8 @@ def describe(annotation: Any) -> str:
     if options := choices(annotation):
         return "one of " + ", ".join(repr(plain(option)) for option in options)
     if typing.get_origin(annotation) is tuple:
-        return f"a sequence, each {describe(typing.get_args(annotation)[0])}"
+        length = fixed_length(annotation)
+        return f"a sequence{f' of {length}' if length else ''}, each {describe(item_type(annotation))}"
     kind = typing.get_origin(annotation) or annotation
     return "None" if kind is types.NoneType else _WORDS.get(kind) or f"a {kind.__name__}"
 
@@ -60,11 +74,13 @@ def read(name: str, annotation: Any, value: object) -> Any:
         except (TypeError, ValueError, OverflowError):
             continue
     names = [str(plain(option)) for member in alternatives(annotation) for option in choices(member)]
-    raise ArgumentError(f"{name} is {value!r}, expected {describe(annotation)}{suggest(value, names)}")
+    raise ArgumentError(f"{name} is {reprlib.repr(value)}, expected {describe(annotation)}{suggest(value, names)}")
 
 
 def _converter(field: "attrs.Attribute[Any]") -> Callable[[object], Any]:
     name, annotation, default = field.name, field.type or Any, field.default
+    if any((typing.get_origin(member) or member) in (list, set, dict) for member in alternatives(annotation)):
+        raise ArgumentError(f"the attribute {name} is declared as {annotation}, expected an immutable type: a tuple")
     return lambda value: value if value is default else read(name, annotation, value)
 
 
@@ -77,7 +93,9 @@ def _read(annotation: Any, value: Any) -> Any:
     if kind is Literal:
         return choices(annotation)[choices(annotation).index(value)]
     if kind is tuple and isinstance(value, tuple | list | range | np.ndarray):
-        return tuple(_read(typing.get_args(annotation)[0], item) for item in value)
+        if len(value) > MOST_ITEMS or fixed_length(annotation) not in (None, len(value)):
+            raise ValueError
+        return tuple(_read(item_type(annotation, position), item) for position, item in enumerate(value))
     if kind is np.dtype and value is not None:
         return as_dtype(value)
     if kind in (bool, int, float):

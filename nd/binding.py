@@ -12,6 +12,7 @@ import numpy as np
 from .catalog import registry
 from .declaration import Op, attribute_fields, changed_attributes, input_names, inputs_of, label_inputs
 from .errors import ArgumentError, blaming
+from .limits import MOST_ITEMS
 from .positional import Decoded
 
 
@@ -180,8 +181,10 @@ def _frozen_lists(lists: tuple[Any, Any, Any]) -> Any:
 
 def _frozen(name: str, value: Any) -> Any:
     if isinstance(value, np.ndarray):
+        if value.size > MOST_ITEMS:
+            raise ArgumentError(f"{name} is an array of shape {value.shape}, expected at most {MOST_ITEMS} items")
         value = value.tolist()
-    if isinstance(value, list | tuple | range):
+    if isinstance(value, list | tuple):
         return tuple(_frozen(name, item) for item in value)
     if not isinstance(value, Hashable):
         raise ArgumentError(f"{name} is a {type(value).__name__}, expected a number, text or a sequence of them")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
 import typing
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar, dataclas
 
 import attrs
 
-from .attributes import choices, plain, with_converters
+from .attributes import choices, fixed_length, plain, with_converters
 from .catalog import registry
 from .errors import ArgumentError, Error, suggest
 from .positional import Convention
@@ -79,6 +80,10 @@ class Op:
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(f'{name}={value!r}' for name, value in changed_attributes(self).items())})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # By name, since a class made from a table or inside a function cannot be imported.
+        return _restore, (type(self).__module__, self.name, changed_attributes(self))
+
     @classmethod
     def _build(cls, values: Mapping[str, object]) -> Self:
         fields = attribute_fields(cls)
@@ -122,6 +127,12 @@ def op(name: str) -> Callable[[type[Declared]], type[Declared]]:
         return cls
 
     return declare
+
+
+def documentation(declared: type[Op]) -> str:
+    """The docstring of an op, or of the nearest base that has one, short of `Op` itself."""
+    texts = (base.__doc__ for base in declared.__mro__ if base not in Op.__mro__)
+    return inspect.cleandoc(next(filter(None, texts), ""))
 
 
 def attribute_fields(declared: type[Op]) -> dict[str, attrs.Attribute[Any]]:
@@ -174,7 +185,13 @@ def typical(declared: type[Op]) -> Op:
     return declared._build({name: _stand_in(annotation) for name, annotation in required.items()})
 
 
+def _restore(module: str, name: str, values: Mapping[str, object]) -> Op:
+    if name not in registry:
+        importlib.import_module(module)
+    return registry[name]._build(values)
+
+
 def _stand_in(annotation: Any) -> object:
-    by_type: dict[Any, object] = {tuple: (1,), str: ""}
+    by_type: dict[Any, object] = {tuple: (1,) * (fixed_length(annotation) or 1), str: ""}
     kind = typing.get_origin(annotation) or annotation
     return next(iter(choices(annotation)), by_type.get(kind, 1 if kind in (bool, int, float) else "float32"))

@@ -32,13 +32,17 @@ def check(call: Call, out: Any) -> list[Array | None]:
 
 def fill(targets: Sequence[Array | None], results: Sequence[Array]) -> list[Array]:
     """Copy each result into its target. Returns the targets, and the results that have none."""
-    given = [target for target in targets if target is not None]
-    # A result may be a view of an input that is also a target.
-    safe = [r.copy() if any(np.may_share_memory(r, target) for target in given) else r for r in results]
+    safe = apart_from(targets, results)  # a result may be a view of an input that is also a target
     for target, result in zip(targets, safe, strict=True):
         if target is not None:
             target[...] = result
     return [result if target is None else target for target, result in zip(targets, safe, strict=True)]
+
+
+def apart_from(targets: Sequence[Array | None], arrays: Sequence[Any]) -> list[Any]:
+    """The arrays, with a copy in place of each that filling the targets might change."""
+    given = [target for target in targets if target is not None]
+    return [a.copy() if any(np.may_share_memory(a, target) for target in given) else a for a in arrays]
 
 
 def _target(call: Call, name: str, entry: object) -> Array | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from . import kernels, plugins
+from . import kernels, limits, plugins
 from .call import Call
 from .errors import UnsupportedError, blaming
 from .kernels import Kernel, Purpose, Runner
@@ -33,6 +33,9 @@ class Explanation:
 
 def prepare(call: Call, platform: str | None = None, purpose: Purpose = "kernel") -> Runner:
     """A function that runs this call on arrays of exactly its Specs. It checks the value rules and nothing else."""
+    with blaming(call.op.name):
+        limits.check_fit(dict(zip(call.input_names, call.inputs, strict=True)))
+        limits.check_fit(call.outputs)
     run = choose(call, platform, purpose).prepare(call)
     if not call.checks_values:
         return run
@@ -74,6 +77,10 @@ def explain(call: Call, platform: str | None = None, purpose: Purpose = "kernel"
         chosen = None
     accepted, declined = _ask_all(call, purpose)
     return Explanation(call.op.name, chosen, tuple(kernel.platform for kernel in accepted), declined)
+
+
+def accepts(platform: str, call: Call, purpose: Purpose = "kernel") -> bool:
+    return isinstance(_ask(platform, call, purpose), Kernel)
 
 
 def _ask(platform: str, call: Call, purpose: Purpose) -> Kernel | str:

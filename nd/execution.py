@@ -6,23 +6,20 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy import ndarray
 
 from . import destinations, dispatch, kernels
 from .binding import Binding, bind
-from .call import MOST_VALUES, Call, result_type, solve, spec_of
+from .call import Call, result_type, solve, spec_of
 from .constants import Array, is_constant
 from .declaration import Op
 from .dispatch import Explanation
 from .errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, blaming
 from .kernels import Purpose, Runner
+from .limits import MOST_ITEMS, out_of_memory
 from .ndarray import NDArray, as_array
 from .settings import preferred_platform
-from .shapes import Spec
-
-MOST_SHAPE_VALUES = 1024 * MOST_VALUES
-"""The longest shape-giving input. Its values are part of a cache key."""
+from .shapes import Spec, is_float
 
 
 class Traced:
@@ -65,10 +62,13 @@ def execute(
         if out is not None:
             raise UnsupportedError(f"{op}: out= cannot be used while a graph is traced")
         return wrap.record(binding.op, arrays, binding.outputs, platform)
-    call, run, result = _plan_for(binding, arrays, platform, "kernel")
-    if out is not None:
-        return _run_into(out, call, run, arrays, wrap)
-    made = run(*arrays)
+    try:
+        call, run, result = _plan_for(binding, arrays, platform, "kernel")
+        if out is not None:
+            return _filled(call, out, destinations.check(call, out), run(*arrays), wrap)
+        made = run(*arrays)
+    except MemoryError as error:
+        raise out_of_memory(op, error) from None
     return tuple.__new__(result, map(NDArray, made) if wrap else made)
 
 
@@ -94,24 +94,28 @@ def vjp(op: str, inputs: Sequence[Any] = (), /, **keywords: Any) -> tuple[Any, C
     wrap = _unwrap(binding, arrays)
     if isinstance(wrap, Traced):
         raise UnsupportedError(f"{op}: vjp cannot be used while a graph is traced")
-    call, run, _ = _plan_for(binding, arrays, platform, "gradient")
-    targets = None if out is None else destinations.check(call, out)
-    if targets:  # the backward pass may read an input that a target overwrites
-        given = [target for target in targets if target is not None]
-        arrays = [a.copy() if any(np.may_share_memory(a, target) for target in given) else a for a in arrays]
-    made, pull_back = run(*arrays)
+    try:
+        call, run, _ = _plan_for(binding, arrays, platform, "gradient")
+        targets = None if out is None else destinations.check(call, out)
+        # The backward pass may read an input that a target overwrites.
+        made, pull_back = run(*(destinations.apart_from(targets, arrays) if targets else arrays))
+    except MemoryError as error:
+        raise out_of_memory(op, error) from None
     forms = [(array.shape, array.dtype) for array in made]
     in_given_order = sorted((s, at) for at, s in enumerate(binding.sources) if s < binding.given)
 
     def backward(gradients: Sequence[Any]) -> list[Any]:
         with blaming(f"{op} backward"):
             checked = _check_gradients(call, forms, gradients)
-        found = pull_back(*checked)
+        try:
+            found = pull_back(*checked)
+        except MemoryError as error:
+            raise out_of_memory(f"{op} backward", error) from None
         results = [found[position] if position < len(found) else None for _, position in in_given_order]
         return [NDArray(result) if wrap and result is not None else result for result in results]
 
     if targets:
-        made = destinations.fill(targets, made)
+        return _filled(call, out, targets, made, wrap), backward
     return call.result(map(NDArray, made) if wrap else made), backward
 
 
@@ -159,19 +163,19 @@ def _run_native(run: Runner, call: Call, *arrays: Any) -> Any:
     )
 
 
-def _run_into(out: Sequence[Any], call: Call, run: Runner, arrays: list[Any], wrap: bool) -> Any:
-    made = destinations.fill(destinations.check(call, out), run(*arrays))
+def _filled(call: Call, out: Sequence[Any], targets: list[Array | None], results: Sequence[Array], wrap: bool) -> Any:
+    made = destinations.fill(targets, results)
     if not wrap and not any(isinstance(entry, NDArray) for entry in out):
         return call.result(made)
     return call.result(entry if isinstance(entry, NDArray) else NDArray(a) for entry, a in zip(out, made, strict=True))
 
 
 def _shape_values(binding: Binding, position: int, array: Array) -> tuple[Any, ...]:
-    if array.size > MOST_SHAPE_VALUES or array.dtype.kind in "OSU":
-        expected = f"expected at most {MOST_SHAPE_VALUES} numbers, as it gives a shape"
-        raise ShapeError(
-            f"{binding.op.name}: {binding.names[position]} is {Spec(array.dtype, array.shape)}, {expected}"
-        )
+    numeric = array.dtype.kind in "biu" or is_float(array.dtype)
+    if array.size > MOST_ITEMS or not numeric:
+        subject = f"{binding.op.name}: {binding.names[position]} is {Spec(array.dtype, array.shape)}"
+        error = ShapeError if numeric else DTypeError
+        raise error(f"{subject}, expected at most {MOST_ITEMS} real numbers, as it gives a shape")
     return tuple(array.ravel().tolist())
 
 

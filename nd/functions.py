@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from .attributes import plain
-from .declaration import Op, attribute_fields, inputs_of, once_per_op
+from .declaration import Op, attribute_fields, documentation, inputs_of, once_per_op
 from .execution import execute
 
 
@@ -21,7 +21,7 @@ def function_for(declared: type[Op]) -> Callable[..., Any]:
 
     function.__name__ = function.__qualname__ = name
     function.__module__ = "nd.ops"
-    function.__doc__ = inspect.getdoc(declared)
+    function.__doc__ = documentation(declared)
     function.__signature__ = signature_of(declared)  # type: ignore[attr-defined]
     return function
 

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from .constants import Array, adopt, freeze, is_constant
 from .errors import ArgumentError, DTypeError, ShapeError, blaming
+from .limits import check_fit
 from .shapes import Spec, is_float, show_shape
 
 
@@ -23,7 +24,7 @@ def as_array(value: object, name: str) -> Array:
     try:
         by_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
         array = np.from_dlpack(value) if by_dlpack else np.asarray(value)  # type: ignore[arg-type]
-    except (ValueError, TypeError, RuntimeError, BufferError) as error:
+    except (ValueError, TypeError, RuntimeError, BufferError, MemoryError) as error:
         raise ArgumentError(f"{name} is a {type(value).__name__} that cannot be read as an array: {error}") from error
     if array.dtype.kind not in "biufc" and not is_float(array.dtype):
         raise DTypeError(f"{name} is a {type(value).__name__} of dtype {array.dtype}, expected an array of numbers")
@@ -78,14 +79,14 @@ class NDArray:
         """A view with the axes in the given order."""
         try:
             return self._like(self._array.transpose(axes))
-        except ValueError:
+        except (ValueError, TypeError):
             raise ShapeError(f"permute: axes are {axes}, expected each of the {self.ndim} axes once") from None
 
     def reshape(self, *shape: int | tuple[int, ...]) -> NDArray:
         """The same elements in C order under a new shape: a view where the strides allow, otherwise a copy."""
         try:
             return self._like(self._array.reshape(*shape))  # type: ignore[arg-type]
-        except ValueError as error:
+        except (ValueError, TypeError) as error:
             raise ShapeError(f"reshape: {error}") from None
 
     def dup(self, order: str = "c") -> NDArray:
@@ -147,4 +148,6 @@ class NDArray:
 def constant(array: object) -> NDArray:
     """An immutable copy of `array`. Platforms keep their packed forms on it, so weights are packed only once."""
     with blaming("constant"):
-        return NDArray(freeze(as_array(array, "the argument")))
+        source = as_array(array, "the argument")
+        check_fit({"the argument": Spec(source.dtype, source.shape)})
+        return NDArray(freeze(source))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .patterns import Float, Pattern, Whole
-from .size import Expr, Size, fresh, provably_differ, substitute
+from .size import Expr, Size, fresh, provably_differ, substitute, symbol
 from .spec import Spec, show_shape
 
 
@@ -38,9 +38,13 @@ class Solution:
         self._learnt: dict[str, Size] = {}  # the caller's own names, where the other inputs give them a number
         # Numbers fix a size before names do, and a bare size before a sum or a multiple.
         axes = sorted(axes, key=lambda axis: (isinstance(axis.given, Expr), not str(axis.declared).isidentifier()))
+        self.fix_sizes(axes)
+        self.conflict = next((axis.argument for axis in axes if not self._agrees(axis)), None)
+
+    def fix_sizes(self, axes: list[_Axis]) -> None:
+        """Take from these axes every size that is still open."""
         while any(self._fix_a_size(axis) for axis in axes):
             pass
-        self.conflict = next((axis.argument for axis in axes if not self._agrees(axis)), None)
 
     def size(self, declared: Size) -> Size:
         """A declared size in the caller's terms. One that no input fixes depends on the data."""
@@ -63,24 +67,27 @@ class Solution:
     def _unknown(self, declared: Size) -> list[str]:
         return [name for name in declared.symbols if name not in self.sizes] if isinstance(declared, Expr) else []
 
+    def _evaluate(self, declared: Size) -> Size:
+        # Primes keep the open sizes apart from the caller's names, which may be spelt the same.
+        return substitute(declared, self.sizes | {name: symbol(f"{name}'") for name in self._unknown(declared)})
+
     def _fix_a_size(self, axis: _Axis) -> bool:
-        match axis.declared, self._unknown(axis.declared):
-            case Expr() as declared, [name] if declared.is_linear_in(name):
-                rest = substitute(declared, self.sizes | {name: 0})
-                size = (axis.given - rest) // declared.terms[name,]
-                if not provably_differ(substitute(declared, self.sizes | {name: size}), axis.given) and not (
-                    isinstance(size, int) and size < 0
-                ):
-                    self.sizes[name], self.origins[name] = size, axis
-                    return True
-        return False
+        unknown = self._unknown(axis.declared)
+        if len(unknown) != 1:
+            return False
+        name, primed, declared = unknown[0], f"{unknown[0]}'", self._evaluate(axis.declared)
+        if not isinstance(declared, Expr) or not declared.is_linear_in(primed):
+            return False
+        size = (axis.given - substitute(declared, {primed: 0})) // declared.terms[primed,]
+        if provably_differ(substitute(declared, {primed: size}), axis.given) or (isinstance(size, int) and size < 0):
+            return False
+        self.sizes[name], self.origins[name] = size, axis
+        return True
 
     def _agrees(self, axis: _Axis) -> bool:
         given = substitute(axis.given, self._learnt)
-        if unknown := self._unknown(axis.declared):
-            # Primes keep the open sizes apart from the caller's names, which may be spelt the same.
-            open_sizes = {name: Expr({(f"{name}'",): 1}) for name in unknown}
-            return not provably_differ(substitute(axis.declared, self.sizes | open_sizes), given)
+        if self._unknown(axis.declared):
+            return not provably_differ(self._evaluate(axis.declared), given)
         difference = self.size(axis.declared) - given
         if provably_differ(difference, 0):
             return False
@@ -96,6 +103,9 @@ def solve(patterns: Mapping[str, Pattern], inputs: Mapping[str, Spec]) -> Soluti
     dtype = _shared_dtype(patterns, inputs)
     axes = [axis for name, spec in inputs.items() for axis in _axes(name, patterns[name], spec)]
     solution = Solution(axes, dtype)
+    for name, spec in inputs.items():
+        if patterns[name].shapes and patterns[name].shape_of_rank(spec.ndim) is None:
+            raise _rank_mismatch(name, patterns[name], spec, solution)
     if solution.conflict is None:
         return solution
     # Blame an input without which the others agree: an optional one before a required one, data before weights.
@@ -107,24 +117,28 @@ def solve(patterns: Mapping[str, Pattern], inputs: Mapping[str, Spec]) -> Soluti
 
 
 def _axes(name: str, pattern: Pattern, spec: Spec) -> list[_Axis]:
-    if not pattern.shapes:
-        return []
-    declared = pattern.shape_of_rank(spec.ndim)
-    if declared is None:
-        expected = " or ".join(f"{show_shape(shape)} of rank {len(shape)}" for shape in pattern.shapes)
-        raise Mismatch(f"{name} has shape {show_shape(spec.shape)} of rank {spec.ndim}, expected {expected}")
-    return [_Axis(name, position, *sizes) for position, sizes in enumerate(zip(declared, spec.shape, strict=True))]
+    """Empty for a pattern that takes any shape, and for a rank that it does not take."""
+    declared = pattern.shape_of_rank(spec.ndim) or ()
+    return [_Axis(name, position, *sizes) for position, sizes in enumerate(zip(declared, spec.shape, strict=False))]
+
+
+def _rank_mismatch(name: str, pattern: Pattern, spec: Spec, others: Solution) -> Mismatch:
+    expected = " or ".join(f"{_equation(shape, others)} of rank {len(shape)}" for shape in pattern.shapes)
+    return Mismatch(f"{name} has shape {show_shape(spec.shape)} of rank {spec.ndim}, expected {expected}")
 
 
 def _shape_mismatch(name: str, axes: list[_Axis], solution: Solution) -> Mismatch:
     own = [axis for axis in axes if axis.argument == name]
-    expected = [substitute(axis.declared, solution.sizes) for axis in own]
-    declared, evaluated = show_shape(axis.declared for axis in own), show_shape(expected)
-    headline = f"{name} has shape {show_shape(axis.given for axis in own)}, expected {declared}"
-    if evaluated != declared:
-        headline += f" = {evaluated}"
-    wrong = [axis.declared for axis, size in zip(own, expected, strict=True) if size != axis.given]
-    return Mismatch("\n".join([headline, *solution.reasons(*wrong)]))
+    solution.fix_sizes(own)
+    given, expected = show_shape(axis.given for axis in own), _equation([axis.declared for axis in own], solution)
+    wrong = [axis.declared for axis in own if substitute(axis.declared, solution.sizes) != axis.given]
+    return Mismatch("\n".join([f"{name} has shape {given}, expected {expected}", *solution.reasons(*wrong)]))
+
+
+def _equation(shape: Sequence[Size], solution: Solution) -> str:
+    """`(I, 4*H) = (3, 20)`, with as many numbers as are known."""
+    declared, evaluated = show_shape(shape), show_shape(substitute(size, solution.sizes) for size in shape)
+    return declared if evaluated == declared else f"{declared} = {evaluated}"
 
 
 def _shared_dtype(patterns: Mapping[str, Pattern], inputs: Mapping[str, Spec]) -> np.dtype[Any]:
