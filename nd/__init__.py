@@ -1,6 +1,6 @@
 """Declarative ops in the manner of libnd4j, with fast recurrent kernels for the CPU."""
 
-from . import ops
+from . import interop, ops
 from .catalog import registry
 from .declaration import Example, Op, op
 from .errors import ArgumentError, DTypeError, Error, ShapeError, UnknownOpError, UnsupportedError
@@ -29,6 +29,7 @@ __all__ = [
     "explain",
     "gradient",
     "infer",
+    "interop",
     "kernel",
     "op",
     "ops",
