@@ -1,0 +1,1 @@
+"""nd beside torch, onnxruntime and OpenVINO. Start with `python -m benchmarks --help`."""

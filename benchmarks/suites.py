@@ -1,0 +1,112 @@
+"""Every table of the benchmark: its rows, and which columns are held against which."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import attrs
+import numpy as np
+
+from examples.models import OLD_SILERO, SILERO
+
+from . import contests, models, startup
+from .layers import Layer
+from .timing import Contest
+
+Rows = Mapping[str, Callable[[int], Contest]]
+"""By name, what makes each row's contest from a thread count."""
+
+PEERS = ("torch", "onnxruntime", "OpenVINO")
+
+PLAIN = {
+    "step": Layer(1, 1, 128, 128),
+    "tiny": Layer(200, 1, 32, 32),
+    "small": Layer(200, 1, 64, 64),
+    "vad": Layer(200, 1, 128, 128),
+    "speaker": Layer(160, 1, 40, 256),
+    "speech": Layer(50, 1, 512, 512),
+    "few": Layer(150, 4, 256, 256),
+    "series": Layer(100, 32, 64, 64),
+    "batch": Layer(100, 32, 256, 256),
+    "large": Layer(25, 64, 512, 512),
+}
+VARIANTS = {
+    "peepholes": Layer(200, 1, 128, 128, peepholes=True),
+    "bidirectional": Layer(100, 1, 256, 256, directions=2),
+    "ragged": Layer(200, 32, 128, 128, ragged=True),
+    "float64": Layer(200, 1, 128, 128, dtype="float64"),
+    "projection": Layer(100, 1, 128, 512, projection=128),
+    "gru": Layer(200, 1, 128, 128, cell="GRU"),
+    "gru-batch": Layer(100, 32, 256, 256, cell="GRU"),
+}
+TRAINING = {
+    "small": Layer(100, 8, 32, 64),
+    "series": Layer(100, 32, 64, 64),
+    "batch": Layer(50, 32, 256, 256),
+    "ragged": Layer(100, 32, 128, 128, ragged=True),
+}
+SHORT = {"window": Layer(63, 1, 24, 32), "sample": Layer(1, 1, 24, 32)}
+CONVENTIONS = {
+    "keywords": {},
+    "positional": dict(iargs=[0, 0, 2, 0, 0], targs=[0.0], bargs=[True, False, False, False, False, True, True, True]),
+}
+
+
+@attrs.frozen
+class Suite:
+    title: str
+    rows: Rows
+    rivals: tuple[str, ...] = PEERS
+    """Every other column is held against the fastest of these."""
+    threads: tuple[int, ...] = (1,)
+    by_difference: bool = False
+    """Whether to show the extra time in place of a ratio."""
+
+
+def each(contest: Callable[[Any, int], Contest], rows: Mapping[str, Any]) -> dict[str, Callable[[int], Contest]]:
+    return {name: partial(contest, row) for name, row in rows.items()}
+
+
+def uneven(seed: int) -> dict[str, Layer]:
+    """Sizes even on a log scale, with steps enough for a few milliseconds. Two rows are shaped like audio effects."""
+    random = np.random.default_rng(seed)
+    drawn = {}
+    for number in range(1, 11):
+        B, I, H = np.exp(random.uniform(np.log([1, 1, 8]), np.log([24, 700, 700]))).round().astype(int).tolist()
+        drawn[f"drawn-{number}"] = Layer(int(random.integers(20, 200)), B, I, H)
+    return drawn | {
+        f"effect-{n}": Layer(int(random.integers(64, 2049)), 1, 1, int(random.integers(8, 25))) for n in (1, 2)
+    }
+
+
+def suites(seed: int) -> dict[str, Suite]:
+    precision = each(contests.reduced_precision, {name: PLAIN[name] for name in ("speaker", "speech")})
+    precision["silero"] = partial(models.silero_precision, 200)
+
+    whole = each(models.silero_frame, {"silero-6.3": SILERO, "silero-6.2.3": OLD_SILERO})
+    whole["silero-sequence"] = partial(models.silero_sequence, 512)
+    whole["ddddocr"] = partial(models.ddddocr, 192)
+
+    cliffs = {"denormal": partial(contests.denormal_state, Layer(100, 1, 64, 64))}
+    for T in (100, 1000):
+        cliffs[f"ragged-{T}"] = partial(contests.ragged_against_full, Layer(T, 8, 64, 64))
+        cliffs[f"ragged-{T}-backward"] = partial(cliffs[f"ragged-{T}"], backward=True)
+
+    starts = each(startup.with_filled_cache, {"infer": startup.INFER, "execute": startup.EXECUTE})
+    starts["compile"] = partial(startup.with_empty_cache, startup.EXECUTE)
+
+    return {
+        "plain": Suite("LSTM, constant weights", each(contests.with_onednn_too, PLAIN), threads=(1, 2)),
+        "arrays": Suite("LSTM, weights as plain arrays", each(contests.with_plain_arrays, PLAIN), ("torch", "generic")),
+        "uneven": Suite(f"LSTM, sizes drawn with seed {seed}", each(contests.with_constants, uneven(seed))),
+        "short": Suite("LSTM, small and short", each(contests.with_constants, SHORT)),
+        "variants": Suite("Other recurrent layers", each(contests.with_constants, VARIANTS), threads=(1, 2)),
+        "training": Suite("LSTM, forward and all gradients", each(contests.training, TRAINING), threads=(1, 2)),
+        "precision": Suite("Reduced precision, against float32 peers", precision),
+        "models": Suite("Whole ONNX models", whole),
+        "overhead": Suite("A kernel that does nothing, against a tiny LSTM", each(contests.call_overhead, CONVENTIONS)),
+        "threads": Suite("More threads", each(contests.more_threads, PLAIN), ("1 thread",)),
+        "scaling": Suite("Ten times the work, per tenth", each(contests.ten_times, PLAIN), ("as it is",)),
+        "cliffs": Suite("Inputs that slow other libraries", cliffs, ("usual",)),
+        "startup": Suite("A new process", starts, ("import numpy",), by_difference=True),
+    }
