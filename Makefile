@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test check format
+.PHONY: test check format demo bench
 
 test: .venv/dev
 	$(BIN)/pytest -q -n auto
@@ -16,9 +16,27 @@ format: .venv/dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
+# make demo WAV=yours.wav
+demo: .venv/demo
+	@$(BIN)/python -m examples.demo $${WAV:+"$$WAV"}
+
+# make bench ARGS="plain --rows vad,few"
+bench: .venv/bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+.venv/demo: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable ".[demo]"
+	touch $@
+
+# Importing OpenVINO reports usage to its makers, unless its telemetry package is absent.
+.venv/bench: .venv/dev
+	$(BIN)/pip install --quiet openvino
+	$(BIN)/pip uninstall --quiet --yes openvino-telemetry
 	touch $@

@@ -1,8 +1,6 @@
 """Contests on real trained models."""
 
 import functools
-import itertools
-import tempfile
 from pathlib import Path
 from typing import Any
 

@@ -33,8 +33,8 @@ def chart(tables: list[Table]) -> str:
         marks.append(f'<path d="M{par} {top}V{y + 4}" stroke="{INK}" stroke-dasharray="3 2"/>')
     return "\n".join(
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{y + LINE}" viewBox="0 0 {WIDTH} {y + LINE}"',
-            f'     font-family="sans-serif" font-size="12" fill="{INK}">',
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{y + LINE}"',
+            f'viewBox="0 0 {WIDTH} {y + LINE}" font-family="sans-serif" font-size="12" fill="{INK}">',
             '<rect width="100%" height="100%" fill="white"/>',
             '<text x="12" y="26" font-size="15">Speed of nd on one thread. The dashed line is the fastest peer.</text>',
             *marks,
