@@ -5,6 +5,8 @@ from .catalog import registry
 from .declaration import Example, Op, op
 from .errors import ArgumentError, DTypeError, Error, ShapeError, UnknownOpError, UnsupportedError
 from .execution import execute, explain, infer, vjp
+from .graph import Model, trace
+from .interop.loading import load
 from .kernels import gradient, kernel
 from .ndarray import NDArray, constant
 from .settings import threads, use
@@ -16,6 +18,7 @@ __all__ = [
     "Error",
     "Example",
     "Float",
+    "Model",
     "NDArray",
     "Op",
     "ShapeError",
@@ -31,10 +34,12 @@ __all__ = [
     "infer",
     "interop",
     "kernel",
+    "load",
     "op",
     "ops",
     "registry",
     "threads",
+    "trace",
     "use",
     "vjp",
 ]

@@ -1,0 +1,20 @@
+"""How large a model may be, beyond the limits of each call. docs/graphs.md states these figures."""
+
+MOST_NODES = 100_000
+"""In a file, counting those in branches."""
+
+MOST_NESTING = 16
+"""Ifs within Ifs."""
+
+MOST_FOLDED_GROWTH = 2**20
+"""Folding leaves a node to be run on each call if its outputs outgrow its inputs by more bytes than this..."""
+
+FOLDING_ALLOWANCE = 64 * 2**20
+FOLDED_COPIES = 16
+"""...or once the arrays that it has made hold the allowance, and this many times the bytes of the model's weights."""
+
+MOST_PLANS = 64
+"""A model keeps the plans of this many sets of input shapes."""
+
+LONGEST_SIZE = 200
+"""Inference gives up on a symbolic size that takes more characters to write, as each product can square its length."""

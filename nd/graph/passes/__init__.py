@@ -1,0 +1,30 @@
+"""Rewrites of a graph that keep its results. A pass is a function from a graph to a graph, in a file of its own.
+
+A pass finds `spec` and `data` on every value, as far as they are known. It may leave its new values without Specs,
+and the nodes that it has made needless in place: the graph is folded and swept after each pass that changes it.
+"""
+
+from collections.abc import Callable, Iterable
+
+from ..structure import Graph
+from .dead import drop_dead_nodes
+from .folding import fold
+from .idle import drop_idle_nodes
+from .lstm_cell import recognise_lstm_cells
+
+Pass = Callable[[Graph], Graph]
+
+SYMBOLIC_PASSES: tuple[Pass, ...] = (drop_idle_nodes, recognise_lstm_cells)
+"""Run once for a model, and once more for each way through its Ifs. Weights that they derive serve every plan."""
+
+CONCRETE_PASSES: tuple[Pass, ...] = (drop_idle_nodes,)
+"""Run for each plan, when sizes are numbers. Every new input shape pays for these."""
+
+
+def simplify(folded: Graph, passes: Iterable[Pass]) -> Graph:
+    """A folded graph after these passes."""
+    graph = drop_dead_nodes(folded)
+    for rewrite in passes:
+        if (changed := rewrite(graph)) is not graph:
+            graph = drop_dead_nodes(fold(changed))
+    return graph

@@ -1,0 +1,139 @@
+"""What a graph is made of. Nothing here changes once made: a pass returns a new graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+import attrs
+import numpy as np
+
+from nd.call import Call, spec_of
+from nd.catalog import registry
+from nd.constants import Array, freeze
+from nd.declaration import Op
+from nd.errors import blaming
+from nd.shapes import Spec
+
+
+@attrs.frozen(eq=False)
+class Value:
+    """An array that flows through a graph. It is known by identity; its name is only for people."""
+
+    name: str
+    spec: Spec | None = None
+    """None where not even the rank is known."""
+    data: Array | None = attrs.field(default=None, repr=False)
+    """The frozen array of a constant. Platforms keep packed weights on it, so it is passed on and never copied."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (Value, (self.name, self.spec)) if self.data is None else (constant, (self.name, self.data))
+
+
+Values: TypeAlias = tuple[Value | None, ...]
+
+
+def constant(name: str, array: Array) -> Value:
+    return Value(name, spec_of(array), freeze(array))
+
+
+@attrs.frozen(eq=False)
+class Node:
+    """One call of an op. Inputs and outputs are in the op's declared order, with None for an absent one."""
+
+    name: str
+    op: Op
+    inputs: Values
+    outputs: Values
+    platform: str | None = None
+    call: Call | None = attrs.field(default=None, repr=False)
+    """What inference last found, if it could tell."""
+
+    @property
+    def kind(self) -> str:
+        return self.op.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Node, (self.name, self.op, self.inputs, self.outputs, self.platform)
+
+
+@attrs.frozen(eq=False)
+class If:
+    """Runs one of two graphs. The first input is the condition, and each branch takes all the others."""
+
+    name: str
+    then: Graph
+    otherwise: Graph
+    inputs: tuple[Value, ...]
+    outputs: Values
+
+    kind = "If"
+
+    @property
+    def branches(self) -> tuple[Graph, Graph]:
+        return self.then, self.otherwise
+
+    def branch(self, condition: bool) -> Graph:
+        return self.then if condition else self.otherwise
+
+    def with_branches(self, change: Callable[[Graph], Graph]) -> If:
+        return attrs.evolve(self, then=change(self.then), otherwise=change(self.otherwise))
+
+
+@attrs.frozen(eq=False)
+class Graph:
+    """Nodes in an order in which they can run. Each reads only inputs, constants and the outputs of earlier nodes."""
+
+    inputs: tuple[Value, ...]
+    nodes: tuple[Node | If, ...] = attrs.field(converter=tuple["Node | If", ...])
+    outputs: tuple[Value, ...]
+
+    def producers(self) -> dict[Value, Node | If]:
+        return {value: node for node in self.nodes for value in present(node.outputs)}
+
+    def all_nodes(self) -> Iterator[Node | If]:
+        """The nodes of this graph and of every branch within it."""
+        for node in self.nodes:
+            yield node
+            for branch in node.branches if isinstance(node, If) else ():
+                yield from branch.all_nodes()
+
+    def replacing(self, values: Mapping[Value, Value]) -> Graph:
+        """This graph with every use of each key turned into a use of its value."""
+
+        def swap(used: Iterable[Any]) -> Any:
+            return tuple([values.get(value, value) for value in used])
+
+        nodes = [
+            n if values.keys().isdisjoint(n.inputs) else attrs.evolve(n, inputs=swap(n.inputs)) for n in self.nodes
+        ]
+        return Graph(self.inputs, nodes, swap(self.outputs))
+
+
+def present(values: Iterable[Value | None]) -> list[Value]:
+    return [value for value in values if value is not None]
+
+
+def label(node: Node | If) -> str:
+    """How an error names a node."""
+    return f"node {node.name!r}"
+
+
+class Builder:
+    """Writes the nodes that stand for one thing, such as a node of a file, and gives them all its name."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.nodes: list[Node | If] = []
+
+    def apply(self, kind: str, /, *inputs: Any, **attributes: Any) -> Value:
+        """The first output of a new node. An input that is not a Value or None becomes a constant."""
+        made = Value(f"{self.name}/{kind}")
+        self.add(kind, inputs, [made], **attributes)
+        return made
+
+    def add(self, kind: str, inputs: Iterable[Any], outputs: Iterable[Value | None], /, **attributes: Any) -> None:
+        with blaming(kind):
+            op = registry[kind]._build(attributes)
+        values = [x if isinstance(x, Value | None) else constant(self.name, np.asarray(x)) for x in inputs]
+        self.nodes.append(Node(self.name, op, tuple(values), tuple(outputs)))

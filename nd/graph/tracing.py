@@ -1,0 +1,169 @@
+"""Building a model by calling a function on stand-ins for its inputs."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from nd.call import solve
+from nd.constants import is_constant
+from nd.declaration import Op, label_inputs
+from nd.errors import ArgumentError, UnsupportedError, blaming
+from nd.execution import Traced, execute
+from nd.ndarray import as_array
+from nd.plugins import require_platform
+from nd.shapes import Expr, Size, Spec
+
+from .inference import input_specs
+from .model import Model
+from .structure import Graph, Node, Value, constant
+
+
+def trace(function: Callable[..., Any], /, *specs: Any, **named_specs: Any) -> Model:
+    """The model that makes the calls to `nd.ops` or `nd.execute` that `function` makes.
+
+    Each argument is a Spec, or an array that stands for its dtype and shape. Inputs are named after the function's
+    parameters, or by keyword. Other arrays that it uses are copied, and become the model's weights.
+    It returns a dict or a named tuple, whose keys name the outputs; or one value, `output`; or a sequence of them,
+    `output0`, `output1` and so on.
+    """
+    recording = _Recording()
+    with blaming("trace"):
+        names = _input_names(function, len(specs), named_specs)
+        inputs = [Value(n, _as_spec(n, spec)) for n, spec in zip(names, [*specs, *named_specs.values()], strict=True)]
+    stand_ins = [Tracer(recording, value) for value in inputs]
+    recording.values += inputs
+    try:
+        returned = function(*stand_ins[: len(specs)], **dict(zip(named_specs, stand_ins[len(specs) :], strict=True)))
+        with blaming("trace"):
+            outputs = {name: recording.value(name, each) for name, each in _named_outputs(returned).items()}
+    finally:
+        recording.open = False
+    return Model(Graph(tuple(inputs), recording.nodes, tuple(outputs.values())), list(outputs))
+
+
+class _Recording:
+    def __init__(self) -> None:
+        self.open = True
+        self.nodes: list[Node] = []
+        self.values: list[Value] = []
+        self.weights: dict[int, Value] = {}
+
+    def value(self, name: str, given: Any) -> Value:
+        if isinstance(given, Tracer):
+            if given._recording is not self or not self.open:
+                raise ArgumentError(f"{name} is a traced value of another trace, or of one that has ended")
+            return given._value
+        if isinstance(given, Expr):
+            return self.value(name, execute("Squeeze", [self.size(given), [0]])[0])
+        if isinstance(given, list | tuple) and any(isinstance(each, Expr) for each in given):
+            return self.value(name, execute("Concat", [self.size(each) for each in given], axis=0)[0])
+        array = as_array(given, name)
+        earlier = self.weights.get(id(array))
+        # A loop may use one array many times, and may change it in between.
+        if earlier is None or is_constant(array) or not _same(earlier.data, array):
+            self.weights[id(array)] = constant(name, array)
+        return self.weights[id(array)]
+
+    def size(self, size: Size) -> Any:
+        """A vector that holds this one size, read from some value that has an axis of it."""
+        if not isinstance(size, Expr):
+            return [size]
+        for value in self.values:
+            if value.spec and size in value.spec.shape:
+                axis = value.spec.shape.index(size)
+                return execute("Shape", [Tracer(self, value)], start=axis, end=axis + 1)[0]
+        raise UnsupportedError(f"no traced value has an axis of size {size}; use -1, or compute it from nd.ops.Shape")
+
+
+def _same(first: Any, second: Any) -> bool:
+    return (first.dtype, first.shape) == (second.dtype, second.shape) and first.tobytes() == second.tobytes()
+
+
+def _operator(op: str, reflected: bool = False) -> Callable[[Tracer, Any], Any]:
+    def apply(self: Tracer, other: Any) -> Any:
+        if type(other) in (int, float) and np.result_type(self.dtype, other) == self.dtype:
+            other = np.array(other, self.dtype)
+        return execute(op, [other, self] if reflected else [self, other])[0]
+
+    return apply
+
+
+class Tracer(Traced):
+    """What a traced function gets in place of an array. It has a dtype, a shape and arithmetic, but no data."""
+
+    __array_ufunc__ = None  # so that `array + tracer` comes to us
+
+    def __init__(self, recording: _Recording, value: Value) -> None:
+        self._recording, self._value = recording, value
+        self.spec: Spec = value.spec  # type: ignore[assignment]
+        self.dtype, self.shape, self.ndim = self.spec.dtype, self.spec.shape, self.spec.ndim
+
+    def record(self, op: Op, inputs: Sequence[Any], outputs: tuple[str, ...] | None, platform: str | None) -> Any:
+        recording = self._recording
+        with blaming(op.name):
+            if platform is not None:
+                require_platform(platform)
+            named = zip(label_inputs(type(op), len(inputs)), inputs, strict=True)
+            values = tuple(None if each is None else recording.value(name, each) for name, each in named)
+        call = solve(op, input_specs(op, values), outputs)
+        name = f"{op.name}_{len(recording.nodes)}"
+        made = {output: Value(f"{name}.{output}", spec) for output, spec in call.outputs.items()}
+        recording.nodes.append(Node(name, op, values, tuple(map(made.get, call.declared_outputs)), platform))
+        recording.values += made.values()
+        return call.result(Tracer(recording, value) for value in made.values())
+
+    __add__, __radd__ = _operator("Add"), _operator("Add", reflected=True)
+    __sub__, __rsub__ = _operator("Sub"), _operator("Sub", reflected=True)
+    __mul__, __rmul__ = _operator("Mul"), _operator("Mul", reflected=True)
+    __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", reflected=True)
+    __matmul__, __rmatmul__ = _operator("MatMul"), _operator("MatMul", reflected=True)
+
+    def __neg__(self) -> Any:
+        return execute("Neg", [self])[0]
+
+    def _has_no_data(self, *_: object, **__: object) -> NoReturn:
+        raise UnsupportedError(f"{self!r} has no data for Python or NumPy to read; pass it to nd.ops")
+
+    __array__ = __bool__ = __float__ = __int__ = __getitem__ = _has_no_data
+
+    def __repr__(self) -> str:
+        return f"the traced value {self._value.name} ({self.spec})"
+
+
+def _input_names(function: Callable[..., Any], count: int, named: Mapping[str, Any]) -> list[str]:
+    try:
+        signature = inspect.signature(function)
+        signature.bind(*range(count), **named)
+    except (TypeError, ValueError) as error:
+        raise ArgumentError(f"the function cannot be called with these inputs: {error}") from None
+    listed = [p.name for p in signature.parameters.values() if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    names = [*listed[:count], *(f"input{at}" for at in range(len(listed), count)), *named]
+    if len(set(names)) != len(names):
+        raise ArgumentError(f"the inputs are named {', '.join(names)}, expected a different name for each")
+    return names
+
+
+def _as_spec(name: str, given: Any) -> Spec:
+    form = given if isinstance(given, Spec) else as_array(given, name)
+    return Spec(form.dtype, form.shape)
+
+
+def _named_outputs(returned: Any) -> Mapping[str, Any]:
+    if hasattr(returned, "_asdict"):
+        returned = returned._asdict()
+    elif isinstance(returned, list | tuple):
+        returned = {f"output{at}": each for at, each in enumerate(returned)}
+    elif not isinstance(returned, Mapping):
+        returned = {} if returned is None else {"output": returned}
+    if not returned:
+        raise ArgumentError("the function returns nothing, expected at least one output")
+    for name, each in returned.items():
+        if hasattr(each, "_fields"):
+            raise ArgumentError(
+                f"the output {name} is the whole result of an op; pick one of {', '.join(each._fields)}"
+            )
+    return {str(name): each for name, each in returned.items()}
