@@ -1,0 +1,77 @@
+"""Elementary functions of a vector: within 5e-7 of the true value in float32 and 1e-14 in float64, and NaN for NaN."""
+
+import math
+
+import numpy as np
+
+from .language import Vector, fma, polynomial, stage, where
+
+# tanh(x) = x P(x²) / Q(x²) on [0, 9], fitted for the least relative error by reweighted least squares.
+_P = (1.0, 0.13383982, 0.003498997, 2.0661277e-05, 1.3419836e-08)
+_Q = (1.0, 0.46717304, 0.02589021, 0.000329104, 7.804736e-07)
+_SATURATED = 9.75  # the fit has passed 1 by here
+
+# ln 2 in two parts. The first has few enough bits for its multiples to be exact.
+_LN2_HIGH = 0.693359375
+_LN2_LOW = -2.1219444005469058e-4
+
+
+def tanh(x: Vector) -> Vector:
+    if _is_double():
+        grown = expm1(2.0 * x.clip(20.0))
+        return grown / (grown + 2.0)
+    return _rational_tanh(x, 1.0).clip(1.0)
+
+
+def sigmoid(x: Vector) -> Vector:
+    if _is_double():
+        return 1.0 / (1.0 + exp(-x))
+    return _rational_tanh(x, 0.5).clip(0.5) + 0.5
+
+
+def exp(x: Vector) -> Vector:
+    """Zero where the result would be denormal, and finite however large x is."""
+    power, rest = _exp_parts(x)
+    return fma(power, rest, power)
+
+
+def expm1(x: Vector) -> Vector:
+    power, rest = _exp_parts(x)
+    return fma(power, rest, power - 1.0)
+
+
+def softplus(x: Vector) -> Vector:
+    small = exp(-abs(x))
+    ratio = small / (small + 2.0)  # ln(1 + v) = 2 artanh(v / (v + 2)), and the ratio is at most 1/3
+    series = polynomial(ratio * ratio, [2 / (2 * n + 1) for n in range(17 if _is_double() else 8)])
+    return fma(ratio, series, x.at_least(0.0))
+
+
+def softsign(x: Vector) -> Vector:
+    x = x.clip(1e30)  # infinity would divide to NaN
+    return x / (1.0 + abs(x))
+
+
+def elu(x: Vector, alpha: Vector) -> Vector:
+    return where(x < 0.0, alpha * expm1(x), x)
+
+
+def _rational_tanh(x: Vector, scale: float) -> Vector:
+    """scale * tanh(scale * x), except that it goes on growing once it has passed ±scale."""
+    square = (x * x).at_most((_SATURATED / scale) ** 2)
+    # Q's leading coefficient becomes 1, which turns a multiply-add into an add: many CPUs have other units for those.
+    P, Q = ([c * scale ** (2 * n - 8) / _Q[-1] for n, c in enumerate(each)] for each in (_P, _Q))
+    return x * polynomial(square, [c * scale**2 for c in P]) / polynomial(square, Q)
+
+
+def _exp_parts(x: Vector) -> tuple[Vector, Vector]:
+    """e^x as power * (1 + rest), where power is a power of two."""
+    x = x.clip((np.finfo(stage().dtype).maxexp - 1) * math.log(2))
+    count = (x * (1 / math.log(2))).rounded()
+    reduced = fma(count, -_LN2_LOW, fma(count, -_LN2_HIGH, x))
+    series = polynomial(reduced, [1 / math.factorial(n) for n in range(1, 14 if _is_double() else 8)])
+    return count.two_to_the(), reduced * series
+
+
+def _is_double() -> bool:
+    return stage().dtype == np.float64

@@ -1,0 +1,64 @@
+"""The vector layer. A kernel is a Python function that runs once, when it is compiled.
+
+Its `Int`, `Bool` and `Vector` values stand for what the machine will compute, and using them emits LLVM code.
+`each`, `when` and `cases` emit loops and branches. Everything else is plain Python and costs nothing at run time:
+a Python `for` unrolls, a Python `if` picks a variant, and classes and helpers vanish.
+"""
+
+from .atomics import Atomic, pause, yield_core
+from .bytewise import dot_of_bytes, from_int32
+from .compiler import Routine, compiled
+from .control import Variable, cases, each, either, repeat_while, when
+from .formats import Storage
+from .memory import CACHE_LINE, Area, Matrix, Pointer, on_stack
+from .records import Arrays, Operand, Record, address_of
+from .routines import call, flushing_denormals, subroutine
+from .scalars import Bool, Int, Number, choose, greatest, least, round_up
+from .stage import stage
+from .target import TARGET
+from .vectors import Real, Vector, fma, polynomial, splat, transposed, where
+
+__all__ = [
+    "CACHE_LINE",
+    "TARGET",
+    "Area",
+    "Arrays",
+    "Atomic",
+    "Bool",
+    "Int",
+    "Matrix",
+    "Number",
+    "Operand",
+    "Pointer",
+    "Real",
+    "Record",
+    "Routine",
+    "Storage",
+    "Variable",
+    "Vector",
+    "address_of",
+    "call",
+    "cases",
+    "choose",
+    "compiled",
+    "dot_of_bytes",
+    "each",
+    "either",
+    "flushing_denormals",
+    "fma",
+    "from_int32",
+    "greatest",
+    "least",
+    "on_stack",
+    "pause",
+    "polynomial",
+    "repeat_while",
+    "round_up",
+    "splat",
+    "stage",
+    "subroutine",
+    "transposed",
+    "when",
+    "where",
+    "yield_core",
+]

@@ -1,0 +1,71 @@
+"""Compiling a kernel with numba's code generator, or loading it from the cache."""
+
+import ctypes
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
+
+from . import cache
+from .records import Arrays, Operand, Record
+from .routines import define, parameter_types
+from .target import CODEGEN
+
+
+class Routine(NamedTuple):
+    name: str
+    address: int
+    run: Callable[..., None]
+    """Takes bytes for a Record, a tuple for Arrays, an array or None for an Operand, else an int. Frees the GIL."""
+    library: object
+
+
+_routines: dict[object, Routine] = {}
+announced = threading.Event()
+"""Set once the user has been told that kernels are being compiled."""
+
+
+def compiled(function: Callable[..., None], dtype: np.dtype[Any], **variant: Any) -> Routine:
+    """`function` as machine code that computes in `dtype`. `variant` gives its keyword-only arguments."""
+    key = (function, dtype, *variant.values())
+    if key not in _routines:
+        with global_compiler_lock:
+            if key not in _routines:
+                _routines[key] = _load_or_compile(function, dtype, variant)
+    return _routines[key]
+
+
+def name_of(function: Callable[..., None], dtype: np.dtype[Any], variant: dict[str, Any]) -> str:
+    return "-".join(getattr(part, "__name__", str(part)) for part in (function, *variant.values(), dtype))
+
+
+def _load_or_compile(function: Callable[..., None], dtype: np.dtype[Any], variant: dict[str, Any]) -> Routine:
+    name = name_of(function, dtype, variant)
+    if entry := cache.read(name):
+        library = CODEGEN.unserialize_library(entry)
+    else:
+        _announce()
+        library = CODEGEN.create_library(name)
+        library.enable_object_caching()
+        module = library.create_ir_module(name)
+        define(module, name, function, dtype, variant)
+        library.add_ir_module(module)
+        cache.write(name, library.serialize_using_object_code())
+    address = library.get_pointer_to_function(name)
+    prototype = ctypes.CFUNCTYPE(None, *map(_c_type, parameter_types(function)))
+    return Routine(name, address, prototype(address), library)
+
+
+def _c_type(kind: type) -> Any:
+    if issubclass(kind, Arrays | Operand):
+        return ctypes.py_object
+    return ctypes.c_char_p if issubclass(kind, Record) else ctypes.c_int64
+
+
+def _announce() -> None:
+    if not announced.is_set() and sys.stderr is not None and sys.stderr.isatty():
+        print("nd: compiling kernels for this CPU. This takes a few seconds, once.", file=sys.stderr)
+    announced.set()

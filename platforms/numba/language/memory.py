@@ -1,0 +1,137 @@
+"""Addresses, and rows of vectors behind them. Nothing here checks a bound: validation has done that."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from .control import each, either
+from .formats import Storage
+from .scalars import Bool, Int, Number, Value, choose, round_up, word
+from .stage import ADDRESS, INT32, VOID, WORD, Code, emit, external, stage, suffix
+from .vectors import Vector, first_lanes, splat, spread
+
+CACHE_LINE = 64
+
+
+class Pointer(Value):
+    """An address. Offsets are in bytes, as NumPy's strides are."""
+
+    @staticmethod
+    def to(address: Int) -> Pointer:
+        return Pointer(emit().inttoptr(address.code, ADDRESS))
+
+    @property
+    def address(self) -> Int:
+        return Int(emit().ptrtoint(self.code, WORD))
+
+    def __add__(self, offset: Number) -> Pointer:
+        return Pointer(emit().gep(self.code, [word(offset)]))
+
+    def elements(self, count: Number) -> Pointer:
+        """This address, moved on by so many elements of the kernel's dtype."""
+        return self + count * stage().dtype.itemsize
+
+    def aligned(self) -> Pointer:
+        """The next start of a cache line."""
+        return self + (round_up(self.address, CACHE_LINE) - self.address)
+
+    def typed(self, kind: Code) -> Code:
+        return emit().bitcast(self.code, kind.as_pointer())
+
+    def read(self, kind: Code) -> Code:
+        return emit().load(self.typed(kind), align=1)
+
+    def write(self, code: Code) -> None:
+        emit().store(code, self.typed(code.type), align=1)
+
+    def word(self, index: Number = 0) -> Int:
+        """An int64 of the array that starts here."""
+        return Int((self + index * 8).read(WORD))
+
+    def load(self, storage: Storage = Storage.FULL, lanes: int | None = None) -> Vector:
+        return storage.widen(self.read(storage.type(lanes or stage().lanes)))
+
+    def store(self, vector: Vector, storage: Storage = Storage.FULL) -> None:
+        self.write(storage.narrow(vector))
+
+    def broadcast(self, lanes: int | None = None) -> Vector:
+        """The element here, in every lane."""
+        return Vector(spread(self.read(stage().element), lanes or stage().lanes))
+
+    def load_first(self, count: Int) -> Vector:
+        """The next `count` elements and then zeros. Memory past those is not touched."""
+        kind = Storage.FULL.type(stage().lanes)
+        operands = [self.typed(kind), INT32(1), first_lanes(count).code, kind(None)]
+        return Vector(external(f"llvm.masked.load.{suffix(kind)}.p0", kind, operands))
+
+    def store_first(self, count: Int, vector: Vector) -> None:
+        """Store the first `count` lanes. Memory past those is not touched."""
+        for whole in either(count >= stage().lanes):  # a masked store is slow on some CPUs, even with a full mask
+            if whole:
+                self.store(vector)
+            else:
+                operands = [vector.code, self.typed(vector.code.type), INT32(1), first_lanes(count).code]
+                external(f"llvm.masked.store.{suffix(vector.code.type)}.p0", VOID, operands)
+
+    def prefetch(self) -> None:
+        """Ask for the cache line here. Any address will do, valid or not."""
+        external("llvm.prefetch.p0", VOID, [self.code, INT32(0), INT32(3), INT32(1)])
+
+
+def on_stack(size: int) -> Pointer:
+    """So many bytes, for as long as the routine runs."""
+    with emit().goto_entry_block():
+        slot = cgutils.alloca_once(emit(), ir.ArrayType(ir.IntType(8), size))
+    slot.align = 16
+    return Pointer(emit().bitcast(slot, ADDRESS))
+
+
+class Matrix:
+    """Rows of the kernel's dtype, `stride` bytes apart. With a stride of 0, one row stands for all.
+
+    `matrix[row, column]` is the vector that starts there.
+    """
+
+    def __init__(self, start: Pointer, stride: Number) -> None:
+        self.start, self.stride = start, Int.of(stride)
+
+    def at(self, row: Number, column: Number = 0) -> Pointer:
+        return (self.start + self.stride * row).elements(column)
+
+    def from_(self, row: Number = 0, column: Number = 0) -> Matrix:
+        return Matrix(self.at(row, column), self.stride)
+
+    def unless(self, condition: Bool, other: Matrix) -> Matrix:
+        """`other` if the condition holds, else this."""
+        return Matrix(choose(condition, other.start, self.start), choose(condition, other.stride, self.stride))
+
+    def clear(self, area: Area) -> None:
+        for at in area.places():
+            self[at] = splat(0.0)
+
+    def __getitem__(self, place: tuple[Number, Number]) -> Vector:
+        return self.at(*place).load()
+
+    def __setitem__(self, place: tuple[Number, Number], vector: Vector) -> None:
+        self.at(*place).store(vector)
+
+
+class Area(NamedTuple):
+    """The columns `start..stop` of the first `rows` rows."""
+
+    rows: Int
+    start: Int
+    stop: Int
+
+    def places(self) -> Iterator[tuple[Int, Int]]:
+        """The row and column of each vector. The last of a row may reach into the padding."""
+        for row in each(0, self.rows):
+            for column in self.columns():
+                yield row, column
+
+    def columns(self) -> Iterator[Int]:
+        return each(self.start, self.stop, stage().lanes)

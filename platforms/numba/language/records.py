@@ -1,0 +1,152 @@
+"""Passing settings and NumPy arrays from Python to compiled code, and from one routine to another."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import struct
+import typing
+from collections import namedtuple
+from collections.abc import Iterator
+from typing import Any, Self
+
+from llvmlite import ir
+
+from nd.constants import Array
+
+from .memory import Pointer, on_stack
+from .scalars import Bool, Int, Number, Value, word
+from .stage import WORD, emit, stage
+from .vectors import Vector, spread
+
+# NumPy's C ABI puts an array's data, rank, sizes and strides in the first four words after the object's header.
+_DATA, _SIZES, _STRIDES = (object.__basicsize__ + 8 * field for field in (0, 2, 3))
+_DOUBLE = ir.DoubleType()
+
+
+def address_of(array: Array) -> int:
+    """`array.ctypes.data`, at a fifth of the cost."""
+    return ctypes.c_size_t.from_address(id(array) + _DATA).value
+
+
+class Record:
+    """Fields of eight bytes each, declared by annotation as Int, Bool, Pointer or Vector (one number in all lanes).
+
+    A field of type Pointer takes an address. A routine gets a record by its address, with every field loaded.
+    """
+
+    def __init__(self, pointer: Pointer) -> None:
+        self.pointer = pointer
+        for index, (name, kind) in enumerate(self._fields().items()):
+            setattr(self, name, _load(kind, pointer + 8 * index))
+
+    @classmethod
+    def pack(cls, **values: float) -> bytes:
+        """The record as Python hands it to a kernel. A field that is left out is zero."""
+        layout, blank = cls._layout()
+        return layout.pack(*(blank | values).values())
+
+    @classmethod
+    def build(cls, **values: Value | int) -> Self:
+        """The record on the stack of the routine that is being emitted. A field that is left out is zero."""
+        layout, blank = cls._layout()
+        pointer = on_stack(layout.size)
+        for index, value in enumerate((blank | values).values()):
+            (pointer + 8 * index).write(_as_word(value))
+        return cls(pointer)
+
+    def changed(self, **values: Value | int) -> Self:
+        """A copy on the stack, with these fields replaced."""
+        return self.build(**{name: getattr(self, name) for name in self._fields()} | values)
+
+    @property
+    def tail(self) -> Pointer:
+        """What follows the fields."""
+        return self.pointer + self._layout()[0].size
+
+    @classmethod
+    @functools.cache
+    def _fields(cls) -> dict[str, type[Value]]:
+        return typing.get_type_hints(cls)
+
+    @classmethod
+    @functools.cache
+    def _layout(cls) -> tuple[struct.Struct, dict[str, Any]]:
+        fields = cls._fields()
+        return struct.Struct("".join("d" if kind is Vector else "q" for kind in fields.values())), dict.fromkeys(
+            fields, 0
+        )
+
+
+class Operand:
+    """A NumPy array, or None, seen from compiled code."""
+
+    def __init__(self, pointer: Pointer) -> None:
+        self.pointer = pointer
+
+    @property
+    def present(self) -> Bool:
+        module = emit().module
+        none = module.globals.get("_Py_NoneStruct") or ir.GlobalVariable(module, ir.IntType(8), "_Py_NoneStruct")
+        return ~self.pointer.address.equals(Pointer(none).address)
+
+    @property
+    def data(self) -> Pointer:
+        return Pointer.to((self.pointer + _DATA).word())
+
+    def size(self, axis: Number) -> Int:
+        return Pointer.to((self.pointer + _SIZES).word()).word(axis)
+
+    def stride(self, axis: Number) -> Int:
+        return Pointer.to((self.pointer + _STRIDES).word()).word(axis)
+
+    def at(self, *indices: Number) -> Pointer:
+        return self.data + sum(self.stride(axis) * index for axis, index in enumerate(indices))
+
+
+class Arrays:
+    """A Python tuple of arrays or None, with a name for each, declared by annotation as Operand.
+
+    The caller's tuple keeps them alive. A field annotated `tuple[Operand, Operand]` takes that many in a row.
+    """
+
+    def __init__(self, pointer: Pointer) -> None:
+        self.pointer = pointer
+        operands = self._operands()
+        for name, kind in typing.get_type_hints(type(self)).items():
+            count = len(typing.get_args(kind))
+            setattr(self, name, tuple(next(operands) for _ in range(count)) if count else next(operands))
+
+    @classmethod
+    def named(cls, *arrays: Array | None, **by_name: Array | None) -> Any:
+        """The tuple as Python hands it to a kernel, with the same names."""
+        return cls._tuple_type()(*arrays, **by_name)
+
+    @classmethod
+    @functools.cache
+    def _tuple_type(cls) -> Any:
+        return namedtuple(cls.__name__, typing.get_type_hints(cls))
+
+    def _operands(self) -> Iterator[Operand]:
+        item = self.pointer + tuple.__basicsize__
+        while True:
+            yield Operand(Pointer.to(item.word()))
+            item += tuple.__itemsize__
+
+
+def _load(kind: type[Value], field: Pointer) -> Value:
+    if kind is Vector:
+        number = field.read(_DOUBLE)
+        return Vector(
+            spread(number if stage().element == _DOUBLE else emit().fptrunc(number, stage().element), stage().lanes)
+        )
+    return Pointer.to(field.word()) if kind is Pointer else ~field.word().equals(0) if kind is Bool else field.word()
+
+
+def _as_word(value: Value | int) -> Any:
+    if isinstance(value, Vector):
+        number = emit().extract_element(value.code, WORD(0))
+        return number if number.type == _DOUBLE else emit().fpext(number, _DOUBLE)
+    if isinstance(value, Bool):
+        return emit().zext(value.code, WORD)
+    return value.address.code if isinstance(value, Pointer) else word(value)  # type: ignore[arg-type]

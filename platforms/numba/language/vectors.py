@@ -1,0 +1,154 @@
+"""A vector of floats, with arithmetic that rounds the same way in every lane and every kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from llvmlite import ir
+
+from .scalars import Bool, Int, Number, Value, word
+from .stage import INT32, Code, emit, external, stage, suffix
+
+
+def _arithmetic(instruction: str, swapped: bool = False) -> Callable[[Vector, Real], Vector]:
+    def operate(left: Vector, right: Real) -> Vector:
+        operands = (left.code, left.like(right).code)
+        return Vector(getattr(emit(), instruction)(*(operands[::-1] if swapped else operands)))
+
+    return operate
+
+
+def _comparison(relation: str) -> Callable[[Vector, Real], Bool]:
+    return lambda left, right: Bool(emit().fcmp_ordered(relation, left.code, left.like(right).code))
+
+
+class Vector(Value):
+    """Lanes of the kernel's dtype: as many as a register holds, or just one at the end of a row.
+
+    A comparison with NaN is false, and no operation hides a NaN.
+    """
+
+    __add__ = __radd__ = _arithmetic("fadd")
+    __sub__, __rsub__ = _arithmetic("fsub"), _arithmetic("fsub", swapped=True)
+    __mul__ = __rmul__ = _arithmetic("fmul")
+    __truediv__, __rtruediv__ = _arithmetic("fdiv"), _arithmetic("fdiv", swapped=True)
+    __lt__, __le__, __gt__, __ge__ = _comparison("<"), _comparison("<="), _comparison(">"), _comparison(">=")
+
+    def __neg__(self) -> Vector:
+        return Vector(emit().fneg(self.code))
+
+    def __abs__(self) -> Vector:
+        return self._intrinsic("fabs")
+
+    @property
+    def lanes(self) -> int:
+        return int(self.code.type.count)
+
+    def like(self, other: Real) -> Vector:
+        """`other` with as many lanes as this. A Vector of another width must hold one value throughout."""
+        if not isinstance(other, Vector):
+            return splat(other, self.lanes)
+        return other if other.lanes == self.lanes else Vector(shuffle(other.code, [0] * self.lanes))
+
+    def sqrt(self) -> Vector:
+        return self._intrinsic("sqrt")
+
+    def at_least(self, bound: Real) -> Vector:
+        return where(self < bound, bound, self)
+
+    def at_most(self, bound: Real) -> Vector:
+        return where(self > bound, bound, self)
+
+    def clip(self, bound: Real) -> Vector:
+        return self.at_most(bound).at_least(-bound)
+
+    def rounded(self) -> Vector:
+        """To the nearest whole number, ties to even, for magnitudes below 2**22. No CPU needs a library for it."""
+        shift = 1.5 * 2.0 ** np.finfo(stage().dtype).nmant
+        return self + shift - shift
+
+    def two_to_the(self) -> Vector:
+        """2 ** self, for whole numbers in the range of the dtype's exponent."""
+        form = np.finfo(stage().dtype)
+        bits = ir.VectorType(ir.IntType(form.bits), self.lanes)
+        biased = emit().bitcast((self + (2.0**form.nmant + form.maxexp - 1)).code, bits)
+        return Vector(emit().bitcast(emit().shl(biased, bits([int(form.nmant)] * self.lanes)), self.code.type))
+
+    def first(self, count: Int) -> Vector:
+        """Zeros in all lanes but the first `count`."""
+        return where(first_lanes(count), self, 0.0)
+
+    def fold(self, combine: Callable[[Vector, Vector], Vector]) -> Vector:
+        """All lanes combined into one value, in every lane."""
+        folded, distance = self, self.lanes // 2
+        while distance:
+            folded = combine(folded, Vector(shuffle(folded.code, [lane ^ distance for lane in range(self.lanes)])))
+            distance //= 2
+        return folded
+
+    def _intrinsic(self, name: str, *others: Real) -> Vector:
+        operands = [self.code, *(self.like(other).code for other in others)]
+        return Vector(external(f"llvm.{name}.{suffix(self.code.type)}", self.code.type, operands))
+
+
+Real: TypeAlias = Vector | float
+
+
+def splat(value: float | Int, lanes: int | None = None) -> Vector:
+    """The same number in every lane."""
+    element, lanes = stage().element, lanes or stage().lanes
+    if isinstance(value, Int):
+        return Vector(spread(emit().sitofp(value.code, element), lanes))
+    return Vector(ir.VectorType(element, lanes)([float(stage().dtype.type(value))] * lanes))
+
+
+def where(condition: Bool, yes: Real, no: Real) -> Vector:
+    model = next((option for option in (no, yes) if isinstance(option, Vector)), None)
+    lanes = getattr(condition.code.type, "count", None) or (stage().lanes if model is None else model.lanes)
+    like = splat(0.0, lanes).like
+    return Vector(emit().select(condition.code, like(yes).code, like(no).code))
+
+
+def fma(factor: Vector, other: Real, addend: Real) -> Vector:
+    """`factor * other + addend`, in one instruction where the CPU has it."""
+    return factor._intrinsic("fmuladd", other, addend)
+
+
+def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
+    """The coefficients go from the constant term up."""
+    total = x.like(coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        total = fma(total, x, coefficient)
+    return total
+
+
+def transposed(rows: Sequence[Vector]) -> list[Vector]:
+    """A square of lanes, mirrored in its diagonal."""
+    codes, size = [row.code for row in rows], len(rows)
+    distance = size // 2
+    while distance:  # swap the off-diagonal blocks of this size
+        for upper in (row for row in range(size) if not row & distance):
+            pair = (codes[upper], codes[upper + distance])
+            picks = [lane + size - distance if lane & distance else lane for lane in range(size)]
+            codes[upper] = shuffle(pair[0], picks, pair[1])
+            codes[upper + distance] = shuffle(pair[0], [pick + distance for pick in picks], pair[1])
+        distance //= 2
+    return [Vector(code) for code in codes]
+
+
+def first_lanes(count: Number) -> Bool:
+    lanes = stage().lanes
+    limit = spread(emit().trunc(word(count), INT32), lanes)
+    return Bool(emit().icmp_signed("<", ir.VectorType(INT32, lanes)(list(range(lanes))), limit))
+
+
+def spread(scalar: Code, lanes: int) -> Code:
+    one = emit().insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, INT32(0))
+    return shuffle(one, [0] * lanes)
+
+
+def shuffle(vector: Code, picks: Sequence[int], second: Code = None) -> Code:
+    mask = ir.VectorType(INT32, len(picks))(list(picks))
+    return emit().shuffle_vector(vector, vector if second is None else second, mask)

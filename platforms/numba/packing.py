@@ -1,0 +1,103 @@
+"""Laying out matrices for the matrix kernel."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nd.constants import Array
+
+from .language import (
+    CACHE_LINE,
+    TARGET,
+    Int,
+    Matrix,
+    Operand,
+    Pointer,
+    address_of,
+    compiled,
+    each,
+    either,
+    least,
+    stage,
+    transposed,
+    when,
+)
+
+
+class Panels(NamedTuple):
+    """A matrix in panels one vector wide. Each starts on a cache line."""
+
+    memory: Array
+    address: int
+    stride: int
+
+    @staticmethod
+    def allocate(count: int, panel_bytes: int) -> "Panels":
+        # An odd number of lines, so that the panels of one tile fall in different cache sets.
+        stride = (-(-panel_bytes // CACHE_LINE) | 1) * CACHE_LINE
+        memory = np.empty(count * stride + CACHE_LINE, np.uint8)
+        start = address_of(memory)
+        return Panels(memory, start + -start % CACHE_LINE, stride)
+
+    @staticmethod
+    def holding(rows: Array) -> "Panels":
+        """Panels with the bytes of each row."""
+        content = rows.view(np.uint8)
+        panels = Panels.allocate(*content.shape)
+        panels.rows()[:, : content.shape[1]] = content
+        return panels
+
+    def rows(self) -> Array:
+        """The bytes of each panel."""
+        skipped = self.address - address_of(self.memory)
+        return self.memory[skipped : skipped + len(self.memory) - CACHE_LINE].reshape(-1, self.stride)
+
+
+def pack_beside(blocks: Sequence[Array], dtype: np.dtype[Any]) -> Panels:
+    """Matrices of one shape side by side, each padded with zeros to whole vectors, and to at least one."""
+    depth, columns = blocks[0].shape
+    vectors = -(-max(columns, 1) // TARGET.lanes(dtype))
+    panels = Panels.allocate(len(blocks) * vectors, depth * TARGET.vector_bytes)
+    _pack_each(blocks, dtype, panels, vectors * panels.stride)
+    return panels
+
+
+def pack_below(blocks: Sequence[Array], dtype: np.dtype[Any]) -> Panels:
+    """Matrices of one shape, one under the other."""
+    depth, columns = blocks[0].shape
+    panels = Panels.allocate(-(-columns // TARGET.lanes(dtype)), len(blocks) * depth * TARGET.vector_bytes)
+    _pack_each(blocks, dtype, panels, depth * TARGET.vector_bytes)
+    return panels
+
+
+def _pack_each(blocks: Sequence[Array], dtype: np.dtype[Any], panels: Panels, pitch: int) -> None:
+    run = compiled(pack, dtype).run
+    for index, block in enumerate(blocks):
+        if block.dtype != dtype or dtype.itemsize not in block.strides:
+            block = np.ascontiguousarray(block, dtype)
+        run(block, panels.address + index * pitch, panels.stride)
+
+
+def pack(matrix: Operand, target: Pointer, panel_stride: Int) -> None:
+    """The matrix is contiguous along one of its axes, or has but one element along it."""
+    lanes = stage().lanes
+    depth, columns = matrix.size(0), matrix.size(1)
+
+    def panel(column: Int) -> Matrix:
+        return Matrix(target + column // lanes * panel_stride, TARGET.vector_bytes)
+
+    for by_rows in either(matrix.stride(1).equals(stage().dtype.itemsize) | (columns < 2)):
+        lines = Matrix(matrix.data, matrix.stride(0 if by_rows else 1))
+        if by_rows:
+            for top in each(0, depth, lanes):  # a few rows at a time, so that reads and writes both use whole lines
+                for column in each(0, columns, lanes):
+                    for term in each(top, least(top + lanes, depth)):
+                        panel(column)[term, 0] = lines.at(term, column).load_first(columns - column)
+            continue
+        for column in each(0, columns, lanes):
+            for top in each(0, depth, lanes):
+                square = [lines.at(least(column + lane, columns - 1), top) for lane in range(lanes)]
+                for offset, vector in enumerate(transposed([line.load_first(depth - top) for line in square])):
+                    with when(top + offset < depth):
+                        panel(column)[top + offset, 0] = vector.first(columns - column)

@@ -1,0 +1,224 @@
+"""The one matrix kernel: out = init + a @ w, a register tile at a time.
+
+Every tile adds the terms of an element one after the other, in the same order. So an element's bits depend neither on
+the tile it falls in nor on the rows and columns around it: not on the batch, the chunking or the threads.
+"""
+
+import enum
+from typing import Any
+
+import numpy as np
+
+from . import integers
+from .language import (
+    TARGET,
+    Bool,
+    Int,
+    Matrix,
+    Number,
+    Pointer,
+    Record,
+    Storage,
+    Variable,
+    Vector,
+    call,
+    cases,
+    choose,
+    compiled,
+    each,
+    either,
+    fma,
+    greatest,
+    least,
+    round_up,
+    splat,
+    stage,
+    subroutine,
+    when,
+)
+
+_MOST_ROWS = 6
+# By the number of registers, the width of a tile of 1 to 6 rows. Its sums and a row of w must fit in them.
+_TILE_VECTORS = {16: (8, 4, 3, 3, 2, 2), 32: (8, 8, 6, 4, 4, 4)}
+_UNROLL = 4
+# A block of w this many vectors wide and terms deep stays in the second-level cache while every row passes over it.
+_BLOCK_VECTORS = 12
+_BLOCK_DEPTH = 512
+
+
+class Form(enum.Enum):
+    """How a and w lie in memory. Each is compiled apart: a tile has no registers left for strides that it need not."""
+
+    PACKED = "packed"
+    """w is in panels one vector wide, `w_stride` apart."""
+    FLOAT16 = "float16"
+    """As PACKED, with w stored as float16."""
+    INT8 = "int8"
+    """w is in the panels of `integers`, and the rows of a are rounded to bytes first."""
+    ROWS = "rows"
+    """w is in rows, `w_stride` apart."""
+    OUTER = "outer"
+    """As ROWS, with a stored transposed: out = init + aᵀ @ w. The rows of w are padded to whole vectors."""
+
+    def __str__(self) -> str:
+        return self.value
+
+
+class Product(Record):
+    rows: Int
+    columns: Int
+    depth: Int
+    a: Pointer
+    a_stride: Int
+    w: Pointer
+    w_stride: Int
+    has_init: Bool
+    init: Pointer
+    init_stride: Int
+    out: Pointer
+    out_stride: Int
+    backwards: Bool
+    """Visit the columns from last to first. A caller that alternates finds part of w still in cache."""
+    rounding: Pointer
+    """For INT8: an `integers.Rounding`."""
+    scratch: Pointer
+    """For INT8: `integers.scratch_bytes` of memory."""
+
+
+def product_routine(form: Form, dtype: np.dtype[Any]) -> int:
+    """The address that `multiply` takes."""
+    return compiled(product, dtype, form=form).address
+
+
+def multiply(
+    routine: Pointer,
+    size: tuple[Number, Number, Number],
+    a: Matrix,
+    w: Matrix,
+    out: Matrix,
+    init: Matrix | None,
+    **more: Any,
+) -> None:
+    """Emit a call of the kernel. `size` is the rows, the columns and the depth. `init` may be `out` itself."""
+    rows, columns, depth = size
+    fields = dict(rows=rows, columns=columns, depth=depth, a=a.start, a_stride=a.stride, w=w.start, w_stride=w.stride)
+    if init is not None:
+        fields |= dict(has_init=1, init=init.start, init_stride=init.stride)
+    call(routine, Product.build(out=out.start, out_stride=out.stride, **fields | more))
+
+
+def product(whole: Product, *, form: Form) -> None:
+    if form is Form.INT8:
+        codes = integers.round_rows(
+            Matrix(whole.a, whole.a_stride), whole.rows, whole.depth, whole.rounding, whole.scratch
+        )
+        _blocks(whole.changed(a=codes.start, a_stride=codes.stride), form)
+        return
+    for is_tall in either(whole.rows > _MOST_ROWS):
+        if not is_tall:  # w is read only once, so blocks of depth would gain nothing
+            _blocks(whole, form)
+            continue
+        for done in each(0, greatest(whole.depth, 1), _BLOCK_DEPTH):
+            is_first = done.equals(0)
+            part = whole.changed(
+                depth=least(whole.depth - done, _BLOCK_DEPTH),
+                a=whole.a + done * _a_steps(whole, form)[1],
+                w=whole.w + done * _w_steps(whole, form)[1],
+                has_init=whole.has_init | ~is_first,
+                init=choose(is_first, whole.init, whole.out),
+                init_stride=choose(is_first, whole.init_stride, whole.out_stride),
+            )
+            _blocks(part, form)
+
+
+def _blocks(p: Product, form: Form) -> None:
+    vectors = round_up(p.columns, stage().lanes) // stage().lanes
+    block = choose(p.rows > 2, _BLOCK_VECTORS, 8)
+    # Three vectors of columns fill a tile of four rows, and would leave half of one of six idle.
+    strips = choose(vectors.equals(3), round_up(p.rows, 4) // 4, round_up(p.rows, _MOST_ROWS) // _MOST_ROWS)
+    for passed in each(0, vectors, block):
+        first = choose(p.backwards, greatest(vectors - passed - block, 0), passed)
+        row = Variable(Int.of(0))
+        for strip in each(0, strips):
+            height = Variable(p.rows - row.value)
+            with when(strip < strips - 1):  # 8 rows are 4 + 4, which beats 6 + 2
+                height.value = (height.value + strips - strip - 1) // (strips - strip)
+            for rows in cases(height.value, range(1, _MOST_ROWS + 1), first=1):
+                _strip(p, form, row.value, rows, first, first + least(block, vectors - passed))
+            row.value += height.value
+
+
+def _strip(p: Product, form: Form, row: Int, rows: int, first: Int, last: Int) -> None:
+    widest = _TILE_VECTORS[TARGET.registers][rows - 1]
+    whole = least(last, p.columns // stage().lanes) if form is Form.ROWS else last
+    for vector in each(first, whole, widest):
+        for vectors in cases(least(whole - vector, widest), range(1, widest + 1), first=1):
+            _tile(p, row, vector, form=form, rows=rows, vectors=vectors)
+    if form is Form.ROWS:
+        with when(whole < last):
+            _tile(p, row, whole, form=form, rows=rows, vectors=1, w_ends=True)
+
+
+@subroutine
+def _tile(p: Product, row: Int, vector: Int, *, form: Form, rows: int, vectors: int, w_ends: bool = False) -> None:
+    lanes = stage().lanes
+    a_across, a_down = _a_steps(p, form)
+    w_across, w_down = _w_steps(p, form)
+    a, w = Variable(p.a + row * a_across), Variable(p.w + vector * w_across)
+    init = Matrix(p.init, p.init_stride).from_(row, vector * lanes)
+    out = Matrix(p.out, p.out_stride).from_(row, vector * lanes)
+    last_lanes = p.columns - (vector + vectors - 1) * lanes
+    places = [(r, v) for r in range(rows) for v in range(vectors)]
+
+    def load_init() -> dict[tuple[int, int], Variable[Vector]]:
+        loaded = {place: Variable(splat(0.0)) for place in places}
+        with when(p.has_init):
+            for (r, v), total in loaded.items():
+                total.value = init[r, v * lanes] if v < vectors - 1 else init.at(r, v * lanes).load_first(last_lanes)
+        return loaded
+
+    is_integer = form is Form.INT8
+    storage = Storage.FLOAT16 if form is Form.FLOAT16 else Storage.FULL
+    sums = {place: Variable(splat(0.0)) for place in places} if is_integer else load_init()
+    add_term = integers.add_terms if is_integer else fma
+
+    def next_term() -> None:
+        starts = [w.value + v * w_across for v in range(vectors)]
+        weights = [start.load_first(last_lanes) if w_ends else start.load(storage) for start in starts]
+        for r in range(rows):
+            factor = (a.value + r * a_across).broadcast()
+            for v in range(vectors):
+                sums[r, v].value = add_term(factor, weights[v], sums[r, v].value)
+        a.value += a_down
+        w.value += w_down
+
+    terms = integers.terms(p.depth) if is_integer else p.depth
+    for _ in each(0, terms // _UNROLL):
+        for _unrolled in range(_UNROLL):
+            next_term()
+    for _ in each(0, terms % _UNROLL):
+        next_term()
+
+    if is_integer:  # a and w have now reached the scales that follow their codes
+        for (r, v), start in load_init().items():
+            sums[r, v].value = integers.scaled(
+                sums[r, v].value, a.value + r * a_across, w.value + v * w_across, start.value
+            )
+    for (r, v), total in sums.items():
+        if v < vectors - 1:
+            out[r, v * lanes] = total.value
+        else:
+            out.at(r, v * lanes).store_first(last_lanes, total.value)
+
+
+def _a_steps(p: Product, form: Form) -> tuple[Number, Number]:
+    """The bytes from one row of a to the next, and from one term to the next."""
+    itemsize = stage().dtype.itemsize
+    return (itemsize, p.a_stride) if form is Form.OUTER else (p.a_stride, itemsize)
+
+
+def _w_steps(p: Product, form: Form) -> tuple[Number, Number]:
+    """The bytes from one vector of w's columns to the next, and from one term to the next."""
+    if form in (Form.ROWS, Form.OUTER):
+        return TARGET.vector_bytes, p.w_stride
+    return p.w_stride, TARGET.vector_bytes // (2 if form is Form.FLOAT16 else 1)

@@ -1,0 +1,99 @@
+"""Activations as passes over an area. The function is chosen outside the loop, so options multiply no compiles."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from nd.ops.recurrent.activations import Activation, Function
+
+from .. import functions
+from ..language import Area, Bool, Int, Matrix, Real, Record, Vector, cases, subroutine, when, where
+
+
+class Setting(Record):
+    function: Int
+    alpha: Vector
+    beta: Vector
+    clips: Bool
+    bound: Vector
+    """Limits the argument, if `clips`."""
+
+
+class _Rule(NamedTuple):
+    value: Callable[[Vector, Setting], Vector]
+    slope: Callable[[Vector, Setting], Real]
+    by_value: bool = False
+    """Whether `slope` takes the function's value. Otherwise it takes the argument, which must then be saved."""
+
+
+def _line(v: Vector, s: Setting) -> Vector:
+    return s.alpha * v + s.beta
+
+
+def _square(v: Vector) -> Vector:
+    return v * v
+
+
+_RULES = {
+    Function.TANH: _Rule(lambda v, s: functions.tanh(v), lambda y, s: 1.0 - y * y, by_value=True),
+    Function.SIGMOID: _Rule(lambda v, s: functions.sigmoid(v), lambda y, s: y * (1.0 - y), by_value=True),
+    Function.CLAMPED_SIGMOID: _Rule(
+        lambda v, s: functions.sigmoid(v.at_least(-40.0).at_most(13.0)), lambda y, s: y * (1.0 - y), by_value=True
+    ),
+    Function.RELU: _Rule(lambda v, s: v.at_least(0.0), lambda y, s: where(y > 0.0, 1.0, 0.0), by_value=True),
+    Function.IDENTITY: _Rule(lambda v, s: v, lambda y, s: 1.0, by_value=True),
+    Function.AFFINE: _Rule(_line, lambda y, s: s.alpha, by_value=True),
+    Function.LEAKY_RELU: _Rule(lambda v, s: where(v < 0.0, s.alpha * v, v), lambda v, s: where(v < 0.0, s.alpha, 1.0)),
+    Function.THRESHOLDED_RELU: _Rule(
+        lambda v, s: where(v <= s.alpha, 0.0, v), lambda v, s: where(v > s.alpha, 1.0, 0.0)
+    ),
+    Function.SCALED_TANH: _Rule(
+        lambda v, s: s.alpha * functions.tanh(s.beta * v),
+        lambda v, s: s.alpha * s.beta * (1.0 - _square(functions.tanh(s.beta * v))),
+    ),
+    Function.HARD_SIGMOID: _Rule(
+        lambda v, s: _line(v, s).at_least(0.0).at_most(1.0),
+        lambda v, s: where((_line(v, s) >= 0.0) & (_line(v, s) <= 1.0), s.alpha, 0.0),
+    ),
+    Function.ELU: _Rule(
+        lambda v, s: functions.elu(v, s.alpha), lambda v, s: where(v < 0.0, s.alpha * functions.exp(v), 1.0)
+    ),
+    Function.SOFTSIGN: _Rule(lambda v, s: functions.softsign(v), lambda v, s: 1.0 / _square(1.0 + abs(v))),
+    Function.SOFTPLUS: _Rule(lambda v, s: functions.softplus(v), lambda v, s: functions.sigmoid(v)),
+}
+
+
+def setting(activation: Activation, clip: float = 0.0) -> bytes:
+    number = list(_RULES).index(activation.function)
+    return Setting.pack(function=number, alpha=activation.alpha, beta=activation.beta, clips=clip > 0, bound=clip)
+
+
+def needs_argument(activation: Activation) -> bool:
+    """Whether the backward pass reads the argument."""
+    return not _RULES[activation.function].by_value
+
+
+@subroutine
+def activate(s: Setting, value: Matrix, argument: Matrix, area: Area) -> None:
+    """value = f(argument). The two may be the same. A clipped argument is stored back."""
+    with when(s.clips):
+        for at in area.places():
+            argument[at] = argument[at].clip(s.bound)
+    for rule in cases(s.function, _RULES.values()):
+        for at in area.places():
+            value[at] = rule.value(argument[at], s)
+
+
+@subroutine
+def back_through(s: Setting, gradient: Matrix, value: Matrix, argument: Matrix, area: Area) -> None:
+    """Turn the gradient of the value into that of the argument, in place."""
+    for rule in cases(s.function, _RULES.values()):
+        for at in area.places():
+            gradient[at] *= rule.slope((value if rule.by_value else argument)[at], s)
+    with when(s.clips):
+        for at in area.places():
+            gradient[at] = unless_clipped(gradient[at], argument[at], s.bound)
+
+
+def unless_clipped(gradient: Vector, value: Vector, bound: Vector) -> Vector:
+    """A value that sits on its bound passes no gradient."""
+    return where(abs(value) >= bound, 0.0, gradient)

@@ -1,0 +1,56 @@
+"""What the driver asks of a cell."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from nd.ops.recurrent.recurrence import Sweep
+from nd.ops.recurrent.views import ABSENT, Gates, View
+
+from ...language import Matrix
+from ..job import Job
+from ..step import BackwardStep, Blocks, Chunk, ForwardStep
+
+Slot = Sequence[View | float]
+"""One block of a cell's vectors: the sum of these."""
+
+
+class CellKernel:
+    """The equations of one cell of `ops/recurrent/cells.py`, and how its values are laid out in blocks."""
+
+    gate_blocks: ClassVar[tuple[int, ...]]
+    """The block of the sums that holds each of the Sweep's gates."""
+    sum_blocks: ClassVar[int]
+    has_cell_state: ClassVar[bool] = False
+    gradient_blocks: ClassVar[int] = 1
+    """Of `d_states`. The first is dc."""
+
+    @staticmethod
+    def vectors(sweep: Sweep) -> list[Slot]:
+        """The bias of each block of the sums, and then whatever else the cell needs."""
+        raise NotImplementedError
+
+    @staticmethod
+    def state_blocks(sweep: Sweep) -> int:
+        raise NotImplementedError
+
+    @staticmethod
+    def initial_sums(job: Job, vectors: Blocks) -> Matrix:
+        """What the product with Wx is added to."""
+        return vectors[0]
+
+    @staticmethod
+    def forward(step: ForwardStep) -> None:
+        """From `sums`, which hold the product with Wx, to delivered outputs."""
+        raise NotImplementedError
+
+    @staticmethod
+    def backward(step: BackwardStep) -> None:
+        raise NotImplementedError
+
+    @staticmethod
+    def add_weight_gradients(chunk: Chunk) -> None:
+        """Of every matrix but Wx."""
+
+
+def every(gates: Gates, count: int) -> Gates:
+    return gates or (ABSENT,) * count

@@ -1,0 +1,174 @@
+"""The LSTM, forward and backward."""
+
+from nd.ops.recurrent.cells import Lstm
+from nd.ops.recurrent.recurrence import Sweep
+
+from ...language import Area, Matrix, either, fma, when
+from ..activations import Setting, activate, back_through, unless_clipped
+from ..job import FIRST_OWN_BLOCK, Job
+from ..step import BackwardStep, Blocks, Chunk, ForwardStep, Step
+from ..weights import Gated
+from .base import CellKernel, Slot, every
+from .normalisation import back_through_norm, normalise
+
+I, F, G, O = GATES = range(4)
+
+# Blocks of the vectors
+_PEEPHOLES = {I: 4, F: 5, O: 6}
+_CELL_GAIN, _CELL_BIAS, _GAINS, _ZEROS = 7, 8, 9, 13
+
+# Blocks of the states. Each normalisation saves two.
+_UNPROJECTED, _NORMALISED_C, _CELL_NORM = range(FIRST_OWN_BLOCK, FIRST_OWN_BLOCK + 3)
+_GATE_NORMS = _CELL_NORM + 2
+
+
+class LstmKernel(CellKernel):
+    gate_blocks = tuple(GATES)
+    sum_blocks = 4
+    has_cell_state = True
+    gradient_blocks = 3
+
+    @staticmethod
+    def vectors(sweep: Sweep) -> list[Slot]:
+        assert isinstance(sweep.cell, Lstm)
+        bi, bf, bg, bo = every(sweep.b, 4)
+        slots: list[Slot] = [[bi], [bf, sweep.cell.forget_bias], [bg], [bo]]
+        slots += [[view] for view in (*every(sweep.peepholes, 3), sweep.cell_gain, sweep.cell_bias)]
+        return slots + [[gain] for gain in sweep.gate_gain] + [[]] * 4 if any(sweep.gate_gain) else slots
+
+    @staticmethod
+    def state_blocks(sweep: Sweep) -> int:
+        if any(sweep.gate_gain) or sweep.cell_gain:
+            return _GATE_NORMS + 2 * len(GATES)
+        return _UNPROJECTED + bool(sweep.projection)
+
+    @staticmethod
+    def initial_sums(job: Job, vectors: Blocks) -> Matrix:
+        return vectors[0].unless(job.normalises_gates, vectors[_ZEROS])  # there the bias comes after
+
+    @staticmethod
+    def forward(step: ForwardStep) -> None:
+        job, c0, c, squashed = step.job, step.c0, step.c, step.squashed
+        i, f, g, o = step.gates.first(4)
+        projects = step.parameters.projection.present
+        product = step.h.unless(projects, step.states[_UNPROJECTED])
+
+        for area in step.share(job.units):
+            step.add_recurrent(GATES, step.h0, step.sums[0], area)
+            for gate in (I, F, G):
+                _open_gate(step, gate, c0, area)
+            with when(job.coupled):
+                for at in area.places():
+                    f[at] = 1.0 - i[at]
+            for at in area.places():
+                c[at] = fma(f[at], c0[at], i[at] * g[at]).clip(job.cell_clip)
+            _open_gate(step, O, c, area)
+            with when(job.normalises_cell):
+                gain, bias = step.vectors[_CELL_GAIN], step.vectors[_CELL_BIAS]
+                normalise(job, step.states[_NORMALISED_C], c, gain, bias, step.states[_CELL_NORM], area)
+            activate(job.output, squashed, _output_argument(step), area)
+            for at in area.places():
+                product[at] = o[at] * squashed[at]
+            step.deliver_states(area)
+            with when(~projects):
+                step.deliver_h(area)
+
+        with when(projects):
+            for area in step.share(job.h_width):
+                step.projection.apply(product, job.units, area, None, step.h, step.scratch, step.is_odd)
+                for at in area.places():
+                    step.h[at] = step.h[at].clip(job.projection_clip)
+                step.deliver_h(area)
+
+    @staticmethod
+    def backward(step: BackwardStep) -> None:
+        job, given, area = step.job, step.operands, step.units
+        c0, c, squashed, dh, dc = step.c0, step.c, step.squashed, step.dh, step.dc
+        i, f, g, o = step.gates.first(4)
+        di, df, dg, do = step.deltas.first(4)
+        _, d_squashed, d_unprojected = step.d_states.first(3)
+        projects = step.parameters.projection.present
+
+        with when(projects):
+            for at in step.h_area.places():
+                step.d_projected[at] = unless_clipped(dh[at], step.h[at], job.projection_clip)
+            step.projection.apply_transposed(step.d_projected, area, d_unprojected, False, step.is_odd)
+        d_product = dh.unless(projects, d_unprojected)
+        for at in area.places():
+            do[at], d_squashed[at] = d_product[at] * squashed[at], d_product[at] * o[at]
+        step.add_given(do, given.gates[O])
+        step.add_given(d_squashed, given.squashed)
+
+        back_through(job.output, d_squashed, squashed, _output_argument(step), area)
+        with when(job.normalises_cell):
+            step.add_to_vector(_CELL_BIAS, d_squashed)
+            gain, d_gain = step.vectors[_CELL_GAIN], step.d_vectors[_CELL_GAIN]
+            back_through_norm(job, d_squashed, gain, d_gain, step.states[_CELL_NORM], area)
+        step.add_given(dc, given.c)
+        _close_gate(step, O, c)
+
+        for at in area.places():
+            dc[at] = unless_clipped(dc[at] + d_squashed[at], c[at], job.cell_clip)
+        step.sequences.write(step.cell_gradient, dc, area)
+        for at in area.places():
+            reached = dc[at]
+            di[at], df[at], dg[at], dc[at] = reached * g[at], reached * c0[at], reached * i[at], reached * f[at]
+        for gate in (I, F, G):
+            step.add_given(step.deltas[gate], given.gates[gate])
+        with when(job.coupled):
+            for at in area.places():
+                di[at], df[at] = di[at] - df[at], df[at].like(0.0)
+        for gate in (I, F, G):
+            _close_gate(step, gate, c0)
+
+        for recurs in either(step.parameters.Wr.present):
+            if recurs:
+                step.Wr(GATES).apply_transposed(di, step.h_area, dh, False, step.is_odd)
+            else:
+                dh.clear(step.h_area)
+
+    @staticmethod
+    def add_weight_gradients(chunk: Chunk) -> None:
+        job = chunk.job
+        chunk.add_recurrent_gradient(GATES, chunk.entering, chunk.deltas[0])
+        with when(chunk.parameters.projection.present):
+            projection = Gated(job, chunk.parameters.projection, range(1), job.h_width)
+            projection.add_gradient(
+                chunk.d_projection, chunk.states[_UNPROJECTED], job.units, chunk.d_projected, chunk.lines
+            )
+
+
+def _open_gate(step: ForwardStep, gate: int, seen: Matrix, area: Area) -> None:
+    """From a gate's sum to its value. `seen` is the cell state that its peephole sees."""
+    job, total = step.job, step.sums[gate]
+    if gate in _PEEPHOLES:
+        with when(job.has_peepholes):
+            for at in area.places():
+                total[at] = fma(step.vectors[_PEEPHOLES[gate]][at], seen[at], total[at])
+    with when(job.normalises_gates):
+        gain, bias = step.vectors[_GAINS + gate], step.vectors[gate]
+        normalise(job, total, total, gain, bias, step.states[_GATE_NORMS + 2 * gate], area)
+    activate(_setting(job, gate), step.gates[gate], total, area)
+
+
+def _close_gate(step: BackwardStep, gate: int, seen: Matrix) -> None:
+    """From the gradient of a gate's value to that of its sum. Its peephole's share is added to dc."""
+    job, area, delta = step.job, step.units, step.deltas[gate]
+    back_through(_setting(job, gate), delta, step.gates[gate], step.sums[gate], area)
+    step.add_to_vector(gate, delta)
+    with when(job.normalises_gates):
+        gain, d_gain = step.vectors[_GAINS + gate], step.d_vectors[_GAINS + gate]
+        back_through_norm(job, delta, gain, d_gain, step.states[_GATE_NORMS + 2 * gate], area)
+    if gate in _PEEPHOLES:
+        with when(job.has_peepholes):
+            for at in area.places():
+                step.d_vectors[_PEEPHOLES[gate]][at] += delta[at] * seen[at]
+                step.dc[at] += delta[at] * step.vectors[_PEEPHOLES[gate]][at]
+
+
+def _setting(job: Job, gate: int) -> Setting:
+    return job.candidate if gate == G else job.gate
+
+
+def _output_argument(step: Step) -> Matrix:
+    return step.c.unless(step.job.normalises_cell, step.states[_NORMALISED_C])

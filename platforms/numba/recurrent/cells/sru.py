@@ -1,0 +1,77 @@
+"""The SRU, forward and backward."""
+
+from nd.ops.recurrent.recurrence import Sweep
+
+from ...language import Int, Variable, Vector, fma, splat, when
+from ..activations import activate, back_through
+from ..job import FIRST_OWN_BLOCK
+from ..step import BackwardStep, ForwardStep, Step
+from .base import CellKernel, Slot, every
+
+Z, F, R = range(3)
+D_MASK = 2
+"""The block of `d_states` that sums the gradient of the mask on the output."""
+
+
+class SruKernel(CellKernel):
+    gate_blocks = (Z, F, R)
+    sum_blocks = 3
+    has_cell_state = True
+    gradient_blocks = 3
+
+    @staticmethod
+    def vectors(sweep: Sweep) -> list[Slot]:
+        return [[bias] for bias in every(sweep.b, 3)]
+
+    @staticmethod
+    def state_blocks(sweep: Sweep) -> int:
+        return FIRST_OWN_BLOCK
+
+    @staticmethod
+    def forward(step: ForwardStep) -> None:
+        job, c0, c, squashed = step.job, step.c0, step.c, step.squashed
+        z, f, r = step.gates.first(3)
+        x = step.x.from_(0, job.highway_start)
+        for area in step.share(job.units):
+            activate(job.gate, f, step.sums[F], area)
+            activate(job.gate, r, step.sums[R], area)
+            for at in area.places():
+                z[at] = step.sums[Z][at]
+                c[at] = fma(f[at], c0[at], (1.0 - f[at]) * z[at])
+            activate(job.output, squashed, c, area)
+            for at in area.places():
+                step.h[at] = fma(r[at], _output_mask(step, at) * squashed[at], (1.0 - r[at]) * x[at])
+            step.deliver_states(area)
+            step.deliver_h(area)
+
+    @staticmethod
+    def backward(step: BackwardStep) -> None:
+        job, area, c0, squashed, dh, dc = step.job, step.units, step.c0, step.squashed, step.dh, step.dc
+        z, f, r = step.gates.first(3)
+        dz, df, dr = step.deltas.first(3)
+        _, d_squashed, d_mask = step.d_states.first(3)
+        x, dx = (matrix.from_(0, job.highway_start) for matrix in (step.x, step.dx))
+
+        for at in area.places():
+            mask = _output_mask(step, at)
+            dr[at] = dh[at] * (mask * squashed[at] - x[at])
+            d_squashed[at] = dh[at] * r[at] * mask
+            d_mask[at] += dh[at] * r[at] * squashed[at]
+            dx[at] = (dh[at] * (1.0 - r[at])).first(area.stop - at[1])  # the lanes past H are other features'
+        dh.clear(area)
+        back_through(job.output, d_squashed, squashed, step.c, area)
+        step.add_given(dc, step.operands.c)
+        for at in area.places():
+            reached = dc[at] + d_squashed[at]
+            dz[at], df[at], dc[at] = reached * (1.0 - f[at]), reached * (c0[at] - z[at]), reached * f[at]
+        for gate in (F, R):
+            back_through(job.gate, step.deltas[gate], step.gates[gate], step.sums[gate], area)
+        for gate in (Z, F, R):
+            step.add_to_vector(gate, step.deltas[gate])
+
+
+def _output_mask(step: Step, at: tuple[Int, Int]) -> Vector:
+    mask = Variable(splat(1.0))
+    with when(step.job.masks_output):
+        mask.value = step.mask.from_(0, step.job.highway_start)[at]
+    return mask.value

@@ -1,0 +1,77 @@
+"""Running the sweeps of a call: dividing them among threads by direction, by rows and by units."""
+
+import functools
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nd.ops.recurrent.recurrence import Sweep
+from nd.ops.recurrent.views import Arrays
+
+from .. import threads
+from .plan import Plan
+from .tape import SavedSweep
+
+_MOST_ROWS = 96
+"""In one group, whose states then stay in cache whatever B is."""
+
+_ROWS_FOR_A_THREAD = 6
+"""With fewer, a thread that reads all the weights is limited by memory."""
+
+_BYTES_FOR_A_MEMBER = 48 * 1024
+"""Of recurrent weights. With fewer, meeting at every step costs more than sharing the step saves."""
+
+
+class NumbaEngine:
+    def __init__(self, sweeps: Sequence[Sweep], dtype: np.dtype[Any]) -> None:
+        self._plans = plans = [Plan(sweep, dtype) for sweep in sweeps if sweep.x.shape[1]]
+        self._stages = [[plan] for plan in plans] if any(sweep.adds_to_h for sweep in sweeps) else [plans]
+        self._work = sum(plan.steps * plan.rows * plan.line_cost for plan in self._stages[0]) if plans else 0
+        self._is_brief = self._work < 2 * threads.WORTH_A_THREAD and all(plan.rows <= _MOST_ROWS for plan in plans)
+
+    def run(self, arrays: Arrays) -> None:
+        if self._is_brief:
+            for plan in self._plans:
+                plan.run_alone(arrays)
+        else:
+            self._run_divided(arrays, None)
+
+    def record(self, arrays: Arrays) -> Sequence[SavedSweep]:
+        tapes = {plan: SavedSweep(plan, arrays) for plan in self._plans}
+        self._run_divided(arrays, tapes)
+        return list(tapes.values())
+
+    def _run_divided(self, arrays: Arrays, tapes: dict[Plan, SavedSweep] | None) -> None:
+        count = threads.threads_for(self._work)
+        for stage in self._stages:
+            tasks: list[threads.Task] = []
+            for plan in stage:
+                groups, team = _divide(plan, max(count // len(stage), 1), tapes is not None)
+                shared = plan.operands(arrays), plan.parameters(arrays)
+                tape = tapes and tapes[plan]
+                tasks += [
+                    functools.partial(_run_group, plan, shared, each, team, tape)
+                    for each in plan.schedules(arrays, groups)
+                ]
+            threads.run_tasks(tasks, count)
+
+
+def _divide(plan: Plan, count: int, saves: bool) -> tuple[int, int]:
+    """For so many threads: the number of groups of rows, and of threads that share the units of each."""
+    needed = -(-plan.rows // _MOST_ROWS)
+    team = 1 if plan.needs_whole_rows else max(1, min(count, plan.recurrent_bytes // _BYTES_FOR_A_MEMBER))
+    # Only rows divide the backward pass, so a saved sweep takes every group that it can.
+    by_rows = min(count, plan.rows // (1 if team == 1 else 2 if saves else _ROWS_FOR_A_THREAD)) or 1
+    groups = min(-(-needed // by_rows) * by_rows, plan.rows)
+    return groups, min(team, count // by_rows)
+
+
+def _run_group(
+    plan: Plan, shared: tuple[Any, Any], schedule: Any, team: int, tape: Any, abandoned: threading.Event | None
+) -> None:
+    workspace = plan.workspace(schedule, saves=bool(tape))
+    plan.run(plan.saving_job if tape else plan.job, *shared, workspace, team=team, abandoned=abandoned)
+    if tape:
+        tape.keep(workspace)

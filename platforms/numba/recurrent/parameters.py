@@ -1,0 +1,79 @@
+"""A sweep's weights in the kernel's layout. Constants are laid out once; anything else on every call."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nd.constants import Array, derived, is_constant
+from nd.ops.recurrent.recurrence import Sweep
+from nd.ops.recurrent.views import Arrays, View
+
+from .. import buffers
+from . import weights
+from .cells import CellKernel
+from .weights import Prepared
+
+_FEW_ROWS = 6
+"""Up to so many steps of all rows together, packing a plain array costs more than it saves."""
+
+Layout = Callable[[Sequence[Array], np.dtype[Any]], Prepared]
+
+
+def matrices(sweep: Sweep, cell: type[CellKernel]) -> list[Sequence[View]]:
+    """The blocks of Wx, Wr and the projection, in the kernel's order. Empty for a matrix that is absent."""
+    Wx = [sweep.Wx[cell.gate_blocks.index(block)] for block in range(len(sweep.Wx))]
+    return [views if any(views) else () for views in (Wx, sweep.Wr, [sweep.projection])]
+
+
+class Parameters:
+    """Lays out `job.Parameters` for one call shape."""
+
+    def __init__(self, sweep: Sweep, cell: type[CellKernel], block: int, dtype: np.dtype[Any], backward: bool) -> None:
+        self._matrices, self._dtype = matrices(sweep, cell), dtype
+        T, B, _ = sweep.x.shape
+        self._layout: Layout = weights.transposed if backward else weights.packed
+        self._plain_layout: Layout = weights.as_they_lie if T * B <= _FEW_ROWS and not backward else self._layout
+
+        slots = cell.vectors(sweep)
+        self.vectors_shape = buffers.shape_for(1, len(slots) * block, dtype)
+        places = [slice(index * block, index * block + sweep.units) for index in range(len(slots))]
+        self.vector_terms = [(at, term) for at, slot in zip(places, slots, strict=True) for term in slot if term]
+
+        vectors = [term for _, term in self.vector_terms if isinstance(term, View)]
+        self._sources = _sources([*(view for views in self._matrices for view in views), *vectors])
+        self._key = repr((self._layout.__name__, self._matrices, self.vector_terms, self.vectors_shape))
+        self._keys = [repr((self._layout.__name__, views)) for views in self._matrices]
+
+    def __call__(self, arrays: Any) -> tuple[Any, ...]:
+        """The kernel's tuple, which ends in the memory that its headers point into."""
+        sources = [arrays[source] for source in self._sources]
+        return derived(sources, self._key, lambda: self._build(arrays)) if sources else self._build(arrays)
+
+    def _build(self, arrays: Any) -> tuple[Any, ...]:
+        prepared = [self._matrix(views, key, arrays) for views, key in zip(self._matrices, self._keys, strict=True)]
+        return *[each and each.header for each in prepared], self._vectors(arrays), prepared
+
+    def _matrix(self, views: Sequence[View], key: str, arrays: Any) -> Prepared | None:
+        """Cached apart too, since a constant matrix often comes with a plain bias."""
+        if not views:
+            return None
+        sources = [arrays[source] for source in _sources(views)]
+        layout = self._layout if all(map(is_constant, sources)) else self._plain_layout
+        return derived(sources, key, lambda: layout([view.of(arrays) for view in views], self._dtype))
+
+    def _vectors(self, arrays: Arrays) -> Array:
+        buffer = np.zeros(self.vectors_shape, self._dtype)
+        line, filled = buffers.contents(buffer)[0], None
+        for place, term in self.vector_terms:
+            values = term.of(arrays) if isinstance(term, View) else term
+            if place is filled:
+                with np.errstate(all="ignore"):
+                    line[place] += values
+            else:
+                line[filled := place] = values
+        return buffer
+
+
+def _sources(views: Sequence[View]) -> list[int]:
+    return list({view.source: None for view in views if view.source is not None})

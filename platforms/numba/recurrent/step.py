@@ -1,0 +1,153 @@
+"""What a cell's equations see of one step: matrices with a line for each live row."""
+
+from collections.abc import Iterator
+
+import attrs
+
+from ..integers import to_code
+from ..language import Area, Bool, Int, Matrix, Number, Operand, Pointer, when
+from ..team import Team
+from .job import SQUASHED, C, Job, Operands, Parameters
+from .transfer import Rows, from_code
+from .weights import Gated
+
+
+@attrs.frozen
+class Blocks:
+    """A matrix whose columns are blocks of H units."""
+
+    matrix: Matrix
+    width: Int
+
+    def __getitem__(self, block: Number) -> Matrix:
+        return self.matrix.from_(0, block * self.width)
+
+    def first(self, count: int) -> list[Matrix]:
+        return [self[block] for block in range(count)]
+
+
+@attrs.frozen(kw_only=True)
+class Step:
+    job: Job
+    parameters: Parameters
+    operands: Operands
+    rows: Int
+    sequences: Rows
+    """Reaches the [T, B, width] operands at this step."""
+    is_odd: Bool
+
+    vectors: Blocks
+    x: Matrix
+    mask: Matrix
+    sums: Blocks
+    gates: Blocks
+    states: Blocks
+    c0: Matrix
+    h0: Matrix
+    h: Matrix
+
+    @property
+    def c(self) -> Matrix:
+        return self.states[C]
+
+    @property
+    def squashed(self) -> Matrix:
+        return self.states[SQUASHED]
+
+    @property
+    def units(self) -> Area:
+        return Area(self.rows, Int.of(0), self.job.units)
+
+    @property
+    def h_area(self) -> Area:
+        return Area(self.rows, Int.of(0), self.job.h_width)
+
+    def Wr(self, gates: range) -> Gated:
+        return Gated(self.job, self.parameters.Wr, gates, self.job.units)
+
+    @property
+    def projection(self) -> Gated:
+        return Gated(self.job, self.parameters.projection, range(1), self.job.h_width)
+
+
+@attrs.frozen(kw_only=True)
+class ForwardStep(Step):
+    team: Team
+    scratch: Pointer
+    gate_blocks: tuple[int, ...]
+    """The block of each of the Sweep's gates."""
+    last_states: Rows
+    continuing: Int
+    """How many of the rows take the next step too."""
+
+    def share(self, columns: Int) -> Iterator[Area]:
+        """A phase. The next one sees all that any thread wrote in it."""
+        for start, stop in self.team.share(columns):
+            yield Area(self.rows, start, stop)
+
+    def add_recurrent(self, gates: range, h: Matrix, sums: Matrix, area: Area) -> None:
+        with when(self.parameters.Wr.present):
+            self.Wr(gates).apply(h, self.job.h_width, area, sums, sums, self.scratch, self.is_odd)
+
+    def deliver_states(self, area: Area) -> None:
+        """Write whichever of the gates, c and squashed the caller wants."""
+        out, storage = self.operands, self.job.storage
+        for array, block in zip(out.gates, self.gate_blocks, strict=False):
+            self.sequences.write(array, self.gates[block], area, storage)
+        self.sequences.write(out.c, self.c, area, storage)
+        self.sequences.write(out.squashed, self.squashed, area, storage)
+        self.last_states.write(out.c_last, self.c, area, storage, first=self.continuing)
+
+    def deliver_h(self, area: Area) -> None:
+        job = self.job
+        with when(job.rounds_h):
+            for at in area.places():
+                self.h[at] = from_code(job, to_code(self.h[at], job.code_scale, job.code_shift))
+        self.sequences.write(self.operands.h, self.h, area, job.h_storage, adds=job.adds_to_h)
+        self.last_states.write(self.operands.h_last, self.h, area, job.h_storage, first=self.continuing)
+
+
+@attrs.frozen(kw_only=True)
+class BackwardStep(Step):
+    """`operands` are gradients. A cell turns `dh` and `dc` from those of h and c into those of h₀ and c₀."""
+
+    deltas: Blocks
+    dx: Matrix
+    """Zeros, to which a cell adds what reaches x other than through Wx."""
+    dh: Matrix
+    d_projected: Matrix
+    d_states: Blocks
+    d_vectors: Blocks
+    cell_gradient: Operand
+
+    @property
+    def dc(self) -> Matrix:
+        return self.d_states[0]
+
+    def add_given(self, gradient: Matrix, given: Operand) -> None:
+        """Add the gradient that the caller gave for an output, if any."""
+        self.sequences.read(gradient, given, self.units, adds=True)
+
+    def add_to_vector(self, block: int, gradient: Matrix) -> None:
+        for at in self.units.places():
+            self.d_vectors[block][at] += gradient[at]
+
+
+@attrs.frozen(kw_only=True)
+class Chunk:
+    """The lines of several steps, after their backward pass, for the weights' gradients."""
+
+    job: Job
+    parameters: Parameters
+    lines: Int
+    entering: Matrix
+    states: Blocks
+    deltas: Blocks
+    d_projected: Matrix
+    d_Wr: Matrix
+    d_projection: Matrix
+
+    def add_recurrent_gradient(self, gates: range, h: Matrix, deltas: Matrix) -> None:
+        with when(self.parameters.Wr.present):
+            Wr = Gated(self.job, self.parameters.Wr, gates, self.job.units)
+            Wr.add_gradient(self.d_Wr, h, self.job.h_width, deltas, self.lines)

@@ -1,0 +1,30 @@
+"""Compiling every kernel ahead of its first use."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .language import compiled, compiler
+from .packing import pack
+from .product import Form, product
+from .recurrent.cells import KERNELS
+from .recurrent.driver import sweep_backward, sweep_forward
+
+
+def warmup(progress: Callable[[str], object] = lambda name: None) -> None:
+    """Fill the disk cache. `progress` gets the name of each kernel before it is compiled."""
+    compiler.announced.set()
+    for function, dtype, variant in _every_kernel():
+        progress(compiler.name_of(function, dtype, variant))
+        compiled(function, dtype, **variant)
+
+
+def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[str, Any]]]:
+    for dtype in map(np.dtype, ("float32", "float64")):
+        yield pack, dtype, {}
+        for form in Form:
+            if dtype == np.float32 or form not in (Form.FLOAT16, Form.INT8):
+                yield product, dtype, {"form": form}
+        for cell in KERNELS.values():
+            yield from ((sweep, dtype, {"cell": cell}) for sweep in (sweep_forward, sweep_backward))
