@@ -113,7 +113,8 @@ def _by_shape_function(op: Any, inputs: Mapping[str, Spec | None], selected: Seq
     made = op.infer(*inputs.values())
     if not isinstance(made, Mapping):
         made = {f"output{index}": spec for index, spec in enumerate(made)}
-    return Call(op, tuple(inputs.values()), {name: made[name] for name in _select(made, made, selected)}, tuple(made))
+    chosen = _select(made, [name for name in made if name not in op.opt_in], selected)
+    return Call(op, tuple(inputs.values()), {name: made[name] for name in chosen}, tuple(made))
 
 
 def _by_signature(op: Op, inputs: Mapping[str, Spec | None], selected: Sequence[str] | None) -> Call:

@@ -67,6 +67,9 @@ class Op:
     shape_giving: ClassVar[tuple[str, ...]] = ()
     """Inputs whose values decide shapes. `infer` finds these in `Spec.values`, unless the call is symbolic."""
 
+    opt_in: ClassVar[tuple[str, ...]] = ()
+    """Outputs of `infer` that are made only when `outputs=` names them."""
+
     examples: ClassVar[Sequence[Example]] = ()
     """Valid calls for `check_op` to start from, where drawing blindly would seldom find one."""
 

@@ -1,7 +1,7 @@
 """Symbolic sizes, array descriptions, and the solver that matches them to an op's patterns."""
 
 from .patterns import Anything, Float, Pattern, Typed, Whole
-from .size import Expr, Size, fresh, provably_differ, substitute, symbol
+from .size import Expr, Size, fresh, provably_at_least, provably_differ, substitute, symbol
 from .solver import DTypeMismatch, Mismatch, Solution, solve
 from .spec import Spec, as_dtype, is_float, show_shape
 
@@ -20,6 +20,7 @@ __all__ = [
     "as_dtype",
     "fresh",
     "is_float",
+    "provably_at_least",
     "provably_differ",
     "show_shape",
     "solve",

@@ -119,6 +119,11 @@ def provably_differ(first: Size, second: Size) -> bool:
     return all(k * constant > 0 and _never_negative(product) for product, k in varying.items())
 
 
+def provably_at_least(first: Size, second: Size) -> bool:
+    """Whether `first >= second` for all whole, non-negative values of the names."""
+    return all(k >= 0 and _never_negative(product) for product, k in _terms(first - second).items())
+
+
 def _never_negative(product: _Product) -> bool:
     operands = (size for factor in product if isinstance(factor, _Quotient) for size in factor)
     return all(k > 0 and _never_negative(inner) for size in operands for inner, k in _terms(size).items())
