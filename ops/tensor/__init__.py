@@ -1,1 +1,16 @@
-"""Tensor ops, under their ONNX names."""
+"""Tensor ops, under their ONNX names and in the form of the current opset."""
+
+from . import binary, indexing, layout, matrices, normalization, reductions, slicing, sources, unary, windows
+
+__all__ = [
+    "binary",
+    "indexing",
+    "layout",
+    "matrices",
+    "normalization",
+    "reductions",
+    "slicing",
+    "sources",
+    "unary",
+    "windows",
+]

@@ -1,0 +1,178 @@
+"""Ops that read, write or find elements by index. A negative index counts from the end."""
+
+from typing import Any, Literal, TypeAlias
+
+import attrs
+import numpy as np
+
+from nd.constants import Array
+from nd.declaration import Example, Op, op
+from nd.errors import ArgumentError, ShapeError, UnsupportedError
+from nd.shapes import Spec, fresh, show_shape
+
+from .rules import (
+    ANY,
+    INDEX,
+    NUMBER,
+    Outputs,
+    Sizes,
+    axis_in,
+    is_negative,
+    need_rank,
+    need_scalars,
+    need_shape,
+    need_values,
+    replaced,
+)
+from .values import Undecided, carried
+
+Combination: TypeAlias = Literal["none", "add", "mul", "max", "min"]
+
+
+def _check_along(axis: int, data: Array, indices: Array) -> None:
+    size = data.shape[axis]
+    if indices.size == 1 and -size <= indices.item() < size:  # the usual call in a stream, at a tenth of the cost
+        return
+    expected = f"{-size} to {size - 1}" if size else "no index"
+    need_values(
+        "indices", indices, (indices >= -size) & (indices < size), f"{expected}, as axis {axis} of data is {size}"
+    )
+
+
+def _check_tuples(first: int, data: Array, indices: Array) -> None:
+    sizes = data.shape[first : first + indices.shape[-1]]
+    limits = np.array(sizes)
+    need_values("indices", indices, (indices >= -limits) & (indices < limits), f"an index within data's sizes {sizes}")
+
+
+def _need_elements(axis: int, data: Spec, indices: Spec) -> None:
+    INDEX.shared(indices=indices)
+    axis = axis_in(data.ndim, axis, "data")
+    need_rank("indices", indices, data.ndim, data.ndim)
+    if any(is_negative(data.shape[other] - indices.shape[other]) for other in range(data.ndim) if other != axis):
+        raise ShapeError(
+            f"indices has shape {show_shape(indices.shape)}, expected at most {show_shape(data.shape)} of data "
+            f"on every axis but {axis}"
+        )
+
+
+def _addressed(data: Spec, indices: Spec, batch_dims: int = 0) -> Sizes:
+    """The shape of all that the index tuples address."""
+    INDEX.shared(indices=indices)
+    need_rank("data", data, batch_dims + 1)
+    need_rank("indices", indices, batch_dims + 1)
+    need_shape("indices", indices, data.shape[:batch_dims] + indices.shape[batch_dims:], "the batch axes are data's")
+    depth, most = indices.shape[-1], data.ndim - batch_dims
+    if not isinstance(depth, int):
+        raise UnsupportedError(f"the rank of the result depends on {depth}, the last size of indices")
+    if not 1 <= depth <= most:
+        raise ShapeError(f"indices has shape {show_shape(indices.shape)}, expected a last size from 1 to {most}")
+    return indices.shape[:-1] + data.shape[batch_dims + depth :]
+
+
+@op("Gather")
+class Gather(Op):
+    """The slices of data at these indices along an axis."""
+
+    axis: int = 0
+    examples = (Example((2, 5, 3), [[4, 0], [-1, 2]], axis=1), Example([5, 6, 7], np.array(1)))
+
+    def infer(self, data: Spec, indices: Spec) -> Outputs:
+        INDEX.shared(indices=indices)
+        axis = axis_in(data.ndim, self.axis, "data")
+
+        def take(values: Array, at: Array) -> Any:
+            if not all(
+                isinstance(index, int) and -values.shape[axis] <= index < values.shape[axis] for index in at.flat
+            ):
+                raise Undecided
+            return values.take(at.astype(np.intp), axis)
+
+        return {"output": carried(data.dtype, replaced(data.shape, axis, *indices.shape), take, data, indices)}
+
+    def check_values(self, *inputs: Array) -> None:
+        _check_along(self.axis, *inputs)
+
+
+@op("GatherElements")
+class GatherElements(Op):
+    """For each place in indices, the element of data at that place but with the index along `axis`."""
+
+    axis: int = 0
+    examples = (Example((3, 4), [[3, 0], [-1, 2]], axis=1),)
+
+    def infer(self, data: Spec, indices: Spec) -> Outputs:
+        _need_elements(self.axis, data, indices)
+        return {"output": Spec(data.dtype, indices.shape)}
+
+    def check_values(self, *inputs: Array) -> None:
+        _check_along(self.axis, *inputs)
+
+
+@op("ScatterElements")
+class ScatterElements(Op):
+    """A copy of data with updates written, or combined by `reduction`, where GatherElements would read."""
+
+    axis: int = 0
+    reduction: Combination = "none"
+    examples = (Example((3, 4), [[3, 0], [-1, 2]], (2, 2), axis=1),)
+
+    def infer(self, data: Spec, indices: Spec, updates: Spec) -> Outputs:
+        _need_elements(self.axis, data, indices)
+        need_shape("updates", updates, indices.shape, "one for each of indices")
+        return {"output": Spec(ANY.shared(data=data, updates=updates), data.shape)}
+
+    def check_values(self, *inputs: Array) -> None:
+        _check_along(self.axis, *inputs[:2])
+
+
+@op("GatherND")
+class GatherND(Op):
+    """The slices of data that the tuples along the last axis of indices address, after batch_dims shared axes."""
+
+    batch_dims: int = attrs.field(default=0, validator=attrs.validators.ge(0))
+    examples = (Example((3, 4, 5), [[2, 3], [0, -1]]), Example((2, 4, 5), [[3], [0]], batch_dims=1))
+
+    def infer(self, data: Spec, indices: Spec) -> Outputs:
+        return {"output": Spec(data.dtype, _addressed(data, indices, self.batch_dims))}
+
+    def check_values(self, *inputs: Array) -> None:
+        _check_tuples(self.batch_dims, *inputs)
+
+
+@op("ScatterND")
+class ScatterND(Op):
+    """A copy of data with updates written, or combined by `reduction`, where GatherND would read."""
+
+    reduction: Combination = "none"
+    examples = (Example((3, 4, 5), [[2, 3], [0, -1]], (2, 5)),)
+
+    def infer(self, data: Spec, indices: Spec, updates: Spec) -> Outputs:
+        need_shape("updates", updates, _addressed(data, indices), "a slice of data for each tuple of indices")
+        return {"output": Spec(ANY.shared(data=data, updates=updates), data.shape)}
+
+    def check_values(self, *inputs: Array) -> None:
+        _check_tuples(0, *inputs[:2])
+
+
+@op("TopK")
+class TopK(Op):
+    """The K largest or smallest elements along an axis, and their indices. Of equal ones the earlier comes first.
+
+    The result is in order even where `sorted` does not ask for that. NaN counts as the largest.
+    """
+
+    axis: int = -1
+    largest: bool = True
+    sorted: bool = True
+    shape_giving = ("K",)
+    examples = (Example((3, 5), [2]),)
+
+    def infer(self, X: Spec, K: Spec) -> Outputs:
+        INDEX.shared(K=K)
+        need_scalars(K=K)
+        axis, count = axis_in(X.ndim, self.axis, "X"), K.values[0] if K.values else fresh()
+        if is_negative(count) or is_negative(X.shape[axis] - count):
+            raise ArgumentError(f"K is {count}, expected 0 to {X.shape[axis]}, the size of axis {axis} of X")
+        shape = replaced(X.shape, axis, count)
+        return {"Values": Spec(NUMBER.shared(X=X), shape), "Indices": Spec("int64", shape)}

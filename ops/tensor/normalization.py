@@ -1,0 +1,85 @@
+"""Softmax and the normalisation layers."""
+
+from typing import Literal
+
+from nd.declaration import Example, Op, attributes, op
+from nd.shapes import Spec
+
+from .rules import FLOAT, Outputs, axis_in, declare, need_broadcast_to, need_rank, need_shape
+
+
+@attributes
+class _Softmax(Op):
+    axis: int = -1
+    examples = (Example((2, 3, 4)), Example((2, 3, 4), axis=1))
+
+    def infer(self, input: Spec) -> Outputs:
+        axis_in(input.ndim, self.axis, "input")
+        return {"output": Spec(FLOAT.shared(input=input), input.shape)}
+
+
+declare("Softmax", _Softmax, "exp(input), divided by its sum along an axis.")
+declare("LogSoftmax", _Softmax, "The logarithm of Softmax, computed without its underflow.")
+
+
+def _need_one_per_channel(of: str, x: Spec, **inputs: Spec) -> None:
+    for name, spec in inputs.items():
+        FLOAT.shared(**{name: spec})
+        need_shape(name, spec, x.shape[1:2], f"one for each channel, axis 1 of {of}")
+
+
+@op("LayerNormalization")
+class LayerNormalization(Op):
+    """(X - mean) / sqrt(variance + epsilon) * Scale + B, with statistics over the axes from `axis` on.
+
+    Mean and InvStdDev are float32, which is ONNX's stash_type 1.
+    """
+
+    axis: int = -1
+    epsilon: float = 1e-5
+    stash_type: Literal[1] = 1
+    opt_in = ("Mean", "InvStdDev")
+    examples = (Example((2, 3, 4), (4,), (4,)), Example((2, 3, 4), (3, 4), axis=1))
+
+    def infer(self, X: Spec, Scale: Spec, B: Spec | None = None) -> Outputs:
+        dtype, axis = FLOAT.shared(X=X, Scale=Scale, B=B), axis_in(X.ndim, self.axis, "X")
+        need_broadcast_to("Scale", Scale, X.shape, "X")
+        need_broadcast_to("B", B, X.shape, "X")
+        statistic = Spec("float32", (*X.shape[:axis], *[1] * (X.ndim - axis)))
+        return {"Y": Spec(dtype, X.shape), "Mean": statistic, "InvStdDev": statistic}
+
+
+@op("InstanceNormalization")
+class InstanceNormalization(Op):
+    """(input - mean) / sqrt(variance + epsilon) * scale + B, with statistics for each channel of each row."""
+
+    epsilon: float = 1e-5
+    examples = (Example((2, 3, 4), (3,), (3,)),)
+
+    def infer(self, input: Spec, scale: Spec, B: Spec) -> Outputs:
+        need_rank("input", input, 3)
+        _need_one_per_channel("input", input, scale=scale, B=B)
+        return {"output": Spec(FLOAT.shared(input=input, scale=scale, B=B), input.shape)}
+
+
+@op("BatchNormalization")
+class BatchNormalization(Op):
+    """(X - input_mean) / sqrt(input_var + epsilon) * scale + B, for each channel.
+
+    training_mode uses the statistics of X instead, and can give the running ones, moved toward them by 1 - momentum.
+    """
+
+    epsilon: float = 1e-5
+    momentum: float = 0.9
+    training_mode: bool = False
+    opt_in = ("running_mean", "running_var")
+    examples = (Example((2, 3, 4), (3,), (3,), (3,), [0.5, 1.0, 2.0]),)
+
+    def infer(self, X: Spec, scale: Spec, B: Spec, input_mean: Spec, input_var: Spec) -> Outputs:
+        need_rank("X", X, 2)
+        _need_one_per_channel("X", X, scale=scale, B=B, input_mean=input_mean, input_var=input_var)
+        outputs = {"Y": Spec(FLOAT.shared(X=X), X.shape)}
+        if self.training_mode:
+            outputs["running_mean"] = Spec(input_mean.dtype, input_mean.shape)
+            outputs["running_var"] = Spec(input_var.dtype, input_var.shape)
+        return outputs

@@ -1,0 +1,123 @@
+"""Ops that reduce axes, or run along one."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from nd.declaration import Example, Op, attributes, op
+from nd.errors import ShapeError
+from nd.shapes import Spec, show_shape
+
+from .rules import (
+    ANY,
+    FLOAT,
+    INDEX,
+    NUMBER,
+    DTypes,
+    Outputs,
+    axes_in,
+    axis_in,
+    declare,
+    length,
+    need_rank,
+    need_scalars,
+    numbers,
+    replaced,
+    unknown,
+)
+from .values import carried
+
+
+@attributes
+class Reduction(Op):
+    keepdims: bool = True
+    noop_with_empty_axes: bool = False
+    takes: ClassVar[DTypes] = NUMBER
+    on_sizes: ClassVar[np.ufunc | None] = None
+    shape_giving = ("axes",)
+    examples = (Example((2, 3, 4), [0, -1]), Example((2, 3)))
+
+    def infer(self, data: Spec, axes: Spec | None = None) -> Outputs:
+        dtype, reduced = self.takes.shared(data=data), self.reduced_axes(data, axes)
+        if reduced is None:
+            assert axes is not None
+            rank = data.ndim - (0 if self.keepdims else length("axes", axes))
+            if rank < 0:
+                raise ShapeError(f"axes has {axes.size} entries, expected at most {data.ndim}, the rank of data")
+            return {"reduced": Spec(dtype, unknown(rank))}
+        sizes = enumerate(data.shape)
+        shape = [1 if axis in reduced else size for axis, size in sizes if self.keepdims or axis not in reduced]
+        if (on_sizes := self.on_sizes) is None:
+            return {"reduced": Spec(dtype, shape)}
+        return {"reduced": carried(dtype, shape, lambda values: on_sizes.reduce(values, reduced), data)}
+
+    def reduced_axes(self, data: Spec, axes: Spec | None) -> tuple[int, ...] | None:
+        """None where the values of `axes` are unknown."""
+        listed = () if axes is None else numbers("axes", axes)
+        if listed is None:
+            return None
+        return axes_in(data.ndim, listed, "data") if listed or self.noop_with_empty_axes else tuple(range(data.ndim))
+
+
+for _name, _what, _takes, _on_sizes in (
+    ("Sum", "sum", NUMBER, np.add),
+    ("Prod", "product", NUMBER, np.multiply),
+    ("Mean", "mean", NUMBER, None),
+    ("Max", "maximum", ANY, None),
+    ("Min", "minimum", ANY, None),
+    ("L1", "sum of absolute values", NUMBER, None),
+    ("L2", "Euclidean norm", NUMBER, None),
+    ("SumSquare", "sum of squares", NUMBER, None),
+    ("LogSum", "logarithm of the sum", FLOAT, None),
+    ("LogSumExp", "logarithm of the sum of exponentials", FLOAT, None),
+):
+    _doc = f"The {_what} over the axes. No axes means all of them, or none with noop_with_empty_axes."
+    declare(f"Reduce{_name}", Reduction, _doc, takes=_takes, on_sizes=_on_sizes)
+
+
+@attributes
+class ArgExtreme(Op):
+    axis: int = 0
+    keepdims: bool = True
+    select_last_index: bool = False
+    examples = (Example((2, 3, 4), axis=1),)
+
+    def infer(self, data: Spec) -> Outputs:
+        NUMBER.shared(data=data)
+        axis = axis_in(data.ndim, self.axis, "data")
+        if data.shape[axis] == 0:
+            raise ShapeError(f"data has shape {show_shape(data.shape)}, expected at least one element on axis {axis}")
+        return {"reduced": Spec("int64", replaced(data.shape, axis, *[1] * self.keepdims))}
+
+
+declare("ArgMax", ArgExtreme, "The index of the first maximum along an axis, or of the last.")
+declare("ArgMin", ArgExtreme, "The index of the first minimum along an axis, or of the last.")
+
+
+class GlobalPool(Op):
+    examples = (Example((2, 3, 4, 5)),)
+
+    def infer(self, X: Spec) -> Outputs:
+        need_rank("X", X, 3)
+        return {"Y": Spec(FLOAT.shared(X=X), (*X.shape[:2], *[1] * (X.ndim - 2)))}
+
+
+declare("GlobalAveragePool", GlobalPool, "The mean over all axes after the batch and the channels.")
+declare("GlobalMaxPool", GlobalPool, "The maximum over all axes after the batch and the channels.")
+
+
+@op("CumSum")
+class CumSum(Op):
+    """The running sum along an axis. An exclusive one leaves out the element itself."""
+
+    exclusive: bool = False
+    reverse: bool = False
+    shape_giving = ("axis",)
+    examples = (Example((2, 3), np.array(1)),)
+
+    def infer(self, x: Spec, axis: Spec) -> Outputs:
+        INDEX.shared(axis=axis)
+        need_scalars(axis=axis)
+        if axis.values and isinstance(axis.values[0], int):
+            axis_in(x.ndim, axis.values[0], "x")
+        return {"y": Spec(NUMBER.shared(x=x), x.shape)}

@@ -1,0 +1,34 @@
+"""Kernels of the matrix products."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nd.call import Call
+from nd.constants import Array
+from nd.kernels import Runner
+
+from .preparing import computes, given, made
+
+
+@computes("MatMul")
+def _matmul(op: Any, call: Call) -> Runner:
+    *leading, inner = given(call, 0).sizes
+    if len(leading) < 2 or given(call, 1).ndim != 2:
+        return np.matmul
+    rows, shape = math.prod(leading), made(call).sizes
+    return lambda a, b: (a.reshape(rows, inner) @ b).reshape(shape)  # one large product, where NumPy would make many
+
+
+@computes("Gemm")
+def _gemm(op: Any, call: Call) -> Runner:
+    def run(a: Array, b: Array, c: Array | None) -> Any:
+        y = (a.T if op.trans_a else a) @ (b.T if op.trans_b else b)
+        if op.alpha != 1:
+            y = op.alpha * y
+        if c is None or op.beta == 0:
+            return y
+        return y + (c if op.beta == 1 else op.beta * c)
+
+    return run
