@@ -1,1 +1,5 @@
 """NumPy kernels that read like the equations. Every other platform answers to these."""
+
+from . import tensor
+
+__all__ = ["tensor"]
