@@ -2,6 +2,7 @@
 
 import functools
 import tempfile
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from .timing import Runner, quickest
 # Where each of ONNX's gates is among nd's. torch's are in nd's order.
 ONNX_GATES = {"LSTM": [0, 3, 1, 2], "GRU": [1, 0, 2]}
 ONNX_PEEPHOLES = [0, 2, 1]
+
+warnings.filterwarnings("ignore", "LSTM with projections is not supported with oneDNN")
 
 
 def inference(layer: Layer, data: Data, threads: int) -> dict[str, Runner]:
