@@ -1,0 +1,101 @@
+"""The commands about nd itself: its ops and its platforms."""
+
+import importlib
+import sys
+import time
+from typing import Any
+
+import attrs
+from rich.text import Text
+
+from nd import attributes, kernels, plugins
+from nd.catalog import registry
+from nd.declaration import Op, attribute_fields, documentation, inputs_of, patterns, typical
+from nd.errors import UnsupportedError
+from nd.execution import explain
+from nd.shapes import Spec
+
+from .display import Answer, printable, table, working
+
+
+def ops(containing: str) -> Answer:
+    """List the ops."""
+    names = [name for name in registry if containing.lower() in name.lower()]
+    facts = [dict(name=name, summary=_summary(registry[name])) for name in names]
+    for reason in registry.broken_plugins().values():
+        print(f"nd: {printable(reason)}", file=sys.stderr)
+    return Answer(facts, [table(["op", "summary"], (list(fact.values()) for fact in facts))])
+
+
+def describe(name: str) -> Answer:
+    """Show an op's equations, inputs, outputs and attributes."""
+    declared = registry[name]
+    taken, made = patterns(typical(declared), {}) if hasattr(declared, "signature") else ({}, {})
+    inputs = [entry._asdict() | dict(pattern=taken.get(entry.name)) for entry in inputs_of(declared)]
+    outputs = [dict(name=output, optional=pattern.optional, pattern=pattern) for output, pattern in made.items()]
+    fields = [_attribute(field) for field in attribute_fields(declared).values()]
+    text, serving = documentation(declared), _serving(declared, "kernel")
+    gradients = _serving(declared, "gradient")
+
+    sections: dict[tuple[str, ...], list[tuple[object, ...]]] = {
+        ("input", "with default attributes" if taken else "", ""): [
+            (i["name"], i["pattern"] or "", "any number" if i["variadic"] else "optional" if i["optional"] else "")
+            for i in inputs
+        ],
+        ("output", "", ""): [(o["name"], o["pattern"], "if asked for" if o["optional"] else "") for o in outputs],
+        ("attribute", "default", "takes"): [
+            (f["name"], "required" if f["required"] else repr(f["default"]), f["takes"]) for f in fields
+        ],
+    }
+    title = Text(name, "bold")
+    footer = f"Kernels: {', '.join(serving) or 'none'}. Gradients: {', '.join(gradients) or 'none'}."
+    facts = dict(name=name, documentation=text, inputs=inputs, outputs=outputs, attributes=fields)
+    tables = [table(headings, rows) for headings, rows in sections.items() if rows]
+    return Answer(facts | dict(platforms=serving, gradients=gradients), [title, text, *tables, footer])
+
+
+def platforms() -> Answer:
+    """List the platforms in order of preference, and why any cannot run."""
+    weights = Spec("float32", (8, 32))
+    declined = explain("lstmLayer", [Spec("float32", (2, 1, 8)), weights, weights]).declined
+    facts = [
+        dict(
+            name=name,
+            ops=[op for op, declared in registry.items() if kernels.find("kernel", name, declared)],
+            declines_lstm=declined.get(name),
+        )
+        for name in plugins.platform_names()
+    ]
+    rows = ((fact["name"], len(fact["ops"] or ()), fact["declines_lstm"] or "runs") for fact in facts)
+    return Answer(facts, [table(["platform", "ops", "a float32 LSTM"], rows, right=["ops"])])
+
+
+def warmup() -> Answer:
+    """Compile every kernel into the disk cache, so that no later process waits."""
+    start, compiled = time.perf_counter(), []
+    with working("Loading the compiler") as say:
+        if failure := plugins.load_platform("numba"):
+            raise UnsupportedError(failure)
+
+        def progress(kernel: str) -> None:
+            compiled.append(kernel)
+            say(f"Compiling {kernel}")
+
+        importlib.import_module("nd.platforms.numba").warmup(progress)
+    seconds = time.perf_counter() - start
+    return Answer(dict(kernels=compiled, seconds=seconds), [f"{len(compiled)} kernels are ready ({seconds:.1f} s)."])
+
+
+def _summary(declared: type[Op]) -> str:
+    return " ".join(documentation(declared).partition("\n\n")[0].split())
+
+
+def _attribute(field: "attrs.Attribute[Any]") -> dict[str, Any]:
+    required = field.default is attrs.NOTHING
+    default = None if required else attributes.plain(field.default)
+    return dict(name=field.name, required=required, default=default, takes=attributes.describe(field.type))
+
+
+def _serving(declared: type[Op], purpose: kernels.Purpose) -> list[str]:
+    loaded = [name for name in plugins.platform_names() if not plugins.load_platform(name)]
+    return [name for name in loaded if kernels.find(purpose, name, declared)]

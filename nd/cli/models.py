@@ -1,0 +1,110 @@
+"""The commands on a model file."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+from rich.console import RenderableType
+from rich.table import Table
+
+from nd import settings
+from nd.constants import Array
+from nd.errors import ArgumentError
+from nd.graph import Model, NodeReport
+from nd.graph.feeds import check_names
+from nd.interop.loading import load
+from nd.shapes import Spec
+
+from . import files
+from .display import Answer, table, working
+
+_PREVIEW = 4  # values of each output
+
+
+def inspect(path: Path, shapes: list[str], platform: str | None) -> Answer:
+    """Show a model's nodes, their shapes and the platform chosen for each, without running it."""
+    with _preferring(platform), working(f"Loading {path}"):
+        model = load(path)
+        given = dict(_parse_shape(model, text) for text in shapes)
+        inputs, outputs, nodes = model.inputs | given, model.infer(given), model.nodes(given)
+    rows = ((". " * len(node.within) + node.name, node.op, _shapes(node), node.platform or "") for node in nodes)
+    page = [table(["node", "op", "gives", "platform"], rows), _specs("input", inputs), _specs("output", outputs)]
+    return Answer(dict(inputs=inputs, outputs=outputs, nodes=_node_facts(nodes)), page)
+
+
+def run(
+    path: Path, inputs: list[str], output: Path | None, profile: bool, platform: str | None, threads: int | None
+) -> Answer:
+    """Run a model on arrays from .npy and .npz files."""
+    limit = nullcontext() if threads is None else settings.threads(threads)
+    with _preferring(platform), limit, working(f"Loading {path}") as say:
+        model = load(path)
+        if output:
+            files.check_destination(output, list(model.outputs))
+        feeds = files.read_inputs(inputs, list(model.inputs))
+        say("Running")
+        start = time.perf_counter()
+        results = model.run(feeds)
+        facts: dict[str, Any] = dict(first_call_seconds=time.perf_counter() - start)
+        if output:
+            say(f"Writing {output}")
+            files.write_outputs(output, results)
+        say("Profiling")
+        nodes = model.profile(feeds) if profile else []
+
+    specs = {name: Spec(array.dtype, array.shape) for name, array in results.items()}
+    facts |= dict(outputs=specs) | (dict(file=output) if output else dict(values=results))
+    page: list[RenderableType] = [
+        table(["output", "", "values"], ((name, specs[name], _preview(array)) for name, array in results.items()))
+    ]
+    if profile:
+        facts["profile"] = _node_facts(nodes)
+        page.append(_profile(nodes))
+    return Answer(facts, page)
+
+
+def _preferring(platform: str | None) -> Any:
+    return nullcontext() if platform is None else settings.use(platform)
+
+
+def _parse_shape(model: Model, text: str) -> tuple[str, Spec]:
+    name, equals, listed = text.rpartition("=")
+    sizes = [size.strip() for size in listed.split(",")] if listed else []
+    if not equals or not all(size.isdecimal() or size.isidentifier() for size in sizes):
+        raise ArgumentError(f"--shape is {text!r}, expected an input's name and its sizes, as in input=B,576")
+    check_names({name: None}, model.inputs, ())
+    declared = model.inputs[name]
+    return name, Spec(declared.dtype if declared else "float32", [int(s) if s.isdecimal() else s for s in sizes])
+
+
+def _node_facts(nodes: Sequence[NodeReport]) -> list[dict[str, Any]]:
+    return [attrs.asdict(node, recurse=False) for node in nodes]
+
+
+def _shapes(node: NodeReport) -> str:
+    return ", ".join(str(spec or "?") for spec in node.outputs)
+
+
+def _specs(heading: str, specs: Mapping[str, Spec | None]) -> Table:
+    return table([heading, ""], ((name, spec or "?") for name, spec in specs.items()))
+
+
+def _preview(array: Array) -> str:
+    shown = [np.array2string(np.asarray(value), precision=4) for value in array.flat[:_PREVIEW]]
+    return " ".join(shown) + (" …" if array.size > _PREVIEW else "")
+
+
+def _profile(nodes: Sequence[NodeReport]) -> Table:
+    """The slowest first."""
+    timed = sorted(((node.seconds or 0, node) for node in nodes), key=lambda pair: -pair[0])
+    total = sum(seconds for seconds, _ in timed)
+    rows = [
+        (node.name, node.op, _shapes(node), node.platform or "", f"{seconds * 1e6:,.1f}", f"{seconds / total:.0%}")
+        for seconds, node in timed
+    ]
+    rows.append(("all", "", "", "", f"{total * 1e6:,.1f}", ""))
+    return table(["node", "op", "gives", "platform", "µs", "share"], rows, right=["µs", "share"])
