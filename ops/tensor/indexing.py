@@ -26,7 +26,7 @@ from .rules import (
 )
 from .values import Undecided, carried
 
-Combination: TypeAlias = Literal["none", "add", "mul", "max", "min"]
+Combination: TypeAlias = Literal["none", "add", "mul", "max", "min", "mean"]
 
 
 def _check_along(axis: int, data: Array, indices: Array) -> None:
@@ -54,6 +54,10 @@ def _need_elements(axis: int, data: Spec, indices: Spec) -> None:
             f"indices has shape {show_shape(indices.shape)}, expected at most {show_shape(data.shape)} of data "
             f"on every axis but {axis}"
         )
+
+
+def _updated(data: Spec, updates: Spec, reduction: Combination) -> Spec:
+    return Spec((NUMBER if reduction == "mean" else ANY).shared(data=data, updates=updates), data.shape)
 
 
 def _addressed(data: Spec, indices: Spec, batch_dims: int = 0) -> Sizes:
@@ -120,7 +124,7 @@ class ScatterElements(Op):
     def infer(self, data: Spec, indices: Spec, updates: Spec) -> Outputs:
         _need_elements(self.axis, data, indices)
         need_shape("updates", updates, indices.shape, "one for each of indices")
-        return {"output": Spec(ANY.shared(data=data, updates=updates), data.shape)}
+        return {"output": _updated(data, updates, self.reduction)}
 
     def check_values(self, *inputs: Array) -> None:
         _check_along(self.axis, *inputs[:2])
@@ -149,7 +153,7 @@ class ScatterND(Op):
 
     def infer(self, data: Spec, indices: Spec, updates: Spec) -> Outputs:
         need_shape("updates", updates, _addressed(data, indices), "a slice of data for each tuple of indices")
-        return {"output": Spec(ANY.shared(data=data, updates=updates), data.shape)}
+        return {"output": _updated(data, updates, self.reduction)}
 
     def check_values(self, *inputs: Array) -> None:
         _check_tuples(0, *inputs[:2])

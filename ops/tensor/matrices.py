@@ -4,7 +4,7 @@ from nd.declaration import Example, Op, op
 from nd.errors import ShapeError
 from nd.shapes import Spec, provably_differ, show_shape
 
-from .rules import NUMBER, Outputs, broadcast, need_broadcast_to, need_rank
+from .rules import NUMBER, Outputs, broadcast, need_broadcast_to, need_rank, replaced
 
 
 def _need_inner(A: Spec, of_a: int, B: Spec, of_b: int) -> None:
@@ -32,7 +32,10 @@ class MatMul(Op):
 
 @op("Gemm")
 class Gemm(Op):
-    """alpha * A @ B + beta * C, with either matrix transposed first. C broadcasts to the product."""
+    """alpha * A @ B + beta * C, with either matrix transposed first. C broadcasts to the product.
+
+    A may also be a vector or a stack of matrices.
+    """
 
     alpha: float = 1.0
     beta: float = 1.0
@@ -42,9 +45,10 @@ class Gemm(Op):
 
     def infer(self, A: Spec, B: Spec, C: Spec | None = None) -> Outputs:
         dtype = NUMBER.shared(A=A, B=B, C=C)
-        need_rank("A", A, 2, 2)
+        need_rank("A", A, 1)
         need_rank("B", B, 2, 2)
-        _need_inner(A, int(not self.trans_a), B, int(self.trans_b))
-        shape = A.shape[self.trans_a], B.shape[not self.trans_b]
+        inner = max(A.ndim - 1 - self.trans_a, 0)
+        _need_inner(A, inner, B, int(self.trans_b))
+        shape = (*replaced(A.shape, inner), B.shape[not self.trans_b])
         need_broadcast_to("C", C, shape, "the product")
         return {"Y": Spec(dtype, shape)}

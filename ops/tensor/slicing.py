@@ -175,8 +175,9 @@ class Pad(Op):
         for axis, (size, pair) in enumerate(zip(data.shape, amounts, strict=True)):
             kept = size + sum(filter(is_negative, pair))
             shape.append(size + sum(pair))
-            if is_negative(kept) or (kept == 0 and self.mode != "constant" and provably_differ(shape[-1], 0)):
-                problem = "cuts more than there is" if kept else f"leaves nothing for the mode {self.mode!r} to copy"
+            overcut = is_negative(shape[-1])
+            if overcut or (self.mode != "constant" and is_negative(kept - 1) and provably_differ(shape[-1], 0)):
+                problem = "cuts more than there is" if overcut else f"leaves nothing for the mode {self.mode!r} to copy"
                 raise ShapeError(f"pads has {pair} for axis {axis} of data {show_shape(data.shape)}, which {problem}")
         return {"output": Spec(dtype, shape)}
 

@@ -1,7 +1,7 @@
 """Ops that turn shapes into values, and values into new arrays."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -60,8 +60,9 @@ class ConstantOfShape(Op):
 
 @op("Range")
 class Range(Op):
-    """start, start + delta and so on, up to but without limit."""
+    """start, start + delta and so on, up to but without limit. 16-bit floats count in float32: ONNX's stash_type 1."""
 
+    stash_type: Literal[1] = 1
     shape_giving = ("start", "limit", "delta")
     examples = (Example(np.array(7), np.array(-2), np.array(-2)), Example(np.array(0.5), np.array(3.0), np.array(1.0)))
 

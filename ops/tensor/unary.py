@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from nd.constants import Array
-from nd.declaration import Example, Op, op
+from nd.declaration import Example, Op, attributes, op
 from nd.errors import DTypeError, UnsupportedError
 from nd.shapes import Spec
 
@@ -155,8 +155,15 @@ class Clip(Op):
         return {"output": Spec(NUMBER.shared(input=input, min=min, max=max), input.shape)}
 
 
+@attributes
+class _Conversion(Op):
+    # ONNX gives these a meaning only for 8-bit floats, which are refused, yet writes them on casts to any dtype.
+    saturate: bool = True
+    round_mode: Literal["up", "down", "nearest"] = "up"
+
+
 @op("Cast")
-class Cast(Op):
+class Cast(_Conversion):
     """Convert to the dtype `to`. Floats become integers by dropping the fraction; out of range that is undefined."""
 
     to: np.dtype[Any]
@@ -169,7 +176,7 @@ class Cast(Op):
 
 
 @op("CastLike")
-class CastLike(Op):
+class CastLike(_Conversion):
     """Convert to the dtype of target_type, as Cast does."""
 
     examples = (Example([3, 0, -1], (2,)),)

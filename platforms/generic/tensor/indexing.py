@@ -24,6 +24,11 @@ def _tuples(indices: Array, batch_dims: int = 0) -> tuple[Array, ...]:
 
 
 def _scattered(data: Array, places: tuple[Array, ...], updates: Array, reduction: str) -> Array:
+    if reduction == "mean":
+        counts = _scattered(np.ones(data.shape, np.int64), places, np.ones(updates.shape, np.int64), "add")
+        wide = object if data.dtype.kind in "iu" else np.float64  # the sum may not fit where the mean does
+        sums = _scattered(data.astype(wide), places, updates.astype(wide), "add")
+        return sums // counts if wide is object else sums / counts
     result = data.copy()
     if reduction == "none":
         result[places] = updates

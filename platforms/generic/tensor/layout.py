@@ -91,7 +91,7 @@ def _pad(op: Any, call: Call) -> Runner:
 def _inside(shape: tuple[int, ...], amounts: list[tuple[int, int]], sign: int) -> tuple[slice, ...]:
     """What lies within the amounts of this sign."""
     pairs = zip(shape, amounts, strict=True)
-    return tuple(slice(max(sign * before, 0), size - max(sign * after, 0)) for size, (before, after) in pairs)
+    return tuple(slice(max(sign * before, 0), max(size - max(sign * after, 0), 0)) for size, (before, after) in pairs)
 
 
 @moves("Trilu")

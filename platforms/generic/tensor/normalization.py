@@ -31,7 +31,10 @@ def _softmax(op: Any, call: Call) -> Runner:
     def run(x: Array) -> Any:
         shifted = x - maximum(x, axes)
         weights = np.exp(shifted)
-        return shifted - np.log(total(weights, axes)) if logarithm else weights / total(weights, axes)
+        if not logarithm:
+            return weights / total(weights, axes)
+        top = shifted == 0  # its weight of 1 stays out of the sum, where it would swamp the small ones
+        return shifted - np.log1p(total(weights - top, axes) + (total(top, axes) - 1).astype(x.dtype))
 
     return run
 
