@@ -17,6 +17,7 @@ class Value:
 
     attribute: str
     when: Callable[[Mapping[str, Any]], bool] | None = None
+    default: float | None = None
 
 
 @attrs.frozen
@@ -107,8 +108,9 @@ class _Reader:
 
     def decode(self, slot: Slot, into: Decoded) -> None:
         match slot:
-            case Value(attribute, when) if when is None or when(into.attributes):
-                into.attributes[attribute] = self._take(attribute, {"iargs": int, "bargs": bool}.get(self.label, float))
+            case Value(attribute, when, fallback) if when is None or when(into.attributes):
+                kind = {"iargs": int, "bargs": bool}.get(self.label, float)
+                into.attributes[attribute] = self._take(attribute, kind, fallback)
             case Flag(attribute):
                 into.attributes[attribute] = self._take(attribute, int) != 0
             case Has(name, default):
