@@ -1,5 +1,5 @@
 """NumPy kernels that read like the equations. Every other platform answers to these."""
 
-from . import tensor
+from . import recurrent, tensor
 
-__all__ = ["tensor"]
+__all__ = ["recurrent", "tensor"]
