@@ -1,4 +1,4 @@
-"""lstmLayer, and what it shares with the other whole layers: layouts, directions and lengths."""
+"""The whole layers, lstmLayer, gruLayer and rnnLayer, and what they share: layouts, directions and lengths."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -11,10 +11,18 @@ from nd.errors import ArgumentError
 from nd.positional import Code, Convention, Has, Returns, Value
 from nd.shapes import Float, Pattern, Size, Whole
 
-from .activations import LIBND4J_FUNCTIONS, REQUIRED_PARAMETERS, Function, activation_of
 from .axes import Direction, Layout
-from .cells import Lstm
-from .recurrence import RecurrentOp, Sweep
+from .cells import Gru, Lstm, Rnn
+from .options import (
+    LSTM_ROLES,
+    Activated,
+    GruActivations,
+    LstmActivations,
+    RnnActivations,
+    activation_codes,
+    activation_parameters,
+)
+from .recurrence import Sweep
 from .views import View
 
 _LAYOUTS = (Layout.TNS, Layout.NTS, Layout.NST)
@@ -26,29 +34,14 @@ MODES = Code(
 )
 
 
-def activation_codes(*roles: str) -> list[Code]:
-    return [Code.of(f"{role}_activation", LIBND4J_FUNCTIONS) for role in roles]
-
-
-def activation_parameters(*roles: str) -> list[Value]:
-    """libnd4j packs α and β with no gaps: each is there only if its activation takes it."""
-
-    def slot(role: str, parameter: str) -> Value:
-        def taken(values: Mapping[str, Any]) -> bool:
-            return parameter in REQUIRED_PARAMETERS.get(values[f"{role}_activation"], ())
-
-        return Value(f"{role}_{parameter}", when=taken)
-
-    return [slot(role, parameter) for role in roles for parameter in ("alpha", "beta")]
-
-
 @attributes
-class Layer(RecurrentOp):
+class Layer(Activated):
     layout: Layout = Layout.TNS
     direction: Direction = Direction.FORWARD
     keep_idle_state: bool = False
 
     def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
         if self.direction is Direction.STACK and self.layout is not Layout.TNS:
             raise ArgumentError(f"layout is {self.layout.value!r}, expected 'tns' with direction='stack'")
 
@@ -95,25 +88,6 @@ class Layer(RecurrentOp):
 _WHOLE = ("x", "seqLen", "h", "c")  # these have no leading axis of directions
 
 
-@attributes
-class LstmActivations(RecurrentOp):
-    gate_activation: Function = Function.SIGMOID
-    gate_alpha: float | None = None
-    gate_beta: float | None = None
-    candidate_activation: Function = Function.TANH
-    candidate_alpha: float | None = None
-    candidate_beta: float | None = None
-    output_activation: Function = Function.TANH
-    output_alpha: float | None = None
-    output_beta: float | None = None
-
-    def activations(self) -> dict[str, Any]:
-        return {role: activation_of(self, role) for role in LSTM_ROLES}
-
-
-LSTM_ROLES = ("gate", "candidate", "output")
-
-
 @op("lstmLayer")
 class LstmLayer(LstmActivations, Layer):
     """An LSTM over a whole sequence, in one direction or both.
@@ -154,10 +128,6 @@ class LstmLayer(LstmActivations, Layer):
         bargs=[*map(Has, ["b", "seqLen", "hI", "cI", "Wp"]), *map(Returns, ["h", "hL", "cL"])],
         keyword_inputs=("Wproj", "gateGain", "cellGain", "cellBias"),
     )
-
-    def __attrs_post_init__(self) -> None:
-        super().__attrs_post_init__()
-        self.activations()
 
     def signature(self, T: Size, B: Size, I: Size, H: Size, P: Size, given: Ranks) -> Signature:
         D = self.direction_axis
@@ -209,3 +179,66 @@ class LstmLayer(LstmActivations, Layer):
             )
             for side, (own, common) in enumerate(self.each_direction(given, made))
         ]
+
+
+@attributes
+class SingleStateLayer(Layer):
+    """A layer whose only state is h."""
+
+    gate_clip: float = field(default=0.0, validator=ge(0))
+
+    def cell(self) -> Gru | Rnn:
+        raise NotImplementedError
+
+    def signature(self, T: Size, B: Size, I: Size, H: Size) -> Signature:
+        D, width = self.direction_axis, len(self.cell().gates) * H
+        inputs = dict(
+            x=Float[self.layout.arrange(T, B, I)],
+            Wx=Float[*D, I, width],
+            Wr=Float[*D, H, width],
+            b=Float[*D, width] | None,
+            seqLen=Whole[B].within(0, T) | None,
+            hI=Float[*D, B, H] | None,
+            br=Float[*D, width] | None,
+        )
+        return inputs, dict(h=self.sequence(T, B, H), hL=Float[*D, B, H])
+
+    def sweeps(self, given: Mapping[str, View], made: Mapping[str, View]) -> list[Sweep]:
+        cell = self.cell()
+        return [
+            Sweep(cell=cell, **common | {name: own[name].split(len(cell.gates)) for name in ("Wx", "Wr", "b", "br")})
+            for own, common in self.each_direction(given, made)
+        ]
+
+
+@op("gruLayer")
+class GruLayer(GruActivations, SingleStateLayer):
+    """A GRU over a whole sequence, with the layouts, directions, lengths and activations of lstmLayer.
+
+        (ar | au | an) = x @ Wx + b        (sr | su | sn) = h₀ @ Wr + br
+        r = gate(ar + sr)      u = gate(au + su)      n = candidate(an + r * sn)
+        h = u * h₀ + (1 - u) * n
+
+    That is PyTorch's and Keras's GRU. With `reset_after=False`, ONNX's default, the reset gate acts before the
+    product: n = candidate(an + (r * h₀) @ Wr[n] + br[n]).
+
+    An absent b, br or hI counts as zeros. `gate_clip` limits the argument of each activation; 0 is off.
+    """
+
+    reset_after: bool = True
+
+    def cell(self) -> Gru:
+        return Gru(**self.activations(), gate_clip=self.gate_clip, reset_after=self.reset_after)
+
+
+@op("rnnLayer")
+class RnnLayer(RnnActivations, SingleStateLayer):
+    """A plain RNN over a whole sequence, with the layouts, directions, lengths and activations of lstmLayer.
+
+        h = candidate(x @ Wx + b + h₀ @ Wr + br)
+
+    An absent b, br or hI counts as zeros. `gate_clip` limits the argument of the activation; 0 is off.
+    """
+
+    def cell(self) -> Rnn:
+        return Rnn(**self.activations(), gate_clip=self.gate_clip)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import attrs
@@ -70,3 +70,8 @@ ABSENT = View()
 
 Gates: TypeAlias = tuple[View, ...]
 """One View for each gate, in the order of the cell's `gates`. Any may be absent, and `()` means that all are."""
+
+
+def one_step(views: Mapping[str, View]) -> dict[str, View]:
+    """Each of a cell's values as a sequence of one step."""
+    return {name: view[None] for name, view in views.items()}
