@@ -9,9 +9,9 @@ MOST_NESTING = 16
 MOST_FOLDED_GROWTH = 2**20
 """Folding leaves a node to be run on each call if its outputs outgrow its inputs by more bytes than this..."""
 
-FOLDING_ALLOWANCE = 64 * 2**20
+FOLDING_ALLOWANCE = 16 * 2**20
 FOLDED_COPIES = 16
-"""...or once the arrays that it has made hold the allowance, and this many times the bytes of the model's weights."""
+"""...or once one round of it has made the allowance in bytes. The first may also copy the weights this many times."""
 
 MOST_PLANS = 64
 """A model keeps the plans of this many sets of input shapes."""

@@ -18,7 +18,7 @@ from nd.shapes import Spec
 
 from .feeds import match_inputs
 from .inference import shape_giving, solve_node, with_values
-from .limits import MOST_PLANS
+from .limits import FOLDED_COPIES, MOST_PLANS
 from .passes import CONCRETE_PASSES, SYMBOLIC_PASSES, simplify
 from .passes.folding import Decisions, check_condition, fold
 from .program import Step, link
@@ -35,7 +35,7 @@ class Planner:
     """A simplified graph and its plans. Nothing in either changes once made, so threads can share them."""
 
     def __init__(self, graph: Graph, specs: Sequence[Spec | None] | None = None) -> None:
-        self.graph = graph = simplify(fold(graph, specs), SYMBOLIC_PASSES)
+        self.graph = graph = simplify(fold(graph, specs, copies=FOLDED_COPIES), SYMBOLIC_PASSES)
         deciding = _deciding(graph)
         self.switches = [at for at, value in enumerate(graph.inputs) if value in deciding and _is_switch(value)]
         """The inputs whose values pick a plan, as a sample rate does."""

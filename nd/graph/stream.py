@@ -74,7 +74,7 @@ class Stream:
                 raise ArgumentError("state is empty, expected the output to feed back for at least one input")
             check_names(initial, state, ())
             self._slots = {name: _slot(model, name, output, initial.get(name)) for name, output in state.items()}
-            self._chunk_names = dict.fromkeys(name for name in model.inputs if name not in state).keys()
+            self._chunk_names = dict.fromkeys(name for name in model.inputs if name not in state)
             self._first_rows = None if rows is None else _count("rows", rows)
             if rows is not None:
                 self._require_rows()
@@ -103,7 +103,7 @@ class Stream:
 
     def run(self, inputs: Mapping[str, Any], rows: Iterable[int] | None = None) -> dict[str, Any]:
         """The model's outputs for the next chunk. With `rows` the chunk holds just those rows, and the others wait."""
-        if type(inputs) is not dict or inputs.keys() != self._chunk_names:
+        if type(inputs) is not dict or inputs.keys() != self._chunk_names.keys():
             self._check_chunk(inputs)
         if rows is None:
             outputs, self._state = self._advance(inputs, self._state or self._first_state(inputs))

@@ -14,25 +14,30 @@ import numpy as np
 
 from nd import dispatch
 from nd.call import Call
-from nd.errors import DTypeError, Error, ShapeError, blaming
+from nd.errors import DTypeError, Error, ShapeError, UnsupportedError, blaming
 from nd.limits import check_fit, out_of_memory
 from nd.shapes import Expr, Spec, provably_differ
 
 from ..inference import bounded, either, input_specs, solve_node
-from ..limits import FOLDED_COPIES, FOLDING_ALLOWANCE, MOST_FOLDED_GROWTH
+from ..limits import FOLDING_ALLOWANCE, MOST_FOLDED_GROWTH
 from ..structure import Graph, If, Node, Value, Values, constant, label, present
 
 Decisions = dict[If, bool]
 
 
-def fold(graph: Graph, specs: Sequence[Spec | None] | None = None, decisions: Decisions | None = None) -> Graph:
+def fold(
+    graph: Graph, specs: Sequence[Spec | None] | None = None, decisions: Decisions | None = None, copies: int = 0
+) -> Graph:
     """The graph for inputs of these Specs, by default its own, with a Spec on every value that can have one.
 
     An If that is in `decisions` goes that way, and one whose condition becomes known is added to them.
+    Beyond its allowance, folding may make the bytes of this many `copies` of the weights.
     """
     specs = [value.spec for value in graph.inputs] if specs is None else specs
     inputs = [_value(value.name, spec) for value, spec in zip(graph.inputs, specs, strict=True)]
-    return _Folder(graph, {} if decisions is None else decisions).graph(graph, inputs)
+    used = {value for node in graph.all_nodes() for value in present(node.inputs)} if copies else ()
+    allowance = FOLDING_ALLOWANCE + copies * sum(value.data.nbytes for value in used if value.data is not None)
+    return _Folder({} if decisions is None else decisions, allowance).graph(graph, inputs)
 
 
 def check_condition(spec: Spec) -> None:
@@ -42,11 +47,10 @@ def check_condition(spec: Spec) -> None:
         raise ShapeError(f"If: the condition is {spec}, expected one element")
 
 
+@attrs.define
 class _Folder:
-    def __init__(self, graph: Graph, decisions: Decisions) -> None:
-        self.decisions = decisions
-        weights = {value for node in graph.all_nodes() for value in present(node.inputs)}
-        self.allowance = FOLDING_ALLOWANCE + FOLDED_COPIES * sum(v.data.nbytes for v in weights if v.data is not None)
+    decisions: Decisions
+    allowance: int
 
     def graph(self, graph: Graph, inputs: Sequence[Value]) -> Graph:
         now: dict[Any, Any] = dict(zip(graph.inputs, inputs, strict=True))
@@ -119,7 +123,13 @@ class _Folder:
 def _infer(node: Node, given: Values) -> Call | None:
     if not all(value.spec for value in given if value):
         return None
-    return solve_node(node, input_specs(node.op, given))
+    specs = input_specs(node.op, given)
+    try:
+        return solve_node(node, specs)
+    except UnsupportedError:  # the rank depends on a size
+        if all(spec.is_concrete for spec in specs if spec):
+            raise
+        return None
 
 
 def _value(name: str, spec: Spec | None) -> Value:

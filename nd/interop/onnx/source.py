@@ -1,0 +1,23 @@
+"""One node of an ONNX file, as its translation sees it."""
+
+from typing import Any
+
+import attrs
+
+from nd.graph.structure import Value
+
+
+@attrs.define
+class Source:
+    """A translation changes this as it goes, and takes out each attribute that it has dealt with."""
+
+    kind: str
+    opset: int
+    inputs: list[Any]
+    """Values, None where absent. A translation may add arrays."""
+    outputs: list[Value | None]
+    attributes: dict[str, Any]
+    """Under ONNX's names, and of the types that its schema gives. Text is in lower case."""
+
+    def input(self, position: int) -> Any:
+        return self.inputs[position] if position < len(self.inputs) else None
