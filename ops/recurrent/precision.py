@@ -1,0 +1,53 @@
+"""The narrow number formats of recurrent layers. `recurrence.Sweep` says how a computation uses them."""
+
+import enum
+
+import attrs
+import numpy as np
+
+from nd.constants import Array, derived
+from nd.errors import ArgumentError
+
+LARGEST_CODE = 255
+INT8_WEIGHT_PEAK = 63  # so that two products of a weight and a byte sum within 16 bits, as AVX2 needs
+INT8_ROW_PEAK = 127
+FLOAT16_OVERFLOW = 65520.0  # the least magnitude that rounds to infinity
+
+
+class Precision(enum.StrEnum):
+    FULL = "full"
+    FLOAT16 = "float16"
+    INT8 = "int8"
+
+
+@attrs.frozen
+class Coding:
+    """How a uint8 code stands for a value: code = rint(value * scale + shift). The code of zero is `shift`."""
+
+    scale: float
+    shift: int
+
+    def encode(self, values: Array) -> Array:
+        """The nearest codes."""
+        codes: Array = np.rint(values * np.float32(self.scale) + np.float32(self.shift)).clip(0, LARGEST_CODE)
+        return codes.astype(np.uint8)
+
+    def decode(self, codes: Array) -> Array:
+        values: Array = (codes.astype(np.float32) - np.float32(self.shift)) / np.float32(self.scale)
+        return values
+
+
+def finite_range(array: Array) -> tuple[float, float]:
+    """The least and the greatest of zero and the finite values. A constant is scanned once."""
+
+    def scan() -> tuple[float, float]:
+        low, high = float(array.min(initial=0)), float(array.max(initial=0))
+        return (low, high) if np.isfinite(high - low) else finite_range(array[np.isfinite(array)])
+
+    return derived([array], finite_range, scan)
+
+
+def check_fits_float16(name: str, weights: Array) -> None:
+    if abs(peak := max(finite_range(weights), key=abs)) >= FLOAT16_OVERFLOW:
+        limit = float(np.finfo(np.float16).max)
+        raise ArgumentError(f"{name} holds {peak:g}, expected at most ±{limit:g} with weight_precision='float16'")
