@@ -69,7 +69,6 @@ def arguments(layer: Layer, data: Data, constant: bool) -> tuple[str, list[Any],
             named[name] = nd.constant(array) if constant and name not in STATES else array
     named |= dict(seqLen=layer.lengths()) if layer.ragged else {}
     named |= dict(direction="concat") if layer.directions == 2 else {}
-    named |= dict(reset_after=True) if layer.cell == "GRU" else {}
     return f"{layer.cell.lower()}Layer", [named.pop(name) for name in ("x", "Wx", "Wr")], named
 
 

@@ -1,6 +1,8 @@
 """Contests on real trained models."""
 
 import functools
+import itertools
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,7 @@ import onnx
 from safetensors.numpy import load_file
 
 import nd
-from examples import speech
+from examples import exported, speech
 from examples.models import DDDDOCR, SILERO, model_path
 
 from . import contests, peers
@@ -48,6 +50,27 @@ def silero_sequence(frames: int, threads: int) -> Contest:
 def ddddocr(width: int, threads: int) -> Contest:
     image = np.random.default_rng(0).uniform(-1, 1, (1, 1, 64, width)).astype(np.float32)
     return against_onnxruntime(f"64 x {width} pixels", model_path(DDDDOCR, "common.onnx"), {"input1": image}, threads)
+
+
+def tagger(options: dict[str, str], threads: int) -> Contest:
+    packing = options.get("packing", "plain")
+    rows, steps = 1 if packing == "plain" else 8, 40
+    with tempfile.TemporaryDirectory() as folder:
+        path, feeds = exported.export_tagger(Path(folder), **options), exported.tagger_inputs(rows, steps, packing)
+        return against_onnxruntime(f"{rows} x {steps} tokens", path, feeds, threads)
+
+
+def unseen_length(packing: str, _: int) -> Contest:
+    """Each round takes a new length, and runs it twice."""
+    with tempfile.TemporaryDirectory() as folder:
+        model = nd.load(exported.export_tagger(Path(folder), packing=packing))
+    model.run(exported.tagger_inputs(1, 29, packing))
+
+    def runner() -> Runner:
+        lengths = itertools.count(30)
+        return Runner(lambda: model.run(exported.tagger_inputs(1, next(lengths), packing)))
+
+    return Contest("30 tokens and up", {"first call": runner(), "second call": runner()}, cold=True)
 
 
 def silero_precision(frames: int, threads: int) -> Contest:

@@ -9,7 +9,9 @@ import attrs
 from rich import box
 from rich.table import Table as RichTable
 
-from .timing import AGREEMENT, Result
+from .timing import Result
+
+NOTABLE_ERROR = 1e-4  # more than any runner at full precision is allowed
 
 
 @attrs.frozen
@@ -75,7 +77,7 @@ class Table:
     def error_lines(self) -> Iterator[list[str]]:
         """For the rows where a runner gives up precision."""
         for result in self.results:
-            if max(result.errors.values(), default=0) > AGREEMENT:
+            if max(result.errors.values(), default=0) > NOTABLE_ERROR:
                 errors = [result.errors.get(name) for name in self.columns]
                 yield [result.row, "largest error", *(f"{error:.1e}" if error else "" for error in errors)]
 

@@ -46,6 +46,12 @@ TRAINING = {
     "ragged": Layer(100, 32, 128, 128, ragged=True),
 }
 SHORT = {"window": Layer(63, 1, 24, 32), "sample": Layer(1, 1, 24, 32)}
+TAGGERS = {
+    "tagger-lstm": dict(cell="LSTM"),
+    "tagger-gru": dict(cell="GRU"),
+    "tagger-packed": dict(packing="unsorted"),
+    "tagger-dynamo": dict(exporter="dynamo"),
+}
 CONVENTIONS = {
     "keywords": {},
     "positional": dict(iargs=[0, 0, 2, 0, 0], targs=[0.0], bargs=[True, False, False, False, False, True, True, True]),
@@ -85,7 +91,8 @@ def suites(seed: int) -> dict[str, Suite]:
 
     whole = each(models.silero_frame, {"silero-6.3": SILERO, "silero-6.2.3": OLD_SILERO})
     whole["silero-sequence"] = partial(models.silero_sequence, 512)
-    whole["ddddocr"] = partial(models.ddddocr, 192)
+    whole |= each(models.tagger, TAGGERS) | {"ddddocr": partial(models.ddddocr, 192)}
+    unseen = each(models.unseen_length, {"tagger-lstm": "plain", "tagger-packed": "unsorted"})
 
     cliffs = {"denormal": partial(contests.denormal_state, Layer(100, 1, 64, 64))}
     for T in (100, 1000):
@@ -104,6 +111,7 @@ def suites(seed: int) -> dict[str, Suite]:
         "training": Suite("LSTM, forward and all gradients", each(contests.training, TRAINING), threads=(1, 2)),
         "precision": Suite("Reduced precision, against float32 peers", precision),
         "models": Suite("Whole ONNX models", whole),
+        "unseen": Suite("An input length not seen before", unseen, ("second call",), by_difference=True),
         "overhead": Suite("A kernel that does nothing, against a tiny LSTM", each(contests.call_overhead, CONVENTIONS)),
         "threads": Suite("More threads", each(contests.more_threads, PLAIN), ("1 thread",)),
         "scaling": Suite("Ten times the work, per tenth", each(contests.ten_times, PLAIN), ("as it is",)),
