@@ -1,0 +1,222 @@
+"""The nd command, as a user types it."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import helper, numpy_helper
+
+import nd
+from nd import cli
+
+random = np.random.default_rng(0)
+X = random.standard_normal((5, 3, 4), np.float32)
+SCALE = np.array(2.5, np.float32)
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def command(capsys):
+    def run(*arguments):
+        try:
+            status = cli.main(arguments)
+        except SystemExit as stop:
+            status = stop.code
+        return Outcome(status, *capsys.readouterr())
+
+    return run
+
+
+def save_model(path, nodes, inputs, outputs, weights=()):
+    def declare(shapes):
+        return [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name, shape in shapes.items()]
+
+    graph = helper.make_graph(nodes, "test", declare(inputs), declare(dict.fromkeys(outputs)), weights)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 14)], ir_version=8), path)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """Work in a folder that has a model and its inputs."""
+    monkeypatch.chdir(tmp_path)
+    shapes = dict(W=(1, 24, 4), R=(1, 24, 6))
+    weights = [numpy_helper.from_array(random.standard_normal(s, np.float32), name) for name, s in shapes.items()]
+    nodes = [
+        helper.make_node("Mul", ["x", "scale"], ["scaled"], name="scaling"),
+        helper.make_node("LSTM", ["scaled", "W", "R"], ["y", "last"], name="memory", hidden_size=6),
+    ]
+    save_model("model.onnx", nodes, dict(x=("T", "B", 4), scale=()), ["y", "last"], weights)
+    save_model("relu.onnx", [helper.make_node("Relu", ["x"], ["y"])], dict(x=("N",)), ["y"])
+    np.save("x.npy", X)
+    np.save("scale.npy", SCALE)
+    return tmp_path
+
+
+def expected_outputs():
+    outputs = onnxruntime.InferenceSession("model.onnx").run(None, dict(x=X, scale=SCALE))
+    return dict(zip(["y", "last"], outputs, strict=True))
+
+
+def assert_saved(path):
+    with np.load(path) as saved:
+        assert list(saved) == ["y", "last"]
+        for name, expected in expected_outputs().items():
+            np.testing.assert_allclose(saved[name], expected, atol=1e-5)
+
+
+def test_ops_lists_the_registry_and_filters_it(command):
+    assert [op["name"] for op in json.loads(command("ops", "--json").out)] == list(nd.registry)
+    listed = command("ops", "LSTM").out
+    assert "lstmLayer" in listed and "Reshape" not in listed
+
+
+def test_describe_gives_shapes_attributes_and_platforms(command):
+    facts = json.loads(command("describe", "lstmLayer", "--json").out)
+    assert facts["inputs"][1] == dict(name="Wx", optional=False, variadic=False, pattern="float (I, 4*H)")
+    assert {field["name"]: field["default"] for field in facts["attributes"]}["direction"] == "forward"
+    assert {"numba", "generic"} <= set(facts["platforms"])
+    assert "float (I, 4*H)" in command("describe", "lstmLayer").out
+
+
+def test_every_op_can_be_described(command):
+    for name in nd.registry:
+        assert command("describe", name).out.startswith(name)
+        assert json.loads(command("describe", name, "--json").out)["name"] == name
+
+
+def test_platforms_come_in_order_of_preference(command):
+    numba, onednn, generic, *_ = json.loads(command("platforms", "--json").out)
+    assert [numba["name"], onednn["name"], generic["name"]] == ["numba", "onednn", "generic"]
+    assert "lstmLayer" in numba["ops"] and numba["declines_lstm"] is None
+    assert "generic" in command("platforms").out
+
+
+def test_warmup_reports_what_the_platform_compiles(command, monkeypatch):
+    monkeypatch.setattr("nd.platforms.numba.warmup", lambda progress: [progress(name) for name in ("one", "two")])
+    assert json.loads(command("warmup", "--json").out)["kernels"] == ["one", "two"]
+
+
+def test_inspect_gives_symbolic_shapes_and_platforms(command):
+    facts = json.loads(command("inspect", "model.onnx", "--json").out)
+    assert facts["outputs"]["y"] == dict(dtype="float32", shape=["T", 1, "B", 6])
+    assert [node["platform"] for node in facts["nodes"] if node["op"] == "lstmLayer"] == ["numba"]
+    shown = command("inspect", "model.onnx", "--shape", "x=7,rows,4", "--platform", "generic").out
+    assert "float32[7, 1, rows, 6]" in shown and "generic" in shown and "numba" not in shown
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        ["x.npy", "scale.npy"],
+        ["scale=2.5", "x.npy"],
+        ["scale=scale.npy", "x=x.npy"],
+        ["named.npz"],
+        ["in order.NPZ"],
+        ["lr=0.1.npy", "scale=2.5"],
+        ["x=lr=0.1.npy", "--threads", "1", "scale=2.5"],
+        ["big-endian columns.npy", "scale=2.5"],
+    ],
+    ids=" ".join,
+)
+def test_run_takes_inputs_however_they_were_saved(command, inputs):
+    np.savez_compressed("named.npz", scale=SCALE, x=X)
+    with open("in order.NPZ", "wb") as file:
+        np.savez(file, X, SCALE)
+    np.save("lr=0.1.npy", X)
+    np.save("big-endian columns.npy", np.asfortranarray(X.astype(">f4")))
+    assert command("run", "model.onnx", *inputs, "-o", "out.npz").status == 0
+    assert_saved("out.npz")
+
+
+def test_run_prints_values_and_a_profile(command):
+    facts = json.loads(command("run", "model.onnx", "x.npy", "scale=2.5", "--profile", "--json").out)
+    np.testing.assert_allclose(facts["values"]["last"], expected_outputs()["last"], atol=1e-5)
+    assert "lstmLayer" in [node["op"] for node in facts["profile"] if node["seconds"] > 0]
+    assert "lstmLayer" in command("run", "model.onnx", "x.npy", "scale=2.5", "--profile").out
+
+
+def test_a_single_output_can_go_to_npy(command):
+    assert command("run", "relu.onnx", "x=[-1, 2]", "-o", "y.npy").status == 0
+    assert np.load("y.npy").tolist() == [0, 2]
+
+
+def test_json_stays_valid_with_nan_and_infinity(command):
+    np.save("odd.npy", np.array([np.nan, np.inf, 1], np.float32))
+    assert json.loads(command("run", "relu.onnx", "odd.npy", "--json").out)["values"]["y"] == ["NaN", "Infinity", 1]
+
+
+def test_names_from_a_file_stay_text(command):
+    names = ["file", "[/bold] :smile: \x1b[2J"]
+    nodes = [helper.make_node(op, ["x"], [name], name=name) for op, name in zip(["Relu", "Tanh"], names, strict=True)]
+    save_model("names.onnx", nodes, dict(x=("N",)), names)
+    for arguments in (["inspect", "names.onnx"], ["run", "names.onnx", "x=[1]", "--profile", "-o", "out.npz"]):
+        shown = command(*arguments).out
+        assert r"[/bold] :smile: \x1b[2J" in shown and "\x1b" not in shown
+    with np.load("out.npz") as saved:
+        assert list(saved) == names
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("", "COMMAND"),
+        ("ops --fast", "--fast"),
+        ("describe lstmlayr", "did you mean lstmLayer"),
+        ("inspect absent.onnx", "absent.onnx: there is no such file"),
+        ("inspect model.onnx --shape x=5,3,9", "x has shape (5, 3, 9)"),
+        ("inspect model.onnx --shape x=-1,3,4", "--shape is 'x=-1,3,4'"),
+        ("inspect model.onnx --shape z=1", "no input named 'z'"),
+        ("inspect model.onnx --platform gpu", "'gpu'"),
+        ("run model.onnx x.npy", "scale is missing"),
+        ("run model.onnx x.npy x.npy x.npy", "3 inputs are given, expected 2"),
+        ("run model.onnx x=x.npy x=x.npy", "x is given twice"),
+        ("run model.onnx x.npy scale=absent.npy", "'absent.npy' is neither a file"),
+        ("run model.onnx absent.npy", "absent.npy: No such file"),
+        ("run model.onnx doubles.npy scale=1", "x is float64, expected float32"),
+        ("run model.onnx objects.npy scale=1", "objects.npy: cannot be read"),
+        ("run model.onnx cut.npy scale=1", "cut.npy: cannot be read"),
+        ("run model.onnx text.npz", "text.npz: cannot be read"),
+        ("run model.onnx x.npy scale=1 --threads 0", "at least 1"),
+        ("run model.onnx x.npy scale=1 -o out.csv", "expected .npy or .npz"),
+        ("run model.onnx x.npy scale=1 -o out.npy", "holds one array"),
+        ("run model.onnx x.npy scale=1 -o absent/out.npz", "no folder absent"),
+    ],
+)
+def test_a_refusal_is_one_line_that_names_the_cause(command, folder, line, cause):
+    np.save("doubles.npy", X.astype(float))
+    np.save("objects.npy", np.array([{}]))
+    Path("cut.npy").write_bytes(Path("x.npy").read_bytes()[:-9])
+    Path("text.npz").write_text("1,2,3\n")
+    before = set(folder.iterdir())
+    status, out, err = command(*line.split())
+    assert status != 0 and not out and len(err.splitlines()) == 1 and cause in err
+    assert set(folder.iterdir()) == before
+
+
+@pytest.mark.parametrize(("failure", "status"), [(OSError(28, "No space left on device"), 1), (KeyboardInterrupt, 130)])
+def test_a_failed_write_leaves_the_older_file(command, folder, monkeypatch, failure, status):
+    def fail_midway(file, array):
+        file.write(b"half")
+        raise failure
+
+    Path("out.npz").write_text("older")
+    before = set(folder.iterdir())
+    monkeypatch.setattr("nd.cli.files.write_array", fail_midway)
+    assert command("run", "model.onnx", "x.npy", "scale=1", "-o", "out.npz").status == status
+    assert Path("out.npz").read_text() == "older" and set(folder.iterdir()) == before
+
+
+def test_python_m_nd_passes_the_status_on():
+    done = subprocess.run([sys.executable, "-m", "nd", "describe", "nothing"], capture_output=True, text=True)
+    assert done.returncode == 1 and done.stderr.startswith("nd: no op is named 'nothing'")
