@@ -8,7 +8,7 @@ import soxr
 
 RECORDING = Path(__file__).parent / "audio" / "librivox-0880.wav"
 
-RATE = 16_000
+RATE, LOWEST_RATE = 16_000, 4_000
 FRAME, CONTEXT = 512, 64  # samples: the network sees each frame with the end of the one before
 
 SPEECH, SILENCE = 0.5, 0.35  # between the two, a frame changes nothing
@@ -28,8 +28,10 @@ def read_audio(path: Path) -> np.ndarray:
         raise UnreadableAudio(f"{path}: {error.strerror}") from None
     except soundfile.LibsndfileError as error:
         raise UnreadableAudio(f"{path}: cannot be read as sound: {error.error_string}") from None
-    if not len(channels):
-        raise UnreadableAudio(f"{path}: holds no samples")
+    if rate < LOWEST_RATE:
+        raise UnreadableAudio(f"{path}: has {rate} samples a second, expected at least {LOWEST_RATE} for speech")
+    if len(channels) * RATE < rate:
+        raise UnreadableAudio(f"{path}: holds no samples, or less than one at 16 kHz")
     if not np.isfinite(channels).all():
         raise UnreadableAudio(f"{path}: holds samples that are NaN or infinite")
     samples = channels.mean(axis=1) / max(1, np.abs(channels).max())  # float files can exceed [-1, 1]
