@@ -1,19 +1,19 @@
 """What a platform supplies to run every recurrent op, and the plumbing that makes kernels and gradients of it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
 
-from nd.call import Call
+from nd.call import Call, solve
 from nd.constants import Array
 from nd.kernels import Runner, gradient, kernel
+from nd.ops.recurrent.backward import BackwardOp, Saved, forward_call
 from nd.ops.recurrent.recurrence import RecurrentOp, Sweep, sweeps_of
 from nd.ops.recurrent.views import Arrays
-from nd.shapes import is_float
+from nd.shapes import Spec, is_float
 
-Saved: TypeAlias = Literal["c", "squashed"] | int
-"""A value that the forward pass saves for each step. A number stands for that gate, after its activation."""
+__all__ = ["Engine", "EngineMaker", "Recurrence", "Saved", "Tape", "register", "working_dtype"]
 
 
 class Tape(Protocol):
@@ -50,7 +50,7 @@ def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def register(platform: str, make_engine: EngineMaker, declines: Callable[[Call], str | None] | None = None) -> None:
-    """Give a platform a kernel and a gradient for every recurrent op."""
+    """Give a platform a kernel and a gradient for every recurrent op, and a kernel for each of their backward ops."""
 
     @kernel(RecurrentOp, platform=platform, declines=declines, prepared=True)
     def prepare_kernel(call: Call) -> Runner:
@@ -59,6 +59,11 @@ def register(platform: str, make_engine: EngineMaker, declines: Callable[[Call],
     @gradient(RecurrentOp, platform=platform, declines=declines, prepared=True)
     def prepare_gradient(call: Call) -> Runner:
         return Recurrence(call, make_engine).vjp
+
+    @kernel(BackwardOp, platform=platform, declines=declines and (lambda c: declines(forward_call(c))), prepared=True)
+    def prepare_backward(call: Call) -> Runner:
+        apart = cast(BackwardOp, call.op).shared_by_examples
+        return (_by_example if apart else _backward)(call, make_engine)
 
 
 class Recurrence:
@@ -86,6 +91,7 @@ class Recurrence:
         outputs, tapes = self.record(*inputs)
         return outputs, lambda *gradients: self.backward(tapes, gradients)
 
+    @np.errstate(over="ignore")  # float16 has a short range
     def backward(self, tapes: Sequence[Tape], given: Arrays, cell_gradient: Array | None = None) -> list[Array | None]:
         """The gradient of each input from those of the outputs. None for an absent input, and for a count."""
         working = working_dtype(self.dtype)
@@ -97,3 +103,54 @@ class Recurrence:
         for tape in tapes:
             tape.backward(gradients, cell_gradient)
         return [None if each is None else each.astype(self.dtype, copy=False) for each in found]
+
+
+def _backward(call: Call, make_engine: EngineMaker) -> Runner:
+    """A backward op: redo the forward pass, put in the values that the caller hands over, and go back."""
+    op, forward, names = cast(BackwardOp, call.op), forward_call(call), call.input_names
+    recurrence, returns = Recurrence(forward, make_engine), op.returns()
+    dtype, working = recurrence.dtype, working_dtype(recurrence.dtype)
+
+    def run(*inputs: Array | None) -> list[Array]:
+        given: dict[str, Any] = dict(zip(names, inputs, strict=True))
+        read = [
+            None if spec is None else np.zeros(spec.sizes, dtype) if array is None else array
+            for spec, array in zip(forward.inputs, inputs, strict=True)
+        ]
+        _, tapes = recurrence.record(*read)
+        handed = {saved: values.astype(working) for saved, values in op.handed(given).items()}
+        if "c" in handed and "squashed" not in handed:
+            handed["squashed"] = np.tanh(handed["c"])
+        for saved, values in handed.items():
+            tapes[0].overwrite(saved, values)
+        gradients = [np.full(spec.sizes, given[f"g{name}"], working) for name, spec in forward.outputs.items()]
+        cell_gradient = np.zeros_like(handed["c"], order="C") if op.cell_gradient else None
+        found = dict(zip(names, recurrence.backward(tapes, gradients, cell_gradient), strict=True))
+        results = [found[returns[name]] if name in returns else cell_gradient for name in call.outputs]
+        return [
+            np.zeros(spec.sizes, dtype) if result is None else result.astype(dtype, copy=False).reshape(spec.sizes)
+            for result, spec in zip(results, call.outputs.values(), strict=True)
+        ]
+
+    return run
+
+
+def _by_example(call: Call, make_engine: EngineMaker) -> Runner:
+    """A backward op that runs on one row at a time, to keep the rows' gradients of a weight apart."""
+    shared = cast(BackwardOp, call.op).shared_by_examples
+    is_shared = [name in shared for name in call.input_names]
+    specs = [
+        spec if whole or spec is None else Spec(spec.dtype, (1, *spec.shape[1:]))
+        for spec, whole in zip(call.inputs, is_shared, strict=True)
+    ]
+    run_row = _backward(solve(call.op, specs, tuple(call.outputs)), make_engine)
+
+    def run(*inputs: Any) -> list[Array]:
+        totals = {name: np.zeros(spec.sizes, working_dtype(spec.dtype)) for name, spec in call.outputs.items()}
+        for row in range(len(inputs[0])):
+            own = [a if whole or a is None else a[row : row + 1] for a, whole in zip(inputs, is_shared, strict=True)]
+            for (name, total), part in zip(totals.items(), run_row(*own), strict=True):
+                total[... if name in shared else slice(row, row + 1)] += part
+        return [totals[name].astype(spec.dtype, copy=False) for name, spec in call.outputs.items()]
+
+    return run

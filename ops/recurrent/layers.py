@@ -205,10 +205,11 @@ class SingleStateLayer(Layer):
 
     def sweeps(self, given: Mapping[str, View], made: Mapping[str, View]) -> list[Sweep]:
         cell = self.cell()
-        return [
-            Sweep(cell=cell, **common | {name: own[name].split(len(cell.gates)) for name in ("Wx", "Wr", "b", "br")})
-            for own, common in self.each_direction(given, made)
-        ]
+        sweeps = []
+        for own, common in self.each_direction(given, made):
+            Wx, Wr, b, br = (own[name].split(len(cell.gates)) for name in ("Wx", "Wr", "b", "br"))
+            sweeps.append(Sweep(cell=cell, Wx=Wx, Wr=Wr, b=b, br=br, **common))
+        return sweeps
 
 
 @op("gruLayer")

@@ -14,7 +14,7 @@ class _Rule(NamedTuple):
     slope: Callable[[Any, Any, float, float], Any]  # of v, the value y, α and β
 
 
-def _sigmoid(v: Array) -> Array:
+def _sigmoid(v: Array) -> Any:
     return 1 / (1 + np.exp(-v))
 
 
@@ -47,7 +47,7 @@ def activate(activation: Activation, v: Array) -> Array:
     return y
 
 
-def activate_back(activation: Activation, v: Array, y: Array, dy: Array) -> Array:
+def activate_back(activation: Activation, v: Array, y: Array, dy: Array) -> Any:
     slope = _RULES[activation.function].slope(v, y, activation.alpha, activation.beta)
     return dy * np.asarray(slope, dy.dtype)
 
