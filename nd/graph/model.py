@@ -15,6 +15,7 @@ from nd.ndarray import NDArray
 from nd.shapes import Spec
 
 from .feeds import check_names, match_inputs, read_input
+from .omitted import complete_inputs
 from .passes.folding import fold
 from .planning import Planner
 from .report import NodeReport, list_nodes, plain_spec, profile
@@ -55,11 +56,11 @@ class Model:
 
     def infer(self, inputs: Mapping[str, Any] | None = None) -> dict[str, Spec | None]:
         """The Spec of each output, from Specs or arrays for any of the inputs. Errors name the node."""
-        return self._output_specs(fold(self._graph, self._specs(inputs)))
+        return self._output_specs(fold(self._graph, complete_inputs(self._graph, self._specs(inputs))))
 
     def nodes(self, inputs: Mapping[str, Any] | None = None) -> list[NodeReport]:
         """The nodes that would run, with their shapes and platforms. Takes what `infer` takes."""
-        return list(list_nodes(self._planner.specialise(self._specs(inputs))))
+        return list(list_nodes(self._planner.specialise(complete_inputs(self._graph, self._specs(inputs)))))
 
     def profile(self, inputs: Mapping[str, Any], repeats: int = 10) -> list[NodeReport]:
         """Run the model once to warm it and then `repeats` times, and return the nodes that ran, with their times."""
@@ -113,10 +114,12 @@ class Model:
     def _specs(self, inputs: Mapping[str, Any] | None) -> list[Spec | None]:
         inputs = {} if inputs is None else inputs
         check_names(inputs, self._input_names, ())
-        declared = self._graph.inputs
-        given = [(value, inputs.get(value.name)) for value in declared]
-        specs = [each if isinstance(each, Spec | None) else spec_of(read_input(value, each)) for value, each in given]
-        return match_inputs(declared, specs)
+        given = [(value, inputs.get(value.name)) for value in self._graph.inputs]
+        return [each if isinstance(each, Spec | None) else spec_of(read_input(value, each)) for value, each in given]
+
+    def _match(self, inputs: Mapping[str, Any]) -> dict[str, Spec | None]:
+        """The Spec of every input, as far as the declared ones and these arrays tell. Raises if they do not fit."""
+        return dict(zip(self._input_names, match_inputs(self._graph.inputs, self._specs(inputs)), strict=True))
 
     def _output_specs(self, graph: Graph) -> dict[str, Spec | None]:
         return dict(zip(self._output_names, map(plain_spec, graph.outputs), strict=True))

@@ -98,7 +98,7 @@ class Stream:
         with blaming("stream"):
             check_names(state, self._slots, self._slots if state else ())
             arrays = {name: np.array(as_array(array, name)) for name, array in state.items()}
-            self._model._specs(arrays)
+            self._model._match(arrays)
         self._state = arrays
 
     def run(self, inputs: Mapping[str, Any], rows: Iterable[int] | None = None) -> dict[str, Any]:
@@ -159,7 +159,7 @@ class Stream:
     def _first_state(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
         """The state for the first chunk. Files often leave axes unnamed, so its sizes are tried in turn as the rows."""
         model = self._model
-        known = dict(zip(model.inputs, model._specs(inputs), strict=True))
+        known = model._match(inputs)
         named = [spec.shape[s.axis] for n, s in self._slots.items() if s.axis is not None and (spec := known[n])]
         tried = [size for name in self._chunk_names if (spec := known[name]) for size in spec.sizes]
         refusals: list[Error] = []

@@ -153,7 +153,7 @@ class _Importer:
         name, kind = attribute.name, AttributeProto.AttributeType.Name(attribute.type)
         if name not in schema.attributes or kind not in _ATTRIBUTE_KINDS or attribute.ref_attr_name:
             raise UnsupportedError(f"the attribute {name} is not supported in opset {self.opset}")
-        if kind != (expected := AttributeProto.AttributeType.Name(int(schema.attributes[name].type))):
+        if kind != (expected := schema.attributes[name].type.name):  # type: ignore[attr-defined]
             raise ArgumentError(f"the attribute {name} is of type {kind}, expected {expected}")
         value: Any = helper.get_attribute_value(attribute)
         if kind == "TENSOR":

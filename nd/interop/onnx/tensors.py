@@ -55,7 +55,7 @@ class Tensors:
         dtype, shape = dtype_of(tensor.data_type), tuple(tensor.dims)
         if min(shape, default=0) < 0:
             raise ArgumentError(f"its shape is {shape}, expected no negative size")
-        check_fit({"it": Spec(dtype, shape)})
+        check_fit({"a tensor": Spec(dtype, shape)})
         try:
             if tensor.data_location == TensorProto.EXTERNAL:
                 return self._read_external(tensor, dtype.newbyteorder("<"), math.prod(shape)).reshape(shape)
