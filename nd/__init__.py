@@ -1,5 +1,7 @@
 """Declarative ops in the manner of libnd4j, with fast recurrent kernels for the CPU."""
 
+import typing as _typing
+
 from . import interop, ops
 from .catalog import registry
 from .declaration import Example, Op, op
@@ -43,3 +45,14 @@ __all__ = [
     "use",
     "vjp",
 ]
+
+if _typing.TYPE_CHECKING:
+    from . import testing as testing
+else:
+
+    def __getattr__(name):
+        if name != "testing":
+            raise AttributeError(f"module 'nd' has no attribute {name!r}")
+        import nd.testing
+
+        return nd.testing
