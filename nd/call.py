@@ -61,7 +61,7 @@ class Call:
 
     @property
     def checks_values(self) -> bool:
-        return bool(self.rules) or type(self.op).check_values is not Op.check_values
+        return bool(self.rules) or self.op.checks_values
 
     def check_values(self, inputs: Sequence[Any]) -> None:
         with blaming(self.op.name):
@@ -127,6 +127,7 @@ def _by_signature(op: Op, inputs: Mapping[str, Spec | None], selected: Sequence[
         solution = shapes.solve(wanted, given)
     except shapes.Mismatch as mismatch:
         raise (DTypeError if isinstance(mismatch, shapes.DTypeMismatch) else ShapeError)(str(mismatch)) from None
+    op.check_specs(given)
     by_default = [name for name, pattern in made.items() if not pattern.optional]
     outputs = {name: solution.spec(made[name]) for name in _select(made, by_default, selected)}
     rules = tuple(

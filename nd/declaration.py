@@ -77,6 +77,14 @@ class Op:
         """The absolute error in an output that `check_op` allows between platforms, on top of the dtype's rounding."""
         return 0.0
 
+    def check_specs(self, inputs: Mapping[str, Spec]) -> None:
+        """Raise an `nd.Error` if the inputs that are present fit the signature, but break a rule it cannot state."""
+
+    @property
+    def checks_values(self) -> bool:
+        """Whether `check_values` has anything to check under these attributes."""
+        return type(self).check_values is not Op.check_values
+
     def check_values(self, *inputs: Any) -> None:
         """Raise an `nd.Error` if the arrays hold values that no kernel may see. Runs on every call."""
 

@@ -49,18 +49,30 @@ def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.float64 if dtype == np.float64 else np.float32)
 
 
-def register(platform: str, make_engine: EngineMaker, declines: Callable[[Call], str | None] | None = None) -> None:
-    """Give a platform a kernel and a gradient for every recurrent op, and a kernel for each of their backward ops."""
+def register(
+    platform: str,
+    make_engine: EngineMaker,
+    declines: Callable[[Call], str | None] = lambda _: None,
+    declines_gradient: Callable[[Call], str | None] | None = None,
+) -> None:
+    """Give a platform a kernel and a gradient for every recurrent op, and a kernel for each of their backward ops.
+
+    `declines_gradient` takes the place of `declines` for the last two. Both are given the forward call.
+    """
+    no_way_back = declines_gradient or declines
+
+    def refuses_gradient(call: Call) -> str | None:
+        return cast(RecurrentOp, call.op).why_no_gradient or no_way_back(call)
 
     @kernel(RecurrentOp, platform=platform, declines=declines, prepared=True)
     def prepare_kernel(call: Call) -> Runner:
         return Recurrence(call, make_engine).run
 
-    @gradient(RecurrentOp, platform=platform, declines=declines, prepared=True)
+    @gradient(RecurrentOp, platform=platform, declines=refuses_gradient, prepared=True)
     def prepare_gradient(call: Call) -> Runner:
         return Recurrence(call, make_engine).vjp
 
-    @kernel(BackwardOp, platform=platform, declines=declines and (lambda c: declines(forward_call(c))), prepared=True)
+    @kernel(BackwardOp, platform=platform, declines=lambda call: no_way_back(forward_call(call)), prepared=True)
     def prepare_backward(call: Call) -> Runner:
         apart = cast(BackwardOp, call.op).shared_by_examples
         return (_by_example if apart else _backward)(call, make_engine)
@@ -73,9 +85,12 @@ class Recurrence:
         sweeps = sweeps_of(call)
         self.call = call
         self.outputs = [(spec.sizes, spec.dtype) for spec in call.outputs.values()]
-        self.dtype = self.outputs[0][1]
+        coding = sweeps[0].coding
+        self.dtype = np.dtype(np.float32) if coding else self.outputs[0][1]
         self.engine = make_engine(sweeps, self.dtype)
-        self.allocate = np.zeros if any(sweep.lengths for sweep in sweeps) else np.empty
+        self.allocate: Callable[..., Array] = np.empty
+        if any(sweep.lengths for sweep in sweeps):
+            self.allocate = coding.zeros if coding else np.zeros
         self.counts = {view.source for sweep in sweeps for view in (sweep.lengths, sweep.elapsed)}
 
     def run(self, *inputs: Array | None) -> list[Array]:

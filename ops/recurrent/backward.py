@@ -41,7 +41,7 @@ class BackwardOp(Op):
     def __init_subclass__(cls) -> None:
         if "of" not in vars(cls):
             return
-        for name, field in attribute_fields(cls.of).items():
+        for name, field in _trainable_fields(cls.of).items():
             cls.__annotations__[name] = field.type
             setattr(cls, name, attrs.field(default=field.default, converter=field.converter))
         if "convention" not in vars(cls):
@@ -52,7 +52,7 @@ class BackwardOp(Op):
 
     @functools.cached_property
     def forward(self) -> RecurrentOp:
-        return self.of(**{name: getattr(self, name) for name in attribute_fields(self.of)})
+        return self.of(**{name: getattr(self, name) for name in _trainable_fields(self.of)})
 
     def signature(self, given: Ranks) -> Signature:
         inputs, outputs = patterns(self.forward, given)
@@ -81,6 +81,11 @@ class BackwardOp(Op):
         If c is among them and `squashed` is not, that is tanh(c).
         """
         return {}
+
+
+def _trainable_fields(forward: type[RecurrentOp]) -> dict[str, attrs.Attribute[Any]]:
+    """Reduced precision is for inference only."""
+    return {name: field for name, field in attribute_fields(forward).items() if name != "weight_precision"}
 
 
 def forward_call(call: Call) -> Call:

@@ -7,9 +7,9 @@ from attrs import field
 from attrs.validators import ge, gt
 
 from nd.declaration import Ranks, Signature, attributes, op
-from nd.errors import ArgumentError
+from nd.errors import ArgumentError, DTypeError
 from nd.positional import Code, Convention, Has, Returns, Value
-from nd.shapes import Float, Pattern, Size, Whole
+from nd.shapes import Float, Pattern, Size, Spec, Whole
 
 from .axes import Direction, Layout
 from .cells import Gru, Lstm, Rnn
@@ -22,6 +22,7 @@ from .options import (
     activation_codes,
     activation_parameters,
 )
+from .precision import Precision, check_fits_float16
 from .recurrence import Sweep
 from .views import View
 
@@ -88,8 +89,39 @@ class Layer(Activated):
 _WHOLE = ("x", "seqLen", "h", "c")  # these have no leading axis of directions
 
 
+@attributes
+class FloatLayer(Layer):
+    """A layer whose first inputs are x, Wx and Wr, in floats. `Sweep` defines the precisions."""
+
+    weight_precision: Precision = Precision.FULL
+
+    @property
+    def why_no_gradient(self) -> str | None:
+        if self.weight_precision is Precision.FULL:
+            return None
+        return f"weight_precision={self.weight_precision.value!r} is for inference only"
+
+    def check_specs(self, inputs: Mapping[str, Spec]) -> None:
+        if self.weight_precision is not Precision.FULL and inputs["x"].dtype == "float64":
+            expected = f"float32 or narrower with weight_precision={self.weight_precision.value!r}"
+            raise DTypeError(f"x is float64, expected {expected}; cast the inputs with astype('float32')")
+
+    @property
+    def checks_values(self) -> bool:
+        return self.weight_precision is Precision.FLOAT16
+
+    def check_values(self, *inputs: Any) -> None:
+        if self.checks_values:
+            check_fits_float16("Wx", inputs[1])
+            check_fits_float16("Wr", inputs[2])
+
+    def allowed_error(self, output: Spec) -> float:
+        """In int8 a value halfway between two integers may round either way, and later steps inherit that."""
+        return 0.02 if self.weight_precision is Precision.INT8 else 0.0
+
+
 @op("lstmLayer")
-class LstmLayer(LstmActivations, Layer):
+class LstmLayer(LstmActivations, FloatLayer):
     """An LSTM over a whole sequence, in one direction or both.
 
         (zi | zf | zg | zo) = x @ Wx + h₀ @ Wr + b        (pi | pf | po) = Wp
@@ -113,6 +145,7 @@ class LstmLayer(LstmActivations, Layer):
       units and multiplied by the gain, and then b is added.
     - `cellGain` and `cellBias` do the same for c on its way into the output activation. The c carried on is untouched.
     - The output `c` is the cell state of every step. Under `sum` its directions are joined as under `concat`.
+    - `weight_precision` holds Wx and Wr in `float16` or `int8`, for faster inference in float32 or narrower.
     """
 
     cell_clip: float = field(default=0.0, validator=ge(0))
@@ -164,6 +197,7 @@ class LstmLayer(LstmActivations, Layer):
         return [
             Sweep(
                 cell=cell,
+                weight_precision=self.weight_precision,
                 c0=own["cI"],
                 Wx=own["Wx"].split(4),
                 Wr=own["Wr"].split(4),
@@ -182,7 +216,7 @@ class LstmLayer(LstmActivations, Layer):
 
 
 @attributes
-class SingleStateLayer(Layer):
+class SingleStateLayer(FloatLayer):
     """A layer whose only state is h."""
 
     gate_clip: float = field(default=0.0, validator=ge(0))
@@ -208,7 +242,7 @@ class SingleStateLayer(Layer):
         sweeps = []
         for own, common in self.each_direction(given, made):
             Wx, Wr, b, br = (own[name].split(len(cell.gates)) for name in ("Wx", "Wr", "b", "br"))
-            sweeps.append(Sweep(cell=cell, Wx=Wx, Wr=Wr, b=b, br=br, **common))
+            sweeps.append(Sweep(cell=cell, weight_precision=self.weight_precision, Wx=Wx, Wr=Wr, b=b, br=br, **common))
         return sweeps
 
 
@@ -224,6 +258,7 @@ class GruLayer(GruActivations, SingleStateLayer):
     product: n = candidate(an + (r * h₀) @ Wr[n] + br[n]).
 
     An absent b, br or hI counts as zeros. `gate_clip` limits the argument of each activation; 0 is off.
+    `weight_precision` is as in lstmLayer.
     """
 
     reset_after: bool = True
@@ -239,6 +274,7 @@ class RnnLayer(RnnActivations, SingleStateLayer):
         h = candidate(x @ Wx + b + h₀ @ Wr + br)
 
     An absent b, br or hI counts as zeros. `gate_clip` limits the argument of the activation; 0 is off.
+    `weight_precision` is as in lstmLayer.
     """
 
     def cell(self) -> Rnn:

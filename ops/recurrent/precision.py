@@ -1,6 +1,7 @@
 """The narrow number formats of recurrent layers. `recurrence.Sweep` says how a computation uses them."""
 
 import enum
+from typing import Any
 
 import attrs
 import numpy as np
@@ -31,6 +32,10 @@ class Coding:
         """The nearest codes."""
         codes: Array = np.rint(values * np.float32(self.scale) + np.float32(self.shift)).clip(0, LARGEST_CODE)
         return codes.astype(np.uint8)
+
+    def zeros(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+        """As codes if the dtype is uint8."""
+        return np.full(shape, self.shift if dtype == np.uint8 else 0, dtype)
 
     def decode(self, codes: Array) -> Array:
         values: Array = (codes.astype(np.float32) - np.float32(self.shift)) / np.float32(self.scale)

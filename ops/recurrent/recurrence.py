@@ -14,6 +14,7 @@ from nd.constants import Array
 from nd.declaration import Op
 
 from .cells import Cell
+from .precision import Coding, Precision
 from .views import ABSENT, Arrays, Gates, View
 
 
@@ -30,6 +31,17 @@ class Sweep:
     """One cell, run in one direction, over Views of an op's arrays. `cells.py` has the equations.
 
     H is the number of units, and P the width of h, which is H unless there is a projection.
+
+    `weight_precision` changes the products with Wx and Wr, for inference in float32:
+
+    - float16: the weights are rounded to float16. The arithmetic stays float32.
+    - int8: each column of Wx and of Wr becomes rint(w * 63 / max|column|), and each row that is multiplied by them
+      (x, h₀, or the GRU's r * h₀) becomes rint(a * 127 / max|row|). The integer product is scaled back by both.
+      A row or column of zeros gives zeros, and one with NaN or inf gives NaN. The h that is carried on is not rounded.
+
+    With a `coding`, x and h0 hold uint8 codes, and Wx and Wr hold int8 that stand for weight / `weight_scales`.
+    h is rounded to the value of a code after every step. The outputs h and h_last hold codes if they are uint8, and
+    those values if they are float32. Wherever there would be zeros, there is the code of zero.
     """
 
     cell: Cell
@@ -54,6 +66,10 @@ class Sweep:
     gate_gain: Gates = ()  # [H] each
     cell_gain: View = ABSENT  # [H]
     cell_bias: View = ABSENT  # [H]
+
+    weight_precision: Precision = Precision.FULL
+    coding: Coding | None = None
+    weight_scales: Gates = ()  # [H] each; with a coding
 
     # Outputs. A time that a row does not visit is never written, and holds zeros.
     h: View = ABSENT  # [T, B, P]
@@ -90,6 +106,11 @@ class Sweep:
 
 class RecurrentOp(Op):
     """An op that is one or more Sweeps. Platforms register for this class, so a new spelling needs no kernel."""
+
+    @property
+    def why_no_gradient(self) -> str | None:
+        """None, unless the op is for inference only under these attributes."""
+        return None
 
     def sweeps(self, given: Mapping[str, View], made: Mapping[str, View]) -> Sequence[Sweep]:
         """The computation, over a View of each input and each output by name."""

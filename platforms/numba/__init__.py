@@ -7,4 +7,8 @@ from .warming import warmup
 
 __all__ = ["warmup"]
 
-sweeping.register("numba", NumbaEngine)
+sweeping.register(
+    "numba",
+    NumbaEngine,
+    lambda call: "it has no reduced-precision kernels" if getattr(call.op, "why_no_gradient", None) else None,
+)

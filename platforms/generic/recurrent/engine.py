@@ -60,22 +60,24 @@ class Pass:
     def forward(self, arrays: Arrays, record: bool) -> None:
         sweep = self.sweep
         T, B, I = sweep.x.shape
-        x = sweep.x.of(arrays)
+        x = self._read(sweep.x.of(arrays))
         mask = sweep.mask.of(arrays).astype(self.dtype) if sweep.mask else np.ones((B, I), self.dtype)
         h, c = self._state(sweep.h0, sweep.c0, arrays)
         h_out, c_out, squashed_out, gates_out = self._sequences(arrays)
         for at in visits(sweep.order, self.lengths, T):
             step = Step(x=x[at].astype(self.dtype, order="C"), mask=mask[at.rows], h0=h[at.rows], c0=c[at.rows])
             FORWARD[type(sweep.cell)](sweep.cell, self.weights, step)
+            if sweep.coding:
+                step.h = sweep.coding.decode(sweep.coding.encode(step.h))
             h[at.rows], c[at.rows] = step.h, step.c
-            _store(h_out, at, step.h + h_out[at] if sweep.adds_to_h and sweep.h else step.h)
+            self._store_h(h_out, at, step.h + h_out[at] if sweep.adds_to_h and sweep.h else step.h)
             _store(c_out, at, step.c)
             _store(squashed_out, at, step.squashed)
             for gate, out in gates_out.items():
                 _store(out, at, step.gates[gate])
             if record:
                 self.steps.append((at, step))
-        _store(sweep.h_last.of(arrays), ..., h)
+        self._store_h(sweep.h_last.of(arrays), ..., h)
         _store(sweep.c_last.of(arrays), ..., c)
 
     @np.errstate(all="ignore")
@@ -115,9 +117,18 @@ class Pass:
         """A copy of a pair of states, or of their gradients, with zeros for an absent one and for a wiped row."""
         states = [np.zeros((len(self.lengths), n), self.dtype) for n in (self.sweep.h_width, self.sweep.units)]
         for state, view in zip(states, (h, c), strict=True):
-            state[...] = _load(view.of(arrays), ...)
+            state[...] = _load(self._read(view.of(arrays)), ...)
             state[self.wiped] = 0
         return states
+
+    def _read(self, array: Any) -> Any:
+        """The values that an input holds, as codes or as themselves."""
+        coding = self.sweep.coding
+        return coding.decode(array) if coding and array is not None and array.dtype == np.uint8 else array
+
+    def _store_h(self, array: Array | None, at: Any, h: Array) -> None:
+        coding = self.sweep.coding
+        _store(array, at, coding.encode(h) if coding and array is not None and array.dtype == np.uint8 else h)
 
     def _sequences(self, arrays: Arrays) -> tuple[Any, Any, Any, dict[str, Any]]:
         sweep = self.sweep

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nd.constants import Array
+from nd.ops.recurrent.precision import INT8_ROW_PEAK, INT8_WEIGHT_PEAK, Precision
 from nd.ops.recurrent.recurrence import Sweep
 from nd.ops.recurrent.views import ABSENT, Arrays, Gates, View
 
@@ -34,6 +35,32 @@ class Matrix(Weight):
             return np.zeros_like(v)
         self.add_gradient(gradients, v.T @ dy)
         return dy @ self.value.T
+
+
+class Float16Matrix(Matrix):
+    def __init__(self, view: View, arrays: Arrays, dtype: np.dtype[Any]) -> None:
+        super().__init__(view, arrays, dtype)
+        self.value = self.value.astype(np.float16).astype(dtype)
+
+
+class Int8Matrix(Matrix):
+    def __init__(self, view: View, arrays: Arrays, dtype: np.dtype[Any]) -> None:
+        super().__init__(view, arrays, dtype)
+        self.value, self.steps = _integers(self.value, INT8_WEIGHT_PEAK, axis=0)
+
+    def __call__(self, v: Array) -> Any:
+        rows, steps = _integers(v, INT8_ROW_PEAK, axis=1)
+        return (rows @ self.value * steps * self.steps).astype(v.dtype)
+
+
+def _integers(values: Array, peak: int, axis: int) -> tuple[Array, Array]:
+    """The values as integers up to `peak` along the axis, and what 1 stands for. float64 multiplies them exactly."""
+    wide = values.astype(np.float64)
+    largest = np.abs(wide).max(axis, keepdims=True, initial=0)
+    return np.rint(wide * peak / np.where(largest == 0, 1, largest)), largest / peak
+
+
+_MATRICES = {Precision.FULL: Matrix, Precision.FLOAT16: Float16Matrix, Precision.INT8: Int8Matrix}
 
 
 class Scale(Weight):
@@ -87,8 +114,11 @@ class Weights:
             return {letter: kind(view, arrays, dtype) for letter, view in zip(letters, views, strict=True)}
 
         blocks = {letter: Block(position, sweep.units) for position, letter in enumerate(sweep.x_gates)}
-        self.Wx = blocks or by_gate(Matrix, sweep.Wx)
-        self.Wr = by_gate(Matrix, sweep.Wr)
+        Wx, self.Wr = (by_gate(_MATRICES[sweep.weight_precision], views) for views in (sweep.Wx, sweep.Wr))
+        for letter, scales in zip(sweep.cell.gates, sweep.weight_scales, strict=False):
+            Wx[letter].value /= scales.of(arrays)
+            self.Wr[letter].value /= scales.of(arrays)
+        self.Wx = blocks or Wx
         self.b = by_gate(Bias, sweep.b)
         self.br = by_gate(Bias, sweep.br)
         self.peepholes = by_gate(Scale, sweep.peepholes, "ifo")
