@@ -123,7 +123,7 @@ class Primitive:
         compiled = self._compiled = self._compiled or Handle("primitive", "primitive_create", self.descriptor)
         buffers = {**tensors, Arg.SCRATCHPAD: self.layout(Arg.SCRATCHPAD).allocate()}
         memories = {role: self._memory(role, buffer) for role, buffer in buffers.items() if buffer.size}
-        arguments = (Argument * len(memories))(*[(role, memory._as_parameter_) for role, memory in memories.items()])
+        arguments = (Argument * len(memories))(*[Argument(role, m._as_parameter_) for role, m in memories.items()])
         stream = Handle("stream", "stream_create", dnnl.engine, STREAM_IN_ORDER)
         dnnl.primitive_execute(compiled, stream, len(arguments), arguments)
         dnnl.stream_wait(stream)
