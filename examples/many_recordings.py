@@ -18,20 +18,21 @@ from examples import demo, speech
 Segments = list[tuple[int, int]]
 
 
-def find_speech(recording: Path, model: nd.Model) -> Segments:
-    samples = speech.read_audio(recording)
+def find_speech(recording: Path, model: nd.Model) -> Segments | Exception:
+    """A recording that cannot be read gives its error, so that the others go on."""
+    try:
+        samples = speech.read_audio(recording)
+    except speech.UnreadableAudio as error:
+        return error
     with nd.threads(1):  # Dask already keeps every core busy
         return speech.segments_of(demo.speech_probabilities(model, speech.frames_of(samples)), len(samples))
 
 
 def find_speech_in_all(client: Client, model: nd.Model, recordings: list[Path]) -> Iterator[Segments | Exception]:
-    """A result for each recording, in order. One that cannot be read gives its error, and the others go on."""
+    """A result for each recording, in order."""
     sent = client.scatter(model, broadcast=True, hash=False)
     for future in client.map(find_speech, [path.resolve() for path in recordings], model=sent, pure=False):
-        try:
-            yield future.result()
-        except speech.UnreadableAudio as error:
-            yield error
+        yield future.result()
 
 
 def local_cluster(workers: int | None = None) -> LocalCluster:
