@@ -35,8 +35,7 @@ def link(graph: Graph, steps: Sequence[Step]) -> Callable[..., tuple[Array, ...]
             try:
                 v1, = run0(v0, c2, None)
                 v3, = run1(v1); del v1
-                v4 = own(v3, v0)
-                return (v4, )
+                return own((v3, ), (v0, ))
             except Exception as error:
                 fail(error)
     """
@@ -61,10 +60,7 @@ def link(graph: Graph, steps: Sequence[Step]) -> Callable[..., tuple[Array, ...]
         namespace[f"run{index}"] = step.run
         line = f"{listed(present(step.node.outputs))}= run{index}({listed(step.arguments)})"
         lines.append(f"{line}; del {listed(spent)}" if spent else line)
-    results = [Value(value.name) for value in graph.outputs]
-    for index, (value, result) in enumerate(zip(graph.outputs, results, strict=True)):
-        lines.append(f"{name(result)} = own({listed([value, *inputs, *results[:index]])})")
-    body = "".join(f"  {line}\n" for line in [*lines, f"return ({listed(results)})"])
+    body = "".join(f"  {line}\n" for line in [*lines, f"return own(({listed(graph.outputs)}), ({parameters}))"])
     source = f"def program({parameters}):\n try:\n{body} except Exception as error:\n  fail(error)"
     return FunctionType(_compile(source), namespace)
 
@@ -88,11 +84,20 @@ def _spent(graph: Graph, steps: Sequence[Step]) -> list[list[Value]]:
     return spent
 
 
-def _own(array: Array, *others: Array) -> Array:
-    """`array` as the caller's own: in C order, and no view of a weight, an input or another output."""
-    if array.nbytes > _CHEAP_TO_COPY and array.flags.carray and not any(np.may_share_memory(array, x) for x in others):
-        return array
-    return array.copy()
+def _own(outputs: Sequence[Array], taken: tuple[Array, ...]) -> tuple[Array, ...]:
+    """The outputs as the caller's own: in C order, and no view of a weight, of what is `taken`, or of each other."""
+    owned = []
+    for array in outputs:
+        if (
+            array.nbytes <= _CHEAP_TO_COPY
+            or not array.flags.carray
+            or any(np.may_share_memory(array, x) for x in taken)
+        ):
+            array = array.copy()
+        else:
+            taken += (array,)
+        owned.append(array)
+    return tuple(owned)
 
 
 def _fail(nodes: Sequence[Node | If], error: Exception) -> NoReturn:

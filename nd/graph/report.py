@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import statistics
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
+import numpy as np
 
 from nd import dispatch
 from nd.constants import Array
@@ -58,7 +58,7 @@ def profile(plan: Plan, arrays: Sequence[Array], repeats: int) -> list[NodeRepor
     plan.run(*arrays)  # the first call compiles and packs
     for _ in range(repeats):
         run(*arrays)
-    return [_report(step.node, (), statistics.median(taken)) for step, taken in zip(steps, times, strict=True)]
+    return [_report(step.node, (), float(np.median(taken))) for step, taken in zip(steps, times, strict=True)]
 
 
 def _timed(run: Runner, taken: list[float]) -> Runner:

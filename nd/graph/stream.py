@@ -39,7 +39,7 @@ class _Slot:
 
     output: str
     axis: int | None
-    """Where its rows lie: along the one axis whose size is a name. None if it has no such axis."""
+    """Where its rows lie: along the one axis whose size is a name. None unless there is just one."""
     start: Array
     """The state of a new row."""
 
@@ -182,7 +182,7 @@ class Stream:
     def _require_rows(self) -> None:
         for name, slot in self._slots.items():
             if slot.axis is None:
-                raise ShapeError(f"{name} is {self._model.inputs[name]}, expected an axis of free size for the rows")
+                raise ShapeError(f"{name} is {self._model.inputs[name]}, expected one axis of free size for the rows")
 
     def _choose(self, rows: Iterable[int]) -> list[int]:
         with blaming("stream"):
@@ -201,21 +201,27 @@ def _slot(model: Model, name: str, output: str, initial: Any) -> _Slot:
     spec, outputs = model.inputs[name], model.outputs
     if not isinstance(output, str) or output not in outputs:
         raise ArgumentError(f"there is no output named {output!r}{suggest(output, outputs)}")
+    start = None if initial is None else as_array(initial, f"the initial {name}")
     free = [axis for axis, size in enumerate(spec.shape) if not isinstance(size, int)] if spec else []
-    if spec is None or len(free) > 1:
-        raise ShapeError(f"{name} is {spec or 'of any rank'}, expected a state with fixed sizes but for its rows")
+    if spec is None or len(free) > 1:  # nothing tells which axis holds the rows
+        if start is None:
+            raise ShapeError(f"{name} is {spec or 'of any rank'}, expected fixed sizes but for its rows; give initial=")
+        model._match({name: start})
+        spec, free = Spec(start.dtype, start.shape), []
     if not _may_fit(spec, made := outputs[output]):
         raise _misfit(name, spec, output, made)
     check_fit({name: spec})
-    start = np.zeros([size if isinstance(size, int) else 1 for size in spec.shape], spec.dtype)
-    if initial is not None:
-        array = as_array(initial, f"the initial {name}")
-        if Spec(array.dtype, ()).dtype != spec.dtype:
-            raise DTypeError(f"the initial {name} is {array.dtype}, expected {spec.dtype}")
-        if array.shape != start.shape:
-            raise ShapeError(f"the initial {name} has shape {array.shape}, expected that of one row, {start.shape}")
-        start[...] = array
-    return _Slot(output, free[0] if free else None, start)
+    row = np.zeros([size if isinstance(size, int) else 1 for size in spec.shape], spec.dtype)
+    if start is not None:
+        if Spec(start.dtype, ()).dtype != spec.dtype:
+            raise DTypeError(f"the initial {name} is {start.dtype}, expected {spec.dtype}")
+        if start.shape != row.shape:
+            raise ShapeError(
+                f"the initial {name} has shape {start.shape}, expected that of one row, {row.shape};"
+                " assign to stream.state to give each row its own"
+            )
+        row[...] = start
+    return _Slot(output, free[0] if free else None, row)
 
 
 def _check_fit(slots: Mapping[str, _Slot], state: Mapping[str, Array], outputs: Mapping[str, Spec | None]) -> None:

@@ -89,8 +89,15 @@ def test_rows_are_found_when_the_axes_have_different_names():
 def test_a_state_of_fixed_shape_streams_but_has_no_rows():
     stream = nd.trace(lambda x, total: total + x, floats(2), floats(2)).stream({"total": "output"})
     assert [stream.run({"x": [1, 2]})["output"].tolist() for _ in range(2)] == [[1, 2], [2, 4]]
-    with pytest.raises(nd.ShapeError, match="expected an axis of free size"):
+    with pytest.raises(nd.ShapeError, match="expected one axis of free size"):
         stream.join()
+
+
+def test_a_state_with_several_free_axes_takes_its_shape_from_the_initial_one():
+    spec, start = nd.Spec("float32", ("M", "N")), floats(2, 3)
+    stream = nd.trace(lambda x, total: total + x, spec, spec).stream({"total": "output"}, initial={"total": start})
+    stream.run({"x": start})
+    assert_close(stream.run({"x": start})["output"], 3 * start)
 
 
 @pytest.mark.parametrize(

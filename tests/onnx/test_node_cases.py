@@ -1,0 +1,87 @@
+"""ONNX's own node cases, for every op and dtype that nd supports."""
+
+import re
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import AttributeProto, TensorProto, numpy_helper
+from onnx.backend.test.loader import load_model_tests
+
+import nd
+
+RECURRENT = {"LSTM", "GRU", "RNN"}
+OPS = {*nd.registry, *RECURRENT, "Constant", "If"}
+DTYPES = {"BOOL", "FLOAT16", "BFLOAT16", "FLOAT", "DOUBLE"} | {f"{u}INT{n}" for u in ("", "U") for n in (8, 16, 32, 64)}
+APART = re.compile(  # docs/onnx.md gives the reasons
+    r"test_(training_dropout(_default)?(_mask)?"
+    r"|averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+    r"|logsoftmax_small_log_probability_.*_expanded.*"
+    r"|attention_4d_causal_fp16_expanded)"
+)
+ACTIVATION_ERROR = 5e-7  # that of the numba platform's sigmoid and tanh
+DOCS = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text()
+
+
+def nodes_of(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            if attribute.type == AttributeProto.GRAPH:
+                yield from nodes_of(attribute.g)
+
+
+def is_supported(graph):
+    nodes = list(nodes_of(graph))
+    codes = [each.type.tensor_type.elem_type for each in (*graph.input, *graph.output)]
+    codes += [each.i for node in nodes for each in node.attribute if each.name == "to"]
+    return all(node.op_type in OPS and not node.domain for node in nodes) and all(
+        TensorProto.DataType.Name(code) in DTYPES for code in codes
+    )
+
+
+def arrays(values):
+    return [numpy_helper.to_array(each) if isinstance(each, TensorProto) else np.asarray(each) for each in values]
+
+
+def check(case, path, least_atol=0.0):
+    path.write_bytes(case.model.SerializeToString())
+    model = nd.load(path)
+    for inputs, outputs in case.data_sets:
+        for actual, expected in zip(model(*arrays(inputs)), arrays(outputs), strict=True):
+            assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+            if expected.dtype.kind in "biu":
+                np.testing.assert_array_equal(actual, expected)
+            else:
+                atol = max(case.atol, least_atol)
+                rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol  # as ONNX's runner
+                np.testing.assert_allclose(actual.astype(float), expected.astype(float), rtol, atol)
+
+
+def test_node_cases(tmp_path):
+    with warnings.catch_warnings(action="ignore"):
+        supported = [case for case in load_model_tests(kind="node") if is_supported(case.model.graph)]
+    cases = [case for case in supported if not APART.fullmatch(case.name)]
+    recurrent = {case.name for case in cases if case.model.graph.node[0].op_type in RECURRENT}
+    failures = []
+    for case in cases:
+        try:
+            check(case, tmp_path / "case.onnx", ACTIVATION_ERROR if case.name in recurrent else 0.0)
+            if case.name in recurrent:
+                with nd.use("generic"):
+                    check(case, tmp_path / "case.onnx")
+        except (nd.Error, AssertionError) as error:
+            failures.append(f"{case.name}: {' '.join(str(error).split())[:300]}")
+    assert not failures, "\n".join(failures)
+
+    version, *counts = re.search(r"onnx (\S+) has ([\d,]+) .*? ([\d,]+) pass, .*? all (\d+) ", DOCS, re.S).groups()
+    if onnx.__version__ != version:
+        pytest.skip(f"{len(cases)} cases pass, but the docs count those of onnx {version}")
+    assert counts == [f"{len(each):,}" for each in (supported, cases, recurrent)]
+
+
+def test_the_docs_list_the_ops_that_are_imported():
+    listed = re.search(r"## Ops\n\n(.*?)\.\n", DOCS, re.S).group(1).replace(",", " ").split()
+    assert sorted(listed) == sorted(filter(onnx.defs.has, OPS))
