@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test check format demo bench
+.PHONY: generate test check format demo bench
 
 test: .venv/dev
 	$(BIN)/pytest -q -n auto
@@ -15,6 +15,10 @@ check: .venv/dev
 format: .venv/dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+# docs/ops.md and ops/__init__.pyi
+generate: .venv/dev
+	$(BIN)/python -m tools.generate
 
 # make demo WAV=yours.wav
 demo: .venv/demo

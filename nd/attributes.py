@@ -61,7 +61,7 @@ def describe(annotation: Any) -> str:
         return "one of " + ", ".join(repr(plain(option)) for option in options)
     if typing.get_origin(annotation) is tuple:
         length = fixed_length(annotation)
-        return f"a sequence{f' of {length}' if length else ''}, each {describe(item_type(annotation))}"
+        return f"a sequence{f' of {length}' if length else ''} (each {describe(item_type(annotation))})"
     kind = typing.get_origin(annotation) or annotation
     return "None" if kind is types.NoneType else _WORDS.get(kind) or f"a {kind.__name__}"
 

@@ -1,0 +1,601 @@
+# Generated from the declarations by `make generate`. Do not edit.
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from numpy.typing import ArrayLike, DTypeLike
+
+def __getattr__(name: str) -> Callable[..., Any]:
+    """An op declared outside nd."""
+
+def Abs(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The absolute value."""
+
+def Acos(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The inverse cosine."""
+
+def Acosh(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The inverse hyperbolic cosine."""
+
+def Add(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """A + B."""
+
+def And(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Logical and."""
+
+def ArgMax(data: ArrayLike, *, axis: int = 0, keepdims: bool = True, select_last_index: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The index of the first maximum along an axis, or of the last."""
+
+def ArgMin(data: ArrayLike, *, axis: int = 0, keepdims: bool = True, select_last_index: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The index of the first minimum along an axis, or of the last."""
+
+def Asin(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The inverse sine."""
+
+def Asinh(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The inverse hyperbolic sine."""
+
+def Atan(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The inverse tangent."""
+
+def Atanh(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The inverse hyperbolic tangent."""
+
+def AveragePool(X: ArrayLike, *, auto_pad: Literal['notset', 'same_upper', 'same_lower', 'valid'] = 'notset', dilations: Sequence[int] | None = None, pads: Sequence[int] | None = None, strides: Sequence[int] | None = None, kernel_shape: Sequence[int], ceil_mode: bool = False, count_include_pad: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The mean of each window of X (batch, channels, *spatial). Padding counts as zeros with count_include_pad."""
+
+def BatchNormalization(X: ArrayLike, scale: ArrayLike, B: ArrayLike, input_mean: ArrayLike, input_var: ArrayLike, *, epsilon: float = 1e-05, momentum: float = 0.9, training_mode: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """(X - input_mean) / sqrt(input_var + epsilon) * scale + B, for each channel.
+
+    training_mode uses the statistics of X instead, and can give the running ones, moved toward them by 1 - momentum.
+    """
+
+def Cast(input: ArrayLike, *, saturate: bool = True, round_mode: Literal['up', 'down', 'nearest'] = 'up', to: DTypeLike, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Convert to the dtype `to`. Floats become integers by dropping the fraction; out of range that is undefined."""
+
+def CastLike(input: ArrayLike, target_type: ArrayLike, *, saturate: bool = True, round_mode: Literal['up', 'down', 'nearest'] = 'up', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Convert to the dtype of target_type, as Cast does."""
+
+def Ceil(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Round up."""
+
+def Clip(input: ArrayLike, min: ArrayLike | None = None, max: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Limit each element to min..max. An absent bound is open, and max wins where they cross."""
+
+def Concat(*inputs: ArrayLike, axis: int, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Join the inputs along an axis."""
+
+def ConstantOfShape(input: ArrayLike, *, value: int | float = 0, dtype: DTypeLike = 'float32', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """An array of the shape that the input gives, filled with one value."""
+
+def Conv(X: ArrayLike, W: ArrayLike, B: ArrayLike | None = None, *, auto_pad: Literal['notset', 'same_upper', 'same_lower', 'valid'] = 'notset', dilations: Sequence[int] | None = None, pads: Sequence[int] | None = None, strides: Sequence[int] | None = None, group: int = 1, kernel_shape: Sequence[int] | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Correlate X (batch, channels, *spatial) with the filters W (filters, channels / group, *kernel), and add B.
+
+    pads has the amounts before each spatial axis, then those after.
+    """
+
+def ConvTranspose(X: ArrayLike, W: ArrayLike, B: ArrayLike | None = None, *, auto_pad: Literal['notset', 'same_upper', 'same_lower', 'valid'] = 'notset', dilations: Sequence[int] | None = None, pads: Sequence[int] | None = None, strides: Sequence[int] | None = None, group: int = 1, kernel_shape: Sequence[int] | None = None, output_padding: Sequence[int] | None = None, output_shape: Sequence[int] | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The transpose of Conv, with W of shape (channels, filters / group, *kernel).
+
+    pads are cut from the output, and output_padding lengthens its end. Given output_shape, the pads follow from that.
+    """
+
+def Cos(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The cosine."""
+
+def Cosh(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The hyperbolic cosine."""
+
+def CumSum(x: ArrayLike, axis: ArrayLike, *, exclusive: bool = False, reverse: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The running sum along an axis. An exclusive one leaves out the element itself."""
+
+def Div(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """A / B. Integers round toward zero."""
+
+def Dropout(data: ArrayLike, ratio: ArrayLike | None = None, training_mode: ArrayLike | None = None, *, seed: int | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Dropout at inference: a copy of data, and a mask that is all True. A call that would drop anything is refused."""
+
+def dynamic_bidirectional_rnn(x: ArrayLike, WxF: ArrayLike, WhF: ArrayLike, bF: ArrayLike, WxB: ArrayLike, WhB: ArrayLike, bB: ArrayLike, h0F: ArrayLike | None = None, h0B: ArrayLike | None = None, lengths: ArrayLike | None = None, *, layout: Literal['tns', 'nts', 'nst'] = 'nts', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """static_bidirectional_rnn with a sequence output for each direction, and the layouts of dynamic_rnn."""
+
+def dynamic_rnn(x: ArrayLike, Wx: ArrayLike, Wh: ArrayLike, b: ArrayLike, h0: ArrayLike | None = None, lengths: ArrayLike | None = None, *, layout: Literal['tns', 'nts', 'nst'] = 'nts', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """static_rnn with a choice of layout. It is batch-major unless `layout` or the iArg timeMajor says otherwise."""
+
+def Elu(X: ArrayLike, *, alpha: float = 1.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """X where it is positive, else alpha * (exp(X) - 1)."""
+
+def Equal(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """A == B."""
+
+def Erf(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The error function."""
+
+def Exp(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The exponential."""
+
+def Expand(input: ArrayLike, shape: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Broadcast the input with a shape."""
+
+def Flatten(input: ArrayLike, *, axis: int = 1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """A matrix whose rows run over the axes before `axis`, and whose columns run over the rest."""
+
+def Floor(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Round down."""
+
+def Gather(data: ArrayLike, indices: ArrayLike, *, axis: int = 0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The slices of data at these indices along an axis."""
+
+def GatherElements(data: ArrayLike, indices: ArrayLike, *, axis: int = 0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """For each place in indices, the element of data at that place but with the index along `axis`."""
+
+def GatherND(data: ArrayLike, indices: ArrayLike, *, batch_dims: int = 0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The slices of data that the tuples along the last axis of indices address, after batch_dims shared axes."""
+
+def Gelu(X: ArrayLike, *, approximate: Literal['none', 'tanh'] = 'none', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """X times the normal distribution function of X, or times its approximation by tanh."""
+
+def Gemm(A: ArrayLike, B: ArrayLike, C: ArrayLike | None = None, *, alpha: float = 1.0, beta: float = 1.0, trans_a: bool = False, trans_b: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """alpha * A @ B + beta * C, with either matrix transposed first. C broadcasts to the product.
+
+    A may also be a vector or a stack of matrices.
+    """
+
+def GlobalAveragePool(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The mean over all axes after the batch and the channels."""
+
+def GlobalMaxPool(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The maximum over all axes after the batch and the channels."""
+
+def Greater(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """A > B."""
+
+def GreaterOrEqual(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """A >= B."""
+
+def gru(x: ArrayLike, hI: ArrayLike, Wx: ArrayLike, Wh: ArrayLike, b: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """A GRU over a whole sequence, which resets after the recurrent product, unlike gruCell.
+
+        (ar | au | ac) = x @ Wx + b        (sr | su | sc) = h₀ @ Wh
+        r = σ(ar + sr)      u = σ(au + su)      c = tanh(ac + r * sc)
+        h = u * h₀ + (1 - u) * c
+
+    This is PyTorch's GRU with no recurrent bias. gruLayer adds that bias, directions and lengths.
+    """
+
+def gru_bp(x: ArrayLike, hI: ArrayLike, Wx: ArrayLike, Wh: ArrayLike, b: ArrayLike, gh: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradients of gru's inputs, from gh. They are the true ones, where libnd4j's are wrong in the reset gate."""
+
+def gruCell(x: ArrayLike, h0: ArrayLike, Wru: ArrayLike, Wc: ArrayLike, bru: ArrayLike, bc: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """One step of TensorFlow's block GRU, which resets before the recurrent product.
+
+        (r | u) = σ((x | h0) @ Wru + bru)
+        c = tanh((x | r * h0) @ Wc + bc)
+        h = u * h0 + (1 - u) * c
+
+    For a whole sequence, use gruLayer with `reset_after=False`.
+    """
+
+def gruCell_bp(x: ArrayLike, h0: ArrayLike, Wru: ArrayLike, Wc: ArrayLike, bru: ArrayLike, bc: ArrayLike, gr: ArrayLike, gu: ArrayLike, gc: ArrayLike, gh: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradients of gruCell's inputs, from those of its four outputs.
+
+    Pass zeros for an output that the loss does not use directly. libnd4j expects gh to be chained into gr, gu and gc
+    already; here it must not be.
+    """
+
+def gruLayer(x: ArrayLike, Wx: ArrayLike, Wr: ArrayLike, b: ArrayLike | None = None, seqLen: ArrayLike | None = None, hI: ArrayLike | None = None, br: ArrayLike | None = None, *, layout: Literal['tns', 'nts', 'nst'] = 'tns', direction: Literal['forward', 'backward', 'reverse', 'sum', 'concat', 'stack'] = 'forward', keep_idle_state: bool = False, gate_clip: float = 0.0, candidate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', candidate_alpha: float | None = None, candidate_beta: float | None = None, gate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'sigmoid', gate_alpha: float | None = None, gate_beta: float | None = None, reset_after: bool = True, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """A GRU over a whole sequence, with the layouts, directions, lengths and activations of lstmLayer.
+
+        (ar | au | an) = x @ Wx + b        (sr | su | sn) = h₀ @ Wr + br
+        r = gate(ar + sr)      u = gate(au + su)      n = candidate(an + r * sn)
+        h = u * h₀ + (1 - u) * n
+
+    That is PyTorch's and Keras's GRU. With `reset_after=False`, ONNX's default, the reset gate acts before the
+    product: n = candidate(an + (r * h₀) @ Wr[n] + br[n]).
+
+    An absent b, br or hI counts as zeros. `gate_clip` limits the argument of each activation; 0 is off.
+    """
+
+def HardSigmoid(X: ArrayLike, *, alpha: float = 0.2, beta: float = 0.5, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """clip(alpha * X + beta, 0, 1)."""
+
+def HardSwish(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """X * clip(X / 6 + 1/2, 0, 1)."""
+
+def Identity(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The input itself."""
+
+def InstanceNormalization(input: ArrayLike, scale: ArrayLike, B: ArrayLike, *, epsilon: float = 1e-05, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """(input - mean) / sqrt(variance + epsilon) * scale + B, with statistics for each channel of each row."""
+
+def IsInf(X: ArrayLike, *, detect_negative: bool = True, detect_positive: bool = True, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Whether each element is an infinity of a sign to detect."""
+
+def IsNaN(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Whether each element is NaN."""
+
+def LayerNormalization(X: ArrayLike, Scale: ArrayLike, B: ArrayLike | None = None, *, axis: int = -1, epsilon: float = 1e-05, stash_type: Literal[1] = 1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """(X - mean) / sqrt(variance + epsilon) * Scale + B, with statistics over the axes from `axis` on.
+
+    Mean and InvStdDev are float32, which is ONNX's stash_type 1.
+    """
+
+def LeakyRelu(X: ArrayLike, *, alpha: float = 0.01, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """X where it is positive, else alpha * X."""
+
+def Less(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """A < B."""
+
+def LessOrEqual(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """A <= B."""
+
+def Log(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The natural logarithm."""
+
+def LogSoftmax(input: ArrayLike, *, axis: int = -1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The logarithm of Softmax, computed without its underflow."""
+
+def lstm(x: ArrayLike, h0: ArrayLike, c0: ArrayLike, Wx: ArrayLike, Wh: ArrayLike, Wc: ArrayLike, Wp: ArrayLike, b: ArrayLike, *, peephole: bool = False, forget_bias: float = 0.0, cell_clip: float = 0.0, projection: bool = False, projection_clip: float = 0.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """lstmCell over a whole sequence, forward in time. It returns h and c for every step."""
+
+def lstmBlock(maxTSLength: ArrayLike, x: ArrayLike, cLast: ArrayLike, yLast: ArrayLike, W: ArrayLike, Wci: ArrayLike, Wcf: ArrayLike, Wco: ArrayLike, b: ArrayLike, *, peephole: bool = False, forget_bias: float = 0.0, cell_clip: float = 0.0, layout: Literal['tns', 'nts', 'nst'] = 'tns', stop_at_max_length: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """lstmBlockCell over a whole sequence, with its seven outputs for every step. The hidden state is y.
+
+    As in libnd4j, maxTSLength has no effect. With `stop_at_max_length` the op stops after that many steps, as
+    TensorFlow's BlockLSTM does, and every output is 0 from there on.
+
+    The positional formats are 0 `tns`, 1 `nst` and 2 `nts`: the last two are the other way round in lstmLayer.
+    """
+
+def lstmBlockCell(x: ArrayLike, cLast: ArrayLike, yLast: ArrayLike, W: ArrayLike, Wci: ArrayLike, Wcf: ArrayLike, Wco: ArrayLike, b: ArrayLike, *, peephole: bool = False, forget_bias: float = 0.0, cell_clip: float = 0.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """One step of TensorFlow's block LSTM, with every intermediate value as an output.
+
+        (ai | az | af | ao) = (x | yLast) @ W + b
+        i = σ(ai + Wci * cLast)      f = σ(af + Wcf * cLast + forget_bias)      z = tanh(az)
+        c = clip(i * z + f * cLast, cell_clip)
+        o = σ(ao + Wco * c)      h = tanh(c)      y = o * h
+
+    The hidden state is y, not h. A clip of 0 or less is off. Without `peephole`, Wci, Wcf and Wco are not looked at.
+    """
+
+def lstmCell(x: ArrayLike, h0: ArrayLike, c0: ArrayLike, Wx: ArrayLike, Wh: ArrayLike, Wc: ArrayLike, Wp: ArrayLike, b: ArrayLike, *, peephole: bool = False, forget_bias: float = 0.0, cell_clip: float = 0.0, projection: bool = False, projection_clip: float = 0.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """One LSTM step, with optional peepholes and projection.
+
+        (zi | zf | zg | zo) = x @ Wx + h0 @ Wh + b        (pi | pf | po) = Wc, or zeros without `peephole`
+        c = clip(σ(zf + pf * c0 + forget_bias) * c0 + σ(zi + pi * c0) * tanh(zg), cell_clip)
+        h = σ(zo + po * c) * tanh(c)
+        h = clip(h @ Wp, projection_clip)                 with `projection`
+
+    Wc and Wp need their shapes even when they are switched off. A clip of 0 or less is off.
+    """
+
+def lstmLayer(x: ArrayLike, Wx: ArrayLike, Wr: ArrayLike, b: ArrayLike | None = None, seqLen: ArrayLike | None = None, hI: ArrayLike | None = None, cI: ArrayLike | None = None, Wp: ArrayLike | None = None, Wproj: ArrayLike | None = None, gateGain: ArrayLike | None = None, cellGain: ArrayLike | None = None, cellBias: ArrayLike | None = None, *, layout: Literal['tns', 'nts', 'nst'] = 'tns', direction: Literal['forward', 'backward', 'reverse', 'sum', 'concat', 'stack'] = 'forward', keep_idle_state: bool = False, candidate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', candidate_alpha: float | None = None, candidate_beta: float | None = None, gate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'sigmoid', gate_alpha: float | None = None, gate_beta: float | None = None, output_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', output_alpha: float | None = None, output_beta: float | None = None, cell_clip: float = 0.0, gate_clip: float = 0.0, projection_clip: float = 0.0, forget_bias: float = 0.0, coupled_gates: bool = False, norm_epsilon: float = 1e-05, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """An LSTM over a whole sequence, in one direction or both.
+
+        (zi | zf | zg | zo) = x @ Wx + h₀ @ Wr + b        (pi | pf | po) = Wp
+        i = gate(zi + pi * c₀)      f = gate(zf + pf * c₀ + forget_bias)      g = candidate(zg)
+        c = clip(f * c₀ + i * g, cell_clip)
+        h = gate(zo + po * c) * output(c)
+
+    An absent b, Wp, hI or cI counts as zeros. A clip of 0 is off.
+
+    With `seqLen`, a row of length L visits the times 0..L-1: upwards for direction `forward`, downwards for `reverse`.
+    `backward` is libnd4j's mode 1, which takes the row as right-aligned and visits T-1 down to T-L. `sum`, `concat`
+    and `stack` run forward and reverse. h is 0 at the other times, and x is not read there. A row of length 0 ends
+    in a zero state, or with `keep_idle_state` in its initial one.
+
+    Beyond libnd4j, and by keyword only:
+
+    - `Wproj` projects h: h = clip(h @ Wproj, projection_clip).
+    - `gate_clip` limits the argument of each of the four gates' activations, as onnxruntime does.
+    - `coupled_gates` makes f = 1 - i.
+    - `gateGain` turns on layer normalisation of each gate: its sum, peephole included, is standardised over the
+      units and multiplied by the gain, and then b is added.
+    - `cellGain` and `cellBias` do the same for c on its way into the output activation. The c carried on is untouched.
+    - The output `c` is the cell state of every step. Under `sum` its directions are joined as under `concat`.
+    """
+
+def lstmLayer_bp(x: ArrayLike, Wx: ArrayLike, Wr: ArrayLike, b: ArrayLike | None = None, seqLen: ArrayLike | None = None, hI: ArrayLike | None = None, cI: ArrayLike | None = None, Wp: ArrayLike | None = None, gh: ArrayLike | None = None, ghL: ArrayLike | None = None, gcL: ArrayLike | None = None, Wproj: ArrayLike | None = None, gateGain: ArrayLike | None = None, cellGain: ArrayLike | None = None, cellBias: ArrayLike | None = None, gc: ArrayLike | None = None, *, layout: Literal['tns', 'nts', 'nst'] = 'tns', direction: Literal['forward', 'backward', 'reverse', 'sum', 'concat', 'stack'] = 'forward', keep_idle_state: bool = False, candidate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', candidate_alpha: float | None = None, candidate_beta: float | None = None, gate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'sigmoid', gate_alpha: float | None = None, gate_beta: float | None = None, output_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', output_alpha: float | None = None, output_beta: float | None = None, cell_clip: float = 0.0, gate_clip: float = 0.0, projection_clip: float = 0.0, forget_bias: float = 0.0, coupled_gates: bool = False, norm_epsilon: float = 1e-05, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradients of lstmLayer's inputs, from those of its outputs: gh, ghL, gcL and, by keyword only, gc.
+
+    At least one of these is needed. Each has the shape of its output, or is a scalar that fills that shape. The bArgs
+    that choose lstmLayer's outputs say here which gradients are given.
+
+    There is an output for each input of lstmLayer that is present, in order: dx, dWx, dWr, db, dSeqLen, dhI, dcI, dWp,
+    dWproj, dgateGain, dcellGain and dcellBias. dSeqLen is a placeholder of zeros. At a time that a row does not visit,
+    gh is ignored and dx is 0. A cell state that sits on the bound of `cell_clip` passes no gradient.
+    """
+
+def lstmLayerCell(x: ArrayLike, Wx: ArrayLike, Wr: ArrayLike, b: ArrayLike | None = None, hI: ArrayLike | None = None, cI: ArrayLike | None = None, Wp: ArrayLike | None = None, *, candidate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', candidate_alpha: float | None = None, candidate_beta: float | None = None, gate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'sigmoid', gate_alpha: float | None = None, gate_beta: float | None = None, output_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', output_alpha: float | None = None, output_beta: float | None = None, cell_clip: float = 0.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """One step of lstmLayer.
+
+        (zi | zf | zg | zo) = x @ Wx + hI @ Wr + b        (pi | pf | po) = Wp
+        c = clip(gate(zf + pf * cI) * cI + gate(zi + pi * cI) * candidate(zg), cell_clip)
+        h = gate(zo + po * c) * output(c)
+
+    An absent b or Wp counts as zeros. A clip of 0 is off. If x has no batch axis, the states have none either.
+    """
+
+def lstmLayerCellBp(x: ArrayLike, Wx: ArrayLike, Wr: ArrayLike, b: ArrayLike | None = None, hI: ArrayLike | None = None, cI: ArrayLike | None = None, Wp: ArrayLike | None = None, gh: ArrayLike | None = None, *, candidate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', candidate_alpha: float | None = None, candidate_beta: float | None = None, gate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'sigmoid', gate_alpha: float | None = None, gate_beta: float | None = None, output_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', output_alpha: float | None = None, output_beta: float | None = None, cell_clip: float = 0.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradients of lstmLayerCell's inputs, from gh. There is none for c, which counts as zeros.
+
+    The outputs are dx, dWx, dWr, db, dhI, dcI and dWp, less those of absent inputs.
+    """
+
+def LSTMUnit(h0: ArrayLike, c0: ArrayLike, gates: ArrayLike, lengths: ArrayLike | None = None, t: ArrayLike | None = None, *, forget_bias: float = 0.0, drop_states: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """caffe2's LSTM step, at time t of a batch of sequences.
+
+        (ai | af | ao | ag) = gates
+        c = σ(af + forget_bias) * c0 + σ(ai) * tanh(ag)
+        h = σ(ao) * tanh(c)
+
+    A row whose length is t or less takes no step: it returns h0 and c0, or zeros with `drop_states`. Without `lengths`
+    every row takes the step. The first bArg, caffe2's sequence_lengths, says whether `lengths` is given.
+    """
+
+def LstmUnitFunctor(gates: ArrayLike, prevState: ArrayLike | None = None, checkI: ArrayLike | None = None, checkF: ArrayLike | None = None, checkO: ArrayLike | None = None, *, gate_activation: Literal['sigmoid', 'relu', 'tanh', 'identity'] = 'sigmoid', output_activation: Literal['sigmoid', 'relu', 'tanh', 'identity'] = 'tanh', candidate_activation: Literal['sigmoid', 'relu', 'tanh', 'identity'] = 'tanh', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Paddle's LSTM step. It returns the activated gates (g | i | f | o), the state c, s and the output h.
+
+        (ag | ai | af | ao) = gates
+        g = candidate(ag)      i = gate(ai + checkI * prevState)      f = gate(af + checkF * prevState)
+        c = g * i + f * prevState      o = gate(ao + checkO * c)
+        s = output(c)      h = o * s
+
+    An absent input counts as zeros. Paddle's gate_act, cell_act and cand_act, which are the iArgs in that order, are
+    `gate_activation`, `output_activation` and `candidate_activation`. Each takes a name or Paddle's code: 0 sigmoid,
+    1 relu, 2 tanh, 3 identity (also \"linear\" or \"\"). This sigmoid limits its argument to [-40, 13].
+    """
+
+def LstmUnitGradFunctor(gates: ArrayLike, c: ArrayLike, s: ArrayLike, gh: ArrayLike, gc: ArrayLike, prevState: ArrayLike | None = None, checkI: ArrayLike | None = None, checkF: ArrayLike | None = None, checkO: ArrayLike | None = None, *, gate_activation: Literal['sigmoid', 'relu', 'tanh', 'identity'] = 'sigmoid', output_activation: Literal['sigmoid', 'relu', 'tanh', 'identity'] = 'tanh', candidate_activation: Literal['sigmoid', 'relu', 'tanh', 'identity'] = 'tanh', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradients of Paddle's LstmUnitFunctor, from its results (the activated gates, c and s) and from gh and gc.
+
+    gateGrad is the gradient of the gates before their activations, and stateGrad the whole gradient that reaches c.
+    An absent input counts as zeros, and its gradient is still returned. Where Paddle adds to the gradients of the
+    peepholes, this op returns the amounts to add.
+    """
+
+def LSTMUnitGradient(h0: ArrayLike, c0: ArrayLike, gates: ArrayLike, lengths: ArrayLike | None = None, t: ArrayLike | None = None, h: ArrayLike | None = None, c: ArrayLike | None = None, gh: ArrayLike | None = None, gc: ArrayLike | None = None, *, forget_bias: float = 0.0, drop_states: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradients of caffe2's LSTMUnit, from gh and gc.
+
+    The gates are recomputed, but c is used as given; h is not read. dh0 is 0 for a row that takes the step. A row that
+    takes none passes gh and gc on as dh0 and dc0, or zeros with `drop_states`, and its dGates is 0.
+    """
+
+def MatMul(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """A @ B, as in NumPy: the leading axes broadcast, and either may be a vector."""
+
+def Max(*data: ArrayLike, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The elementwise maximum of the inputs."""
+
+def MaxPool(X: ArrayLike, *, auto_pad: Literal['notset', 'same_upper', 'same_lower', 'valid'] = 'notset', dilations: Sequence[int] | None = None, pads: Sequence[int] | None = None, strides: Sequence[int] | None = None, kernel_shape: Sequence[int], ceil_mode: bool = False, storage_order: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The maximum of each window of X (batch, channels, *spatial). Padding never wins.
+
+    Indices are places in the flattened X. With storage_order its spatial axes count in column-major order.
+    """
+
+def Mean(*data: ArrayLike, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The elementwise mean of the inputs."""
+
+def Min(*data: ArrayLike, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The elementwise minimum of the inputs."""
+
+def Mish(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """X * tanh(log(1 + exp(X)))."""
+
+def Mod(A: ArrayLike, B: ArrayLike, *, fmod: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The remainder of A / B. It has the sign of B, or with fmod that of A."""
+
+def Mul(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """A * B."""
+
+def Neg(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """-X."""
+
+def Not(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Logical not."""
+
+def Or(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Logical or."""
+
+def Pad(data: ArrayLike, pads: ArrayLike, constant_value: ArrayLike | None = None, axes: ArrayLike | None = None, *, mode: Literal['constant', 'reflect', 'edge', 'wrap'] = 'constant', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Pad the axes, by default all. pads has the amounts before each, then those after. Negative amounts cut."""
+
+def Pow(X: ArrayLike, Y: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """X to the power Y, in the dtype of X."""
+
+def PRelu(X: ArrayLike, slope: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """X where it is positive, else slope * X. The slope broadcasts to X."""
+
+def Range(start: ArrayLike, limit: ArrayLike, delta: ArrayLike, *, stash_type: Literal[1] = 1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """start, start + delta and so on, up to but without limit. 16-bit floats count in float32: ONNX's stash_type 1."""
+
+def Reciprocal(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """1 / X."""
+
+def ReduceL1(data: ArrayLike, axes: ArrayLike | None = None, *, keepdims: bool = True, noop_with_empty_axes: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The sum of absolute values over the axes. No axes means all of them, or none with noop_with_empty_axes."""
+
+def ReduceL2(data: ArrayLike, axes: ArrayLike | None = None, *, keepdims: bool = True, noop_with_empty_axes: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The Euclidean norm over the axes. No axes means all of them, or none with noop_with_empty_axes."""
+
+def ReduceLogSum(data: ArrayLike, axes: ArrayLike | None = None, *, keepdims: bool = True, noop_with_empty_axes: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The logarithm of the sum over the axes. No axes means all of them, or none with noop_with_empty_axes."""
+
+def ReduceLogSumExp(data: ArrayLike, axes: ArrayLike | None = None, *, keepdims: bool = True, noop_with_empty_axes: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The logarithm of the sum of exponentials over the axes. No axes means all of them, or none with noop_with_empty_axes."""
+
+def ReduceMax(data: ArrayLike, axes: ArrayLike | None = None, *, keepdims: bool = True, noop_with_empty_axes: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The maximum over the axes. No axes means all of them, or none with noop_with_empty_axes."""
+
+def ReduceMean(data: ArrayLike, axes: ArrayLike | None = None, *, keepdims: bool = True, noop_with_empty_axes: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The mean over the axes. No axes means all of them, or none with noop_with_empty_axes."""
+
+def ReduceMin(data: ArrayLike, axes: ArrayLike | None = None, *, keepdims: bool = True, noop_with_empty_axes: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The minimum over the axes. No axes means all of them, or none with noop_with_empty_axes."""
+
+def ReduceProd(data: ArrayLike, axes: ArrayLike | None = None, *, keepdims: bool = True, noop_with_empty_axes: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The product over the axes. No axes means all of them, or none with noop_with_empty_axes."""
+
+def ReduceSum(data: ArrayLike, axes: ArrayLike | None = None, *, keepdims: bool = True, noop_with_empty_axes: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The sum over the axes. No axes means all of them, or none with noop_with_empty_axes."""
+
+def ReduceSumSquare(data: ArrayLike, axes: ArrayLike | None = None, *, keepdims: bool = True, noop_with_empty_axes: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The sum of squares over the axes. No axes means all of them, or none with noop_with_empty_axes."""
+
+def Relu(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """max(X, 0)."""
+
+def Reshape(data: ArrayLike, shape: ArrayLike, *, allowzero: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The same elements in another shape. One size may be -1, for the rest. 0 copies data's size, unless allowzero."""
+
+def rnnLayer(x: ArrayLike, Wx: ArrayLike, Wr: ArrayLike, b: ArrayLike | None = None, seqLen: ArrayLike | None = None, hI: ArrayLike | None = None, br: ArrayLike | None = None, *, layout: Literal['tns', 'nts', 'nst'] = 'tns', direction: Literal['forward', 'backward', 'reverse', 'sum', 'concat', 'stack'] = 'forward', keep_idle_state: bool = False, gate_clip: float = 0.0, candidate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', candidate_alpha: float | None = None, candidate_beta: float | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """A plain RNN over a whole sequence, with the layouts, directions, lengths and activations of lstmLayer.
+
+        h = candidate(x @ Wx + b + h₀ @ Wr + br)
+
+    An absent b, br or hI counts as zeros. `gate_clip` limits the argument of the activation; 0 is off.
+    """
+
+def Round(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Round to the nearest whole number, and halves to the even one."""
+
+def ScatterElements(data: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, axis: int = 0, reduction: Literal['none', 'add', 'mul', 'max', 'min', 'mean'] = 'none', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """A copy of data with updates written, or combined by `reduction`, where GatherElements would read."""
+
+def ScatterND(data: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, reduction: Literal['none', 'add', 'mul', 'max', 'min', 'mean'] = 'none', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """A copy of data with updates written, or combined by `reduction`, where GatherND would read."""
+
+def Selu(X: ArrayLike, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """gamma * X where X is positive, else gamma * alpha * (exp(X) - 1)."""
+
+def Shape(data: ArrayLike, *, start: int = 0, end: int | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The sizes of the axes start..end of data, which count and clamp as in a Python slice."""
+
+def Sigmoid(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """1 / (1 + exp(-X))."""
+
+def Sign(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """-1, 0 or 1, by the sign of each element."""
+
+def Sin(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The sine."""
+
+def Sinh(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The hyperbolic sine."""
+
+def Size(data: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The number of elements."""
+
+def Slice(data: ArrayLike, starts: ArrayLike, ends: ArrayLike, axes: ArrayLike | None = None, steps: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """data[start:end:step] on each of the axes, which are by default the first ones. The output may be a view."""
+
+def Softmax(input: ArrayLike, *, axis: int = -1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """exp(input), divided by its sum along an axis."""
+
+def Softplus(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """log(1 + exp(X))."""
+
+def Softsign(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """input / (1 + abs(input))."""
+
+def Split(input: ArrayLike, split: ArrayLike | None = None, *, axis: int = 0, num_outputs: int | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Cut an axis into parts of the sizes `split`, or into num_outputs equal parts of which the last may be smaller.
+
+    The outputs may be views.
+    """
+
+def Sqrt(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The square root."""
+
+def Squeeze(data: ArrayLike, axes: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Remove these axes of size 1, or all such axes."""
+
+def sru(x: ArrayLike, W: ArrayLike, b: ArrayLike, c0: ArrayLike, mask: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """sruCell over a whole sequence whose last axis is time. W is the transpose of sruCell's.
+
+    x is first multiplied by `mask`, the same at every step, and the masked x is used throughout.
+    """
+
+def sru_bi(x: ArrayLike, W: ArrayLike, b: ArrayLike, c0: ArrayLike, mask: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """A simple recurrent unit whose first K features run forward in time, and whose last K run backward.
+
+    x is first multiplied by `mask`. Feature j takes z, af and ar from the columns 3j, 3j+1 and 3j+2 of x @ W, bf from
+    b[j] and br from b[2K+j]. The step is sruCell's, but for a second use of the mask:
+
+        h = r * mask * tanh(c) + (1 - r) * x
+    """
+
+def sru_bp(x: ArrayLike, W: ArrayLike, b: ArrayLike, c0: ArrayLike, c: ArrayLike, gcLast: ArrayLike, gh: ArrayLike, mask: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradients of sru's inputs, from gh and from gcLast, the gradient of c at the last step.
+
+    The gates are recomputed, but c is used as given. dW holds one gradient for each example: sum over its first axis
+    for the gradient of W. b may have a leading axis of 1, as db always does.
+    """
+
+def sruCell(x: ArrayLike, c0: ArrayLike, W: ArrayLike, b: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """One step of a simple recurrent unit.
+
+        (z | af | ar) = x @ W        (bf | br) = b
+        f = σ(af + bf)      r = σ(ar + br)
+        c = f * c0 + (1 - f) * z
+        h = r * tanh(c) + (1 - r) * x
+
+    The input and the state have the same width, K.
+    """
+
+def static_bidirectional_rnn(x: ArrayLike, WxF: ArrayLike, WhF: ArrayLike, bF: ArrayLike, WxB: ArrayLike, WhB: ArrayLike, bB: ArrayLike, h0F: ArrayLike | None = None, h0B: ArrayLike | None = None, lengths: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Two static_rnn over one sequence: F runs forward, and B backward from each row's own end.
+
+    They may differ in width. h holds the features of F and then those of B. The initial states come together or not
+    at all, so of eight inputs the last is `lengths`.
+    """
+
+def static_rnn(x: ArrayLike, Wx: ArrayLike, Wh: ArrayLike, b: ArrayLike, h0: ArrayLike | None = None, lengths: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """A plain RNN over a time-major sequence.
+
+        h = tanh(x @ Wx + h₀ @ Wh + b[:H] + b[H:])
+
+    An absent h0 counts as zeros. With `lengths`, h is 0 from each row's length on, and hFinal is the last state
+    computed: for a row of length 0 that is h0. Of five inputs, the last is h0 if it has rank 2, and else `lengths`.
+    """
+
+def Sub(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """A - B."""
+
+def Sum(*data: ArrayLike, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The elementwise sum of the inputs."""
+
+def Swish(X: ArrayLike, *, alpha: float = 1.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """X * sigmoid(alpha * X)."""
+
+def Tan(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The tangent."""
+
+def Tanh(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The hyperbolic tangent."""
+
+def ThresholdedRelu(X: ArrayLike, *, alpha: float = 1.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """X where it is above alpha, else 0."""
+
+def Tile(input: ArrayLike, repeats: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Repeat the whole input along each axis."""
+
+def TopK(X: ArrayLike, K: ArrayLike, *, axis: int = -1, largest: bool = True, sorted: bool = True, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The K largest or smallest elements along an axis, and their indices. Of equal ones the earlier comes first.
+
+    The result is in order even where `sorted` does not ask for that. NaN counts as the largest.
+    """
+
+def Transpose(data: ArrayLike, *, perm: Sequence[int] | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Axis i of the output is axis perm[i] of data. By default the axes are reversed. The output may be a view."""
+
+def Trilu(input: ArrayLike, k: ArrayLike | None = None, *, upper: bool = True, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Keep the upper or lower triangle of each matrix, from the diagonal k, and zero the rest."""
+
+def Unsqueeze(data: ArrayLike, axes: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Insert axes of size 1, at these places in the output."""
+
+def Where(condition: ArrayLike, X: ArrayLike, Y: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """X where the condition holds, else Y."""
+
+def Xor(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Logical xor."""

@@ -1,0 +1,98 @@
+"""The op reference, as Markdown."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import attrs
+import numpy as np
+
+from nd.attributes import describe, plain
+from nd.call import solve, spec_of
+from nd.declaration import Op, attribute_fields, documentation, inputs_of, patterns, typical
+from nd.positional import Code, Flag, Has, Returns, Slot, Value
+from nd.testing.dice import Dice
+from nd.testing.drawing import as_written
+
+from .stub import default_text
+
+_HEAD = """\
+# Op reference
+
+<!-- Generated from the declarations by `make generate`. Do not edit. -->
+
+Each op is a function, such as `nd.ops.lstmLayer`, and a name for `nd.execute`; see [Calling ops](calling.md).
+Shapes are those of the default attributes. `float` is float16, bfloat16, float32 or float64, the same throughout a
+call, and `whole` is whole numbers in any integer or float dtype.
+"""
+
+
+def reference(ops: Sequence[type[Op]]) -> str:
+    ops = sorted(ops, key=_family)
+    index = [
+        f"**{family.capitalize()}**: {', '.join(f'[{op.name}](#{op.name.lower()})' for op in members)}\n"
+        for family, members in itertools.groupby(ops, _family)
+    ]
+    return "\n".join([_HEAD, *index, *(f"{part}\n" for declared in ops for part in _section(declared) if part)])
+
+
+def _family(declared: type[Op]) -> str:
+    return declared.__module__.split(".")[2]
+
+
+def _section(declared: type[Op]) -> Iterator[str]:
+    yield f"## {declared.name}"
+    yield documentation(declared)
+    yield from _by_shape_function(declared) if hasattr(declared, "infer") else _by_signature(declared)
+    rows = [
+        (name, describe(field.type), "required" if field.default is attrs.NOTHING else f"`{default_text(field.default)}`")
+        for name, field in attribute_fields(declared).items()
+    ]
+    yield _table(("Attribute", "Values", "Default"), rows)
+    lists = {label: slots for label, slots in declared.convention.lists().items() if slots}
+    yield "\n".join(f"- `{label}`: {'; '.join(map(_slot, slots))}" for label, slots in lists.items())
+
+
+def _by_signature(declared: type[Op]) -> Iterator[str]:
+    inputs, outputs = patterns(typical(declared), {})
+    for title, group, note in (("Input", inputs, "optional"), ("Output", outputs, "only if `outputs=` names it")):
+        yield _table((title, "Form", ""), [(n, f"`{p}`", note if p.optional else "") for n, p in group.items()])
+
+
+def _by_shape_function(declared: type[Op]) -> Iterator[str]:
+    def entry(name: str, optional: bool, variadic: bool) -> str:
+        notes = {"optional": optional, "any number": variadic, "gives a shape": name in declared.shape_giving}
+        held = ", ".join(note for note, holds in notes.items() if holds)
+        return f"`{name}` ({held})" if held else f"`{name}`"
+
+    yield f"Inputs: {', '.join(entry(*each) for each in inputs_of(declared)) or 'none'}."
+    for example in declared.examples[:1]:
+        case = as_written(Dice({}), declared, example)
+        written = [not isinstance(each, list | np.ndarray) for each in example.inputs]
+        specs = [
+            a if a is None else attrs.evolve(spec_of(a), values=None) if drawn else spec_of(a, shape_giving=True)
+            for a, drawn in zip(case.inputs, written, strict=True)
+        ]
+        made = solve(declared._build(case.attributes), specs).outputs
+        arguments = [*map(str, specs), *(f"{name}={plain(value)!r}" for name, value in case.attributes.items())]
+        results = ", ".join(f"`{name}: {spec}`" for name, spec in made.items())
+        yield f"For example, `{declared.name}({', '.join(arguments)})` gives {results}."
+
+
+def _slot(slot: Slot) -> str:
+    match slot:
+        case Code(names, table):
+            codes = (f"{'/'.join(map(str, k))} {'/'.join(str(plain(v)) for v in row)}" for k, row in table.items())
+            return f"{' and '.join(names)} ({', '.join(codes)})"
+        case Value(attribute, when):
+            return f"{attribute} if it applies" if when else attribute
+        case Flag(attribute):
+            return attribute
+        case Has(name):
+            return f"has {name}"
+        case Returns(name):
+            return f"returns {name}"
+
+
+def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [head, ["---"] * len(head), *((f"`{name}`", *rest) for name, *rest in rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) if rows else ""
