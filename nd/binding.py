@@ -158,6 +158,8 @@ def _selected_outputs(outputs: Any, returned: Mapping[str, bool]) -> tuple[str, 
 
 
 def _tuple(arguments: Any) -> tuple[Any, ...]:
+    if type(arguments) is range and arguments[MOST_ITEMS:]:
+        raise TypeError  # refused by name on the slow path
     return () if arguments is None else tuple(arguments)
 
 
