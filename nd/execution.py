@@ -194,7 +194,7 @@ def _solve_symbolically(op: str, inputs: Sequence[Any], keywords: dict[str, Any]
             specs.append(value)
             continue
         with blaming(op):
-            array = as_array(value, binding.names[position])
+            array = value if type(value) is ndarray else as_array(value, binding.names[position])
         shape_giving = position in binding.shape_giving
         specs.append(
             Spec(array.dtype, array.shape, _shape_values(binding, position, array)) if shape_giving else spec_of(array)

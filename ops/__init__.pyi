@@ -182,7 +182,7 @@ def gruCell_bp(x: ArrayLike, h0: ArrayLike, Wru: ArrayLike, Wc: ArrayLike, bru: 
     already; here it must not be.
     """
 
-def gruLayer(x: ArrayLike, Wx: ArrayLike, Wr: ArrayLike, b: ArrayLike | None = None, seqLen: ArrayLike | None = None, hI: ArrayLike | None = None, br: ArrayLike | None = None, *, layout: Literal['tns', 'nts', 'nst'] = 'tns', direction: Literal['forward', 'backward', 'reverse', 'sum', 'concat', 'stack'] = 'forward', keep_idle_state: bool = False, gate_clip: float = 0.0, candidate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', candidate_alpha: float | None = None, candidate_beta: float | None = None, gate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'sigmoid', gate_alpha: float | None = None, gate_beta: float | None = None, reset_after: bool = True, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+def gruLayer(x: ArrayLike, Wx: ArrayLike, Wr: ArrayLike, b: ArrayLike | None = None, seqLen: ArrayLike | None = None, hI: ArrayLike | None = None, br: ArrayLike | None = None, *, layout: Literal['tns', 'nts', 'nst'] = 'tns', direction: Literal['forward', 'backward', 'reverse', 'sum', 'concat', 'stack'] = 'forward', keep_idle_state: bool = False, weight_precision: Literal['full', 'float16', 'int8'] = 'full', gate_clip: float = 0.0, candidate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', candidate_alpha: float | None = None, candidate_beta: float | None = None, gate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'sigmoid', gate_alpha: float | None = None, gate_beta: float | None = None, reset_after: bool = True, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """A GRU over a whole sequence, with the layouts, directions, lengths and activations of lstmLayer.
 
         (ar | au | an) = x @ Wx + b        (sr | su | sn) = h₀ @ Wr + br
@@ -193,6 +193,7 @@ def gruLayer(x: ArrayLike, Wx: ArrayLike, Wr: ArrayLike, b: ArrayLike | None = N
     product: n = candidate(an + (r * h₀) @ Wr[n] + br[n]).
 
     An absent b, br or hI counts as zeros. `gate_clip` limits the argument of each activation; 0 is off.
+    `weight_precision` is as in lstmLayer.
     """
 
 def HardSigmoid(X: ArrayLike, *, alpha: float = 0.2, beta: float = 0.5, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
@@ -268,7 +269,7 @@ def lstmCell(x: ArrayLike, h0: ArrayLike, c0: ArrayLike, Wx: ArrayLike, Wh: Arra
     Wc and Wp need their shapes even when they are switched off. A clip of 0 or less is off.
     """
 
-def lstmLayer(x: ArrayLike, Wx: ArrayLike, Wr: ArrayLike, b: ArrayLike | None = None, seqLen: ArrayLike | None = None, hI: ArrayLike | None = None, cI: ArrayLike | None = None, Wp: ArrayLike | None = None, Wproj: ArrayLike | None = None, gateGain: ArrayLike | None = None, cellGain: ArrayLike | None = None, cellBias: ArrayLike | None = None, *, layout: Literal['tns', 'nts', 'nst'] = 'tns', direction: Literal['forward', 'backward', 'reverse', 'sum', 'concat', 'stack'] = 'forward', keep_idle_state: bool = False, candidate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', candidate_alpha: float | None = None, candidate_beta: float | None = None, gate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'sigmoid', gate_alpha: float | None = None, gate_beta: float | None = None, output_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', output_alpha: float | None = None, output_beta: float | None = None, cell_clip: float = 0.0, gate_clip: float = 0.0, projection_clip: float = 0.0, forget_bias: float = 0.0, coupled_gates: bool = False, norm_epsilon: float = 1e-05, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+def lstmLayer(x: ArrayLike, Wx: ArrayLike, Wr: ArrayLike, b: ArrayLike | None = None, seqLen: ArrayLike | None = None, hI: ArrayLike | None = None, cI: ArrayLike | None = None, Wp: ArrayLike | None = None, Wproj: ArrayLike | None = None, gateGain: ArrayLike | None = None, cellGain: ArrayLike | None = None, cellBias: ArrayLike | None = None, *, layout: Literal['tns', 'nts', 'nst'] = 'tns', direction: Literal['forward', 'backward', 'reverse', 'sum', 'concat', 'stack'] = 'forward', keep_idle_state: bool = False, weight_precision: Literal['full', 'float16', 'int8'] = 'full', candidate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', candidate_alpha: float | None = None, candidate_beta: float | None = None, gate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'sigmoid', gate_alpha: float | None = None, gate_beta: float | None = None, output_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', output_alpha: float | None = None, output_beta: float | None = None, cell_clip: float = 0.0, gate_clip: float = 0.0, projection_clip: float = 0.0, forget_bias: float = 0.0, coupled_gates: bool = False, norm_epsilon: float = 1e-05, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """An LSTM over a whole sequence, in one direction or both.
 
         (zi | zf | zg | zo) = x @ Wx + h₀ @ Wr + b        (pi | pf | po) = Wp
@@ -292,6 +293,7 @@ def lstmLayer(x: ArrayLike, Wx: ArrayLike, Wr: ArrayLike, b: ArrayLike | None = 
       units and multiplied by the gain, and then b is added.
     - `cellGain` and `cellBias` do the same for c on its way into the output activation. The c carried on is untouched.
     - The output `c` is the cell state of every step. Under `sum` its directions are joined as under `concat`.
+    - `weight_precision` holds Wx and Wr in `float16` or `int8`, for faster inference in float32 or narrower.
     """
 
 def lstmLayer_bp(x: ArrayLike, Wx: ArrayLike, Wr: ArrayLike, b: ArrayLike | None = None, seqLen: ArrayLike | None = None, hI: ArrayLike | None = None, cI: ArrayLike | None = None, Wp: ArrayLike | None = None, gh: ArrayLike | None = None, ghL: ArrayLike | None = None, gcL: ArrayLike | None = None, Wproj: ArrayLike | None = None, gateGain: ArrayLike | None = None, cellGain: ArrayLike | None = None, cellBias: ArrayLike | None = None, gc: ArrayLike | None = None, *, layout: Literal['tns', 'nts', 'nst'] = 'tns', direction: Literal['forward', 'backward', 'reverse', 'sum', 'concat', 'stack'] = 'forward', keep_idle_state: bool = False, candidate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', candidate_alpha: float | None = None, candidate_beta: float | None = None, gate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'sigmoid', gate_alpha: float | None = None, gate_beta: float | None = None, output_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', output_alpha: float | None = None, output_beta: float | None = None, cell_clip: float = 0.0, gate_clip: float = 0.0, projection_clip: float = 0.0, forget_bias: float = 0.0, coupled_gates: bool = False, norm_epsilon: float = 1e-05, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
@@ -405,6 +407,21 @@ def Pow(X: ArrayLike, Y: ArrayLike, *, outputs: Sequence[str] | None = None, pla
 def PRelu(X: ArrayLike, slope: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """X where it is positive, else slope * X. The slope broadcasts to X."""
 
+def quantizedLstmLayer(x: ArrayLike, Wx: ArrayLike, Wr: ArrayLike, Wscale: ArrayLike, b: ArrayLike | None = None, seqLen: ArrayLike | None = None, hI: ArrayLike | None = None, cI: ArrayLike | None = None, *, layout: Literal['tns', 'nts', 'nst'] = 'tns', direction: Literal['forward', 'backward', 'reverse', 'sum', 'concat', 'stack'] = 'forward', keep_idle_state: bool = False, data_scale: float, data_shift: int, weight_bits: int = 7, output_dtype: Literal['float32', 'uint8'] = 'float32', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """lstmLayer on uint8 data and int8 weights, for inference. `nd.quantization.quantize_lstm` makes its arguments.
+
+        value of x, hI or h = (code − data_shift) / data_scale
+        value of Wx or Wr   = weight / Wscale of its column
+
+    Each step is lstmLayer's on those values, with its default activations, and its h is then rounded to the nearest
+    code. b and the cell state stay float32. The outputs h and hL hold the codes or their values, by `output_dtype`.
+    Layouts, directions and `seqLen` are lstmLayer's, and where that gives zeros this gives the code of zero.
+
+    Nothing saturates silently. The codes must span [−1, 1], which h can reach. Every weight must fit a signed integer
+    of `weight_bits`: −64..63 by default, because x86 without VNNI adds pairs of products in 16 bits. Direction `sum`
+    needs float32 outputs.
+    """
+
 def Range(start: ArrayLike, limit: ArrayLike, delta: ArrayLike, *, stash_type: Literal[1] = 1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """start, start + delta and so on, up to but without limit. 16-bit floats count in float32: ONNX's stash_type 1."""
 
@@ -447,12 +464,13 @@ def Relu(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | 
 def Reshape(data: ArrayLike, shape: ArrayLike, *, allowzero: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The same elements in another shape. One size may be -1, for the rest. 0 copies data's size, unless allowzero."""
 
-def rnnLayer(x: ArrayLike, Wx: ArrayLike, Wr: ArrayLike, b: ArrayLike | None = None, seqLen: ArrayLike | None = None, hI: ArrayLike | None = None, br: ArrayLike | None = None, *, layout: Literal['tns', 'nts', 'nst'] = 'tns', direction: Literal['forward', 'backward', 'reverse', 'sum', 'concat', 'stack'] = 'forward', keep_idle_state: bool = False, gate_clip: float = 0.0, candidate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', candidate_alpha: float | None = None, candidate_beta: float | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+def rnnLayer(x: ArrayLike, Wx: ArrayLike, Wr: ArrayLike, b: ArrayLike | None = None, seqLen: ArrayLike | None = None, hI: ArrayLike | None = None, br: ArrayLike | None = None, *, layout: Literal['tns', 'nts', 'nst'] = 'tns', direction: Literal['forward', 'backward', 'reverse', 'sum', 'concat', 'stack'] = 'forward', keep_idle_state: bool = False, weight_precision: Literal['full', 'float16', 'int8'] = 'full', gate_clip: float = 0.0, candidate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', candidate_alpha: float | None = None, candidate_beta: float | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """A plain RNN over a whole sequence, with the layouts, directions, lengths and activations of lstmLayer.
 
         h = candidate(x @ Wx + b + h₀ @ Wr + br)
 
     An absent b, br or hI counts as zeros. `gate_clip` limits the argument of the activation; 0 is off.
+    `weight_precision` is as in lstmLayer.
     """
 
 def Round(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:

@@ -117,7 +117,8 @@ class Recurrence:
         gradients = (*found, *[None if each is None else each.astype(working, copy=False) for each in given])
         for tape in tapes:
             tape.backward(gradients, cell_gradient)
-        return [None if each is None else each.astype(self.dtype, copy=False) for each in found]
+        pairs = zip(found, self.call.inputs, strict=True)
+        return [each.astype(spec.dtype, copy=False) if spec and each is not None else None for each, spec in pairs]
 
 
 def _backward(call: Call, make_engine: EngineMaker) -> Runner:

@@ -66,6 +66,9 @@ class Expr:
     def __mod__(self, other: Size) -> Size:
         return self - self // other * other
 
+    def __rmod__(self, other: Size) -> Size:
+        return other - other // self * self
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Expr | str) and self._text == str(other)
 

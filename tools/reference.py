@@ -44,7 +44,11 @@ def _section(declared: type[Op]) -> Iterator[str]:
     yield documentation(declared)
     yield from _by_shape_function(declared) if hasattr(declared, "infer") else _by_signature(declared)
     rows = [
-        (name, describe(field.type), "required" if field.default is attrs.NOTHING else f"`{default_text(field.default)}`")
+        (
+            name,
+            describe(field.type),
+            "required" if field.default is attrs.NOTHING else f"`{default_text(field.default)}`",
+        )
         for name, field in attribute_fields(declared).items()
     ]
     yield _table(("Attribute", "Values", "Default"), rows)

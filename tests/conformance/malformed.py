@@ -68,7 +68,9 @@ def spoil(rng, case, outputs):
             near = (*old[:-1], extreme) if isinstance(old, tuple) else extreme
             keywords[name] = rng.choice([near, rng.choice(JUNK)])
         case "option":
-            keywords[rng.choice(["iargs", "targs", "bargs", "outputs", "platform", "out", "nonsense"])] = rng.choice(JUNK)
+            keywords[rng.choice(["iargs", "targs", "bargs", "outputs", "platform", "out", "nonsense"])] = rng.choice(
+                JUNK
+            )
         case "count":
             inputs = rng.choice([inputs[1:], inputs * 2, inputs[::-1], []])
         case _:

@@ -145,7 +145,7 @@ def test_positions_that_lose_an_attribute_are_caught():
             return dict(x=nd.Float[N]), dict(y=nd.Float[N])
 
     nd.kernel("lossy", platform="generic")(lambda op, x: x.copy())
-    with pytest.raises(AssertionError, match="round-trip|convention"):
+    with pytest.raises(AssertionError, match=r"round-trip|convention"):
         check_op("lossy")
 
 

@@ -29,7 +29,9 @@ def _ops():
         scale: float = 1.0
         sign: Literal["plus", "minus"] = "plus"
         convention = Convention(
-            iargs=[Code.of("sign", ["plus", "minus"])], targs=[Value("scale")], bargs=[Has("b"), Returns("y"), Returns("same")]
+            iargs=[Code.of("sign", ["plus", "minus"])],
+            targs=[Value("scale")],
+            bargs=[Has("b"), Returns("y"), Returns("same")],
         )
 
         def signature(self, B, N):
@@ -202,4 +204,7 @@ specs = [nd.Spec("float32", shape) for shape in [("B", "T", 9), (2, 9, 4 * H), (
 print(nd.infer("lstmLayer", specs, layout="nts", direction="concat").h, len(nd.registry) > 100)
 print({"numba", "llvmlite", "onnx", "torch", "h5py", "rich", "nd.testing"} & set(sys.modules), nd.testing.__name__)
 """
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "float32[B, T, 2*H] True\nset() nd.testing\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], text=True)
+        == "float32[B, T, 2*H] True\nset() nd.testing\n"
+    )

@@ -71,8 +71,14 @@ def test_the_odd_dtype_is_blamed():
 @pytest.mark.parametrize(
     ("shapes", "message"),
     [
-        ([(5, 3, 7), (4, 24), (6, 24)], "x has shape (5, 3, 7), expected (T, B, I) = (5, 3, 4)\n  I = 4, from axis 0 of Wx"),
-        ([(5, 3, 4), (4, 21), (6, 24)], "Wx has shape (4, 21), expected (I, 4*H) = (4, 24)\n  H = 6, from axis 0 of Wr"),
+        (
+            [(5, 3, 7), (4, 24), (6, 24)],
+            "x has shape (5, 3, 7), expected (T, B, I) = (5, 3, 4)\n  I = 4, from axis 0 of Wx",
+        ),
+        (
+            [(5, 3, 4), (4, 21), (6, 24)],
+            "Wx has shape (4, 21), expected (I, 4*H) = (4, 24)\n  H = 6, from axis 0 of Wr",
+        ),
         ([(4,), (4, 24), (6, 24)], "x has shape (4,) of rank 1, expected (T, B, I) = (T, B, 4) of rank 3"),
     ],
 )
