@@ -66,8 +66,9 @@ def damage(dice: Dice, declared: type[Op], case: Case) -> Case:
         case "value" if array.size:
             rule = next((rule for rule in call.rules if rule.position == position), None)
             beyond = [v for v in (rule.high + 1, rule.low - 1) if np.isfinite(v)] if rule else []
+            far = 3 if is_float(array.dtype) else 19  # past most axes, yet no strain on a float's precision
             array = array.copy()
-            array.flat[-1] = np.asarray(dice.pick("damaged value", beyond or (-1, 19, -19))).astype(array.dtype)
+            array.flat[-1] = np.asarray(dice.pick("damaged value", beyond or (-1, far, -far))).astype(array.dtype)
             if rule and not rule.low <= float(array.flat[-1]) <= rule.high:
                 flaw = f"{name} holds a value out of bounds"
     return attrs.evolve(case.replacing(position, np.resize(array, shape)), flaw=flaw)
