@@ -20,6 +20,9 @@ from .primitives import MATRICES, Pass, Problem, backward_pass, forward_pass
 LAYOUTS_KEPT = 4
 """For each matrix of a constant. The layout can depend on the length and the batch, which have no bound."""
 
+LEAST_THREADED_STEP = 2**19
+"""Multiply-adds. Threads meet at every step, which for less costs more than it gains, and on a busy machine far more."""
+
 _STATES = {Arg.SRC_ITER: Arg.DST_ITER, Arg.SRC_ITER_C: Arg.DST_ITER_C}
 
 Tensors = dict[int, Array]
@@ -43,6 +46,8 @@ class Layer:
     def __init__(self, sweep: Sweep) -> None:
         self.sweep, self.inputs, self.outputs = sweep, inputs_of(sweep), outputs_of(sweep)
         self._problem = problem_of(sweep)
+        _, B, I = sweep.x.shape
+        self.is_threaded = B > 1 and B * (I + sweep.h_width) * len(sweep.Wx) * sweep.units >= LEAST_THREADED_STEP
         self.is_empty = 0 in sweep.x.shape[:2]  # oneDNN divides by B, and leaves the last states unwritten at T = 0
 
     def problem(self, arrays: Arrays) -> Problem:
@@ -51,7 +56,7 @@ class Layer:
         if sweep.coding:
             columns = np.concatenate([view.of(arrays) for view in sweep.weight_scales])
             scales = Scales(sweep.coding.scale, sweep.coding.shift, columns.tobytes())
-        return self._problem._replace(threads=usable_threads() if sweep.x.shape[1] > 1 else 1, scales=scales)
+        return self._problem._replace(threads=usable_threads() if self.is_threaded else 1, scales=scales)
 
     def run(self, arrays: Arrays) -> None:
         self.store(self.forward(arrays, training=False), arrays)

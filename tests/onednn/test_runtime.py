@@ -142,9 +142,9 @@ def test_threads_share_a_primitive_and_a_constant():
 
 @needs_two_cores
 def test_nd_threads_is_obeyed_and_the_callers_count_restored(executed):
-    def run(threads, B):
+    def run(threads, B, width=256):
         with nd.threads(threads):
-            lstm(*layer(B=B))
+            lstm(*layer(T=1, B=B, I=width, H=width))
         primitive, _, count = executed[-1]
         return primitive, count
 
@@ -153,6 +153,7 @@ def test_nd_threads_is_obeyed_and_the_callers_count_restored(executed):
         assert library().dll.omp_get_max_threads() == 5
     assert (count_of_one, count_of_two, count_of_a_row) == (1, 2, 1)
     assert one is not two
+    assert run(2, B=3, width=8)[1] == 1
 
 
 @needs_two_cores
@@ -161,7 +162,7 @@ def test_a_child_forked_after_a_threaded_call_runs_and_so_does_its_parent():
         import os, signal, nd
         from tests.onednn.support import assert_close, layer
 
-        inputs = layer(T=10, B=32, I=64, H=128)
+        inputs = layer(T=2, B=32, I=64, H=128)
         with nd.threads(2), nd.use("onednn"):
             before = nd.execute("lstmLayer", inputs)
             child = os.fork()
