@@ -21,7 +21,7 @@ LAYOUTS_KEPT = 4
 """For each matrix of a constant. The layout can depend on the length and the batch, which have no bound."""
 
 LEAST_THREADED_STEP = 2**19
-"""Multiply-adds. Threads meet at every step, which for less costs more than it gains, and on a busy machine far more."""
+"""Multiply-adds. Threads meet at every step. Below this, that costs more than they gain."""
 
 _STATES = {Arg.SRC_ITER: Arg.DST_ITER, Arg.SRC_ITER_C: Arg.DST_ITER_C}
 
