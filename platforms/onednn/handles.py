@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
+import threading
 from collections.abc import Mapping
 from ctypes import byref, c_char_p, c_int64, c_void_p
 from typing import Any, NamedTuple
@@ -25,6 +26,9 @@ from .constants import (
 )
 from .library import Argument, library
 
+LARGEST_SCRATCHPAD_KEPT = 64 * 2**20
+
+_per_thread = threading.local()
 _ALIGNMENT = 64
 _DATA_TYPES = {"float32": DataType.F32, "int8": DataType.S8, "uint8": DataType.U8}
 _Dims = c_int64 * MAX_NDIMS
@@ -121,7 +125,7 @@ class Primitive:
         """Run on contiguous buffers, each already in the layout of its role."""
         dnnl = library()
         compiled = self._compiled = self._compiled or Handle("primitive", "primitive_create", self.descriptor)
-        buffers = {**tensors, Arg.SCRATCHPAD: self.layout(Arg.SCRATCHPAD).allocate()}
+        buffers = {**tensors, Arg.SCRATCHPAD: _scratchpad(self.layout(Arg.SCRATCHPAD))}
         memories = {role: self._memory(role, buffer) for role, buffer in buffers.items() if buffer.size}
         arguments = (Argument * len(memories))(*[Argument(role, m._as_parameter_) for role, m in memories.items()])
         stream = Handle("stream", "stream_create", dnnl.engine, STREAM_IN_ORDER)
@@ -133,6 +137,16 @@ class Primitive:
         if buffer.nbytes != layout.bytes or not buffer.flags.c_contiguous:  # the library checks no bounds
             raise RuntimeError(f"oneDNN's argument {role} needs {layout.bytes} contiguous bytes, got {buffer.nbytes}")
         return Handle("memory", "memory_create", layout, library().engine, buffer.ctypes.data)
+
+
+def _scratchpad(layout: Layout) -> Array:
+    """Each thread keeps its largest, since fresh pages cost a call several percent."""
+    buffer: Array | None = getattr(_per_thread, "scratchpad", None)
+    if buffer is None or buffer.size < layout.bytes:
+        buffer = layout.allocate()
+        if buffer.size <= LARGEST_SCRATCHPAD_KEPT:
+            _per_thread.scratchpad = buffer
+    return buffer[: layout.bytes]
 
 
 class Reorder:
