@@ -115,7 +115,7 @@ def test_the_registry_suggests_and_refuses_a_duplicate():
 
 def test_ops_are_values_that_pickle():
     for declared in nd.registry.values():
-        if not any(field.default is nd.declaration.attrs.NOTHING for field in declared.__attrs_attrs__):
+        if declared.__module__.startswith("nd.ops."):
             assert pickle.loads(pickle.dumps(typical(declared))) == typical(declared)
     op = nd.registry["affine"](scale=2)
     assert pickle.loads(pickle.dumps(op)) == op and repr(op) == "affine(scale=2.0)"
