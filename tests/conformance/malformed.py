@@ -98,15 +98,15 @@ def judge(case, inputs, keywords):
         if all(array is None or array.size < 10**6 for array in clean):
             slack = nd.registry[case.name]._build(case.attributes).allowed_error
             expected, found = Expectation(plain, run_generic, slack), made._asdict()
-            if any(array is not None and is_float(array.dtype) and np.isinf(array).any() for array in clean):
+            if any(array is not None and is_float(array.dtype) and not np.isfinite(array).all() for array in clean):
                 found = {name: but_for_nan(found[name], array) for name, array in expected.results.items()}
             expected.require(found, "the result is wrong")
     return "ran"
 
 
 def but_for_nan(found, expected):
-    """An infinity times zero is NaN, or nothing where a platform skips an absent term. Both are right."""
-    return np.where(np.isnan(found) | np.isnan(expected), expected, found)
+    """Generic skips an absent term, where others multiply by zeros and so spread a NaN further. None may hide one."""
+    return np.where(np.isnan(found), expected, found)
 
 
 def run_generic(case):
