@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import attrs
 import numpy as np
@@ -21,6 +21,18 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Purpose: TypeAlias = Literal["kernel", "gradient"]
 Runner: TypeAlias = Callable[..., Any]
 """Takes the inputs. A kernel's returns the outputs to make; a gradient's returns those and a backward function."""
+
+
+class Bound(NamedTuple):
+    """A prepared kernel, tied to arrays whose contents will change but which stay where they are.
+
+    A runner may offer this as `bind(*inputs)`, which returns None if it cannot. A small graph then reruns it with no
+    allocation and no Python of its own.
+    """
+
+    outputs: Sequence[Array]
+    steps: Sequence[Callable[[], object]]
+    """Calling each in turn fills the outputs from what the inputs then hold."""
 
 
 @attrs.frozen

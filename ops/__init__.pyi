@@ -101,6 +101,14 @@ def dynamic_bidirectional_rnn(x: ArrayLike, WxF: ArrayLike, WhF: ArrayLike, bF: 
 def dynamic_rnn(x: ArrayLike, Wx: ArrayLike, Wh: ArrayLike, b: ArrayLike, h0: ArrayLike | None = None, lengths: ArrayLike | None = None, *, layout: Literal['tns', 'nts', 'nst'] = 'nts', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """static_rnn with a choice of layout. It is batch-major unless `layout` or the iArg timeMajor says otherwise."""
 
+def Elementwise(*inputs: ArrayLike, steps: Sequence[str] = ('Abs 0',), outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Several elementwise ops in one pass over the inputs, which broadcast. Graphs fuse chains into this op.
+
+    Each of `steps` is an op's name and its operands: Abs, Neg, Relu, Sigmoid, Softplus, Sqrt or Tanh with one, and
+    Add, Sub, Mul, Div, Max, Min or PRelu with two. An operand is a number that counts the inputs from 0, and then the
+    results of the steps. Y is the last result: `steps=(\"Sigmoid 0\", \"Mul 0 1\")` gives x * σ(x).
+    """
+
 def Elu(X: ArrayLike, *, alpha: float = 1.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """X where it is positive, else alpha * (exp(X) - 1)."""
 

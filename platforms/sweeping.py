@@ -7,7 +7,7 @@ import numpy as np
 
 from nd.call import Call, solve
 from nd.constants import Array
-from nd.kernels import Runner, gradient, kernel
+from nd.kernels import Bound, Runner, gradient, kernel
 from nd.ops.recurrent.backward import BackwardOp, Saved, forward_call
 from nd.ops.recurrent.recurrence import RecurrentOp, Sweep, sweeps_of
 from nd.ops.recurrent.views import Arrays
@@ -66,7 +66,7 @@ def register(
 
     @kernel(RecurrentOp, platform=platform, declines=declines, prepared=True)
     def prepare_kernel(call: Call) -> Runner:
-        return Recurrence(call, make_engine).run
+        return Recurrence(call, make_engine)
 
     @gradient(RecurrentOp, platform=platform, declines=refuses_gradient, prepared=True)
     def prepare_gradient(call: Call) -> Runner:
@@ -93,10 +93,16 @@ class Recurrence:
             self.allocate = coding.zeros if coding else np.zeros
         self.counts = {view.source for sweep in sweeps for view in (sweep.lengths, sweep.elapsed)}
 
-    def run(self, *inputs: Array | None) -> list[Array]:
+    def __call__(self, *inputs: Array | None) -> list[Array]:
         outputs = [self.allocate(shape, dtype) for shape, dtype in self.outputs]
         self.engine.run((*inputs, *outputs))
         return outputs
+
+    def bind(self, *inputs: Array | None) -> Bound | None:
+        """For an engine that has `bind(arrays)`, which gives the steps that fill the outputs, or None."""
+        outputs = [self.allocate(shape, dtype) for shape, dtype in self.outputs]
+        steps = self.engine.bind((*inputs, *outputs)) if hasattr(self.engine, "bind") else None
+        return None if steps is None else Bound(outputs, steps)
 
     def record(self, *inputs: Array | None) -> tuple[list[Array], Sequence[Tape]]:
         outputs = [self.allocate(shape, dtype) for shape, dtype in self.outputs]

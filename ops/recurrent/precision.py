@@ -27,6 +27,8 @@ class Coding:
 
     scale: float
     shift: int
+    in_outputs: bool = False
+    """Whether h and h_last hold codes, and not their values."""
 
     def encode(self, values: Array) -> Array:
         """The nearest codes."""

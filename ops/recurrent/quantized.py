@@ -102,7 +102,7 @@ class QuantizedLstmLayer(Layer):
         return [
             Sweep(
                 cell=Lstm(),
-                coding=Coding(self.data_scale, self.data_shift),
+                coding=Coding(self.data_scale, self.data_shift, self.output_dtype == "uint8"),
                 c0=own["cI"],
                 Wx=own["Wx"].split(4),
                 Wr=own["Wr"].split(4),

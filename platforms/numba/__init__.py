@@ -2,13 +2,10 @@
 
 from nd.platforms import sweeping
 
-from .recurrent.engine import NumbaEngine
+from . import tensor
+from .recurrent.engine import NumbaEngine, declines
 from .warming import warmup
 
-__all__ = ["warmup"]
+__all__ = ["tensor", "warmup"]
 
-sweeping.register(
-    "numba",
-    NumbaEngine,
-    lambda call: "it has no reduced-precision kernels" if getattr(call.op, "why_no_gradient", None) else None,
-)
+sweeping.register("numba", NumbaEngine, declines)

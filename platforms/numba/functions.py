@@ -11,6 +11,10 @@ _P = (1.0, 0.13383982, 0.003498997, 2.0661277e-05, 1.3419836e-08)
 _Q = (1.0, 0.46717304, 0.02589021, 0.000329104, 7.804736e-07)
 _SATURATED = 9.75  # the fit has passed 1 by here
 
+# 2^r on [-1/2, 1/2], fitted in the same way.
+_TWO_TO_THE = (1.0, 0.693147, 0.24022242, 0.055507336, 0.009671513, 0.0013264727)
+_LOG2_E = 1 / math.log(2)
+
 # ln 2 in two parts. The first has few enough bits for its multiples to be exact.
 _LN2_HIGH = 0.693359375
 _LN2_LOW = -2.1219444005469058e-4
@@ -20,13 +24,18 @@ def tanh(x: Vector) -> Vector:
     if _is_double():
         grown = expm1(2.0 * x.clip(20.0))
         return grown / (grown + 2.0)
-    return _rational_tanh(x, 1.0).clip(1.0)
+    # Past the clamp the quotient only grows. Q leads with 1, which makes a multiply-add an add, for another unit.
+    square = (x * x).at_most(_SATURATED**2)
+    P, Q = ([coefficient / _Q[-1] for coefficient in each] for each in (_P, _Q))
+    return (x * polynomial(square, P) / polynomial(square, Q)).clip(1.0)
 
 
 def sigmoid(x: Vector) -> Vector:
     if _is_double():
         return 1.0 / (1.0 + exp(-x))
-    return _rational_tanh(x, 0.5).clip(0.5) + 0.5
+    x = x.at_least(-128 / _LOG2_E).at_most(127 / _LOG2_E)  # where the power becomes infinity, and zero
+    count = (x * -_LOG2_E).rounded()
+    return 1.0 / fma(polynomial(fma(x, -_LOG2_E, -count), _TWO_TO_THE), count.two_to_the(), 1.0)
 
 
 def exp(x: Vector) -> Vector:
@@ -56,18 +65,10 @@ def elu(x: Vector, alpha: Vector) -> Vector:
     return where(x < 0.0, alpha * expm1(x), x)
 
 
-def _rational_tanh(x: Vector, scale: float) -> Vector:
-    """scale * tanh(scale * x), except that it goes on growing once it has passed ±scale."""
-    square = (x * x).at_most((_SATURATED / scale) ** 2)
-    # Q's leading coefficient becomes 1, which turns a multiply-add into an add: many CPUs have other units for those.
-    P, Q = ([c * scale ** (2 * n - 8) / _Q[-1] for n, c in enumerate(each)] for each in (_P, _Q))
-    return x * polynomial(square, [c * scale**2 for c in P]) / polynomial(square, Q)
-
-
 def _exp_parts(x: Vector) -> tuple[Vector, Vector]:
     """e^x as power * (1 + rest), where power is a power of two."""
     x = x.clip((np.finfo(stage().dtype).maxexp - 1) * math.log(2))
-    count = (x * (1 / math.log(2))).rounded()
+    count = (x * _LOG2_E).rounded()
     reduced = fma(count, -_LN2_LOW, fma(count, -_LN2_HIGH, x))
     series = polynomial(reduced, [1 / math.factorial(n) for n in range(1, 14 if _is_double() else 8)])
     return count.two_to_the(), reduced * series

@@ -7,6 +7,7 @@ four terms, then a vector with what one code is worth in each column, and one wi
 import numpy as np
 
 from nd.constants import Array
+from nd.ops.recurrent.precision import INT8_ROW_PEAK
 
 from .language import (
     TARGET,
@@ -29,7 +30,10 @@ from .language import (
     where,
 )
 
-DEEPEST = 2**31 // (255 * 64)
+LARGEST_WEIGHT = 64
+"""In magnitude, for two products with a byte to sum within 16 bits."""
+
+DEEPEST = 2**31 // (255 * LARGEST_WEIGHT)
 """The most terms whose sum is sure to fit an int32."""
 
 _FLOAT32 = np.dtype(np.float32)
@@ -79,7 +83,7 @@ def round_rows(a: Matrix, rows: Int, depth: Int, rounding: Pointer, scratch: Poi
                 value = a[row, term].first(depth - term)
                 largest.value = largest.value.at_least(abs(value))
                 spoilt.value += value * 0.0  # NaN if the row holds NaN or infinity
-            scale.value = 127.0 / largest.value.fold(Vector.at_least).at_least(1e-36)
+            scale.value = INT8_ROW_PEAK / largest.value.fold(Vector.at_least).at_least(1e-36)
             shift.value, spoilt.value = splat(128.0), spoilt.value.fold(Vector.__add__)
         for term in each(0, depth, lanes):
             value = a[row, term]

@@ -48,10 +48,15 @@ class Panels(NamedTuple):
         panels.rows()[:, : content.shape[1]] = content
         return panels
 
+    @property
+    def size(self) -> int:
+        """The bytes of all the panels."""
+        return len(self.memory) - CACHE_LINE
+
     def rows(self) -> Array:
         """The bytes of each panel."""
         skipped = self.address - address_of(self.memory)
-        return self.memory[skipped : skipped + len(self.memory) - CACHE_LINE].reshape(-1, self.stride)
+        return self.memory[skipped : skipped + self.size].reshape(-1, self.stride)
 
 
 def pack_beside(blocks: Sequence[Array], dtype: np.dtype[Any]) -> Panels:

@@ -38,6 +38,9 @@ from .language import (
 )
 
 _MOST_ROWS = 6
+FEW_ROWS = _MOST_ROWS
+"""So many rows read w only once, so packing it for them costs more than it saves."""
+
 # By the number of registers, the width of a tile of 1 to 6 rows. Its sums and a row of w must fit in them.
 _TILE_VECTORS = {16: (8, 4, 3, 3, 2, 2), 32: (8, 8, 6, 4, 4, 4)}
 _UNROLL = 4

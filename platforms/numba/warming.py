@@ -10,6 +10,8 @@ from .packing import pack
 from .product import Form, product
 from .recurrent.cells import KERNELS
 from .recurrent.driver import sweep_backward, sweep_forward
+from .tensor.elementwise import run_steps
+from .tensor.windows import convolve
 
 
 def warmup(progress: Callable[[str], object] = lambda name: None) -> None:
@@ -22,7 +24,7 @@ def warmup(progress: Callable[[str], object] = lambda name: None) -> None:
 
 def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[str, Any]]]:
     for dtype in map(np.dtype, ("float32", "float64")):
-        yield pack, dtype, {}
+        yield from ((function, dtype, {}) for function in (pack, convolve, run_steps))
         for form in Form:
             if dtype == np.float32 or form not in (Form.FLOAT16, Form.INT8):
                 yield product, dtype, {"form": form}

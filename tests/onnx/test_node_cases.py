@@ -21,7 +21,6 @@ APART = re.compile(  # docs/onnx.md gives the reasons
     r"|logsoftmax_small_log_probability_.*_expanded.*"
     r"|attention_4d_causal_fp16_expanded)"
 )
-ACTIVATION_ERROR = 5e-7  # that of the numba platform's sigmoid and tanh
 DOCS = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text()
 
 
@@ -46,7 +45,7 @@ def arrays(values):
     return [numpy_helper.to_array(each) if isinstance(each, TensorProto) else np.asarray(each) for each in values]
 
 
-def check(case, path, least_atol=0.0):
+def check(case, path):
     path.write_bytes(case.model.SerializeToString())
     model = nd.load(path)
     for inputs, outputs in case.data_sets:
@@ -55,9 +54,8 @@ def check(case, path, least_atol=0.0):
             if expected.dtype.kind in "biu":
                 np.testing.assert_array_equal(actual, expected)
             else:
-                atol = max(case.atol, least_atol)
                 rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol  # as ONNX's runner
-                np.testing.assert_allclose(actual.astype(float), expected.astype(float), rtol, atol)
+                np.testing.assert_allclose(actual.astype(float), expected.astype(float), rtol, case.atol)
 
 
 def test_node_cases(tmp_path):
@@ -68,7 +66,7 @@ def test_node_cases(tmp_path):
     failures = []
     for case in cases:
         try:
-            check(case, tmp_path / "case.onnx", ACTIVATION_ERROR if case.name in recurrent else 0.0)
+            check(case, tmp_path / "case.onnx")
             if case.name in recurrent:
                 with nd.use("generic"):
                     check(case, tmp_path / "case.onnx")

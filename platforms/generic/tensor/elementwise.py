@@ -103,6 +103,20 @@ def _power(op: Any, call: Call) -> Runner:
     return np.power
 
 
+@computes("Elementwise")
+def _chain(op: Any, call: Call) -> Runner:
+    functions = _FUNCTIONS | {"Div": np.divide}
+    steps, shape = op.instructions(len(call.inputs)), made(call).sizes
+
+    def run(*inputs: Array) -> Any:
+        values = list(inputs)
+        for name, operands in steps:
+            values.append(functions[name](*[values[operand] for operand in operands]))
+        return values[-1] if values[-1].shape == shape else np.broadcast_to(values[-1], shape).copy()
+
+    return run
+
+
 @computes("Cast")
 @computes("CastLike")
 def _cast(op: Any, call: Call) -> Runner:

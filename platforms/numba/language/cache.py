@@ -6,7 +6,6 @@ compiler's settings.
 """
 
 import contextlib
-import functools
 import hashlib
 import marshal
 import os
@@ -52,10 +51,9 @@ def write(name: str, entry: Any) -> None:
 
 
 def _path(name: str) -> Path:
-    return directory() / _fingerprint() / name
+    return directory() / _FINGERPRINT / name
 
 
-@functools.cache
 def _fingerprint() -> str:
     settings = [str(getattr(numba.config, setting)) for setting in _SETTINGS]
     versions = (sys.implementation.cache_tag, object.__basicsize__, numba.__version__, llvmlite.__version__)
@@ -63,3 +61,6 @@ def _fingerprint() -> str:
     for source in sorted(Path(__file__).parent.parent.rglob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:24]
+
+
+_FINGERPRINT = _fingerprint()  # taken now, so that it is of the source that runs even if an upgrade follows

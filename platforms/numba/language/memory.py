@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from llvmlite import ir
-from numba.core import cgutils
 
 from .control import each, either
 from .formats import Storage
@@ -85,9 +84,9 @@ class Pointer(Value):
 def on_stack(size: int) -> Pointer:
     """So many bytes, for as long as the routine runs."""
     with emit().goto_entry_block():
-        slot = cgutils.alloca_once(emit(), ir.ArrayType(ir.IntType(8), size))
+        slot = emit().alloca(ir.IntType(8), size)
     slot.align = 16
-    return Pointer(emit().bitcast(slot, ADDRESS))
+    return Pointer(slot)
 
 
 class Matrix:

@@ -7,7 +7,6 @@ import functools
 import struct
 import typing
 from collections import namedtuple
-from collections.abc import Iterator
 from typing import Any, Self
 
 from llvmlite import ir
@@ -112,10 +111,15 @@ class Arrays:
 
     def __init__(self, pointer: Pointer) -> None:
         self.pointer = pointer
-        operands = self._operands()
+        self._named = 0
         for name, kind in typing.get_type_hints(type(self)).items():
             count = len(typing.get_args(kind))
-            setattr(self, name, tuple(next(operands) for _ in range(count)) if count else next(operands))
+            setattr(self, name, tuple(map(self.more, range(count))) if count else self.more(0))
+            self._named += count or 1
+
+    def more(self, index: Number) -> Operand:
+        """One of the arrays that follow the named ones."""
+        return Operand(Pointer.to((self.pointer + tuple.__basicsize__).word(self._named + index)))
 
     @classmethod
     def named(cls, *arrays: Array | None, **by_name: Array | None) -> Any:
@@ -126,12 +130,6 @@ class Arrays:
     @functools.cache
     def _tuple_type(cls) -> Any:
         return namedtuple(cls.__name__, typing.get_type_hints(cls))
-
-    def _operands(self) -> Iterator[Operand]:
-        item = self.pointer + tuple.__basicsize__
-        while True:
-            yield Operand(Pointer.to(item.word()))
-            item += tuple.__itemsize__
 
 
 def _load(kind: type[Value], field: Pointer) -> Value:

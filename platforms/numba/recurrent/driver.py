@@ -134,7 +134,7 @@ class _Forward(_Driver):
         h_area, c_area = self.area(self.rows, job.h_width), self.area(self.rows, job.units)
         busy, c = self.schedule.live(0, self.rows), self.blocks(self.states)[C]
         self.hidden.clear(h_area)
-        whole.read(self.hidden, given.h0, h_area, job.h0_storage)
+        whole.read(self.hidden, given.h0, h_area, job.input_storage)
         if self.cell.has_cell_state:
             c.clear(c_area)
             whole.read(c, given.c0, c_area, job.storage)
@@ -149,7 +149,7 @@ class _Forward(_Driver):
         for _ in self.team.once():
             for now, line, rows in self.lines_of(first, last, live):
                 area = self.area(rows, job.inputs)
-                self.at_step(now).read(x.from_(line), self.operands.x, area, job.x_storage)
+                self.at_step(now).read(x.from_(line), self.operands.x, area, job.input_storage)
                 with when(self.operands.mask.present):
                     for at in area.places():
                         x.from_(line)[at] *= self.mask[at]

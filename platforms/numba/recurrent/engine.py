@@ -2,15 +2,17 @@
 
 import functools
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from nd.call import Call
+from nd.ops.recurrent.precision import Precision
 from nd.ops.recurrent.recurrence import Sweep
 from nd.ops.recurrent.views import Arrays
 
-from .. import threads
+from .. import integers, threads
 from .plan import Plan
 from .tape import SavedSweep
 
@@ -22,6 +24,14 @@ _ROWS_FOR_A_THREAD = 6
 
 _BYTES_FOR_A_MEMBER = 48 * 1024
 """Of recurrent weights. With fewer, meeting at every step costs more than sharing the step saves."""
+
+
+def declines(call: Call) -> str | None:
+    if getattr(call.op, "weight_precision", None) is Precision.INT8:
+        depths = [spec.shape[-2] for spec in call.inputs[1:3] if spec]
+        if any(isinstance(depth, int) and depth > integers.DEEPEST for depth in depths):
+            return f"its int8 sums hold at most {integers.DEEPEST} terms"
+    return None
 
 
 class NumbaEngine:
@@ -37,6 +47,10 @@ class NumbaEngine:
                 plan.run_alone(arrays)
         else:
             self._run_divided(arrays, None)
+
+    def bind(self, arrays: Arrays) -> list[Callable[[], None]] | None:
+        steps = [step for plan in self._plans if self._is_brief and (step := plan.bind(arrays))]
+        return steps if len(steps) == len(self._plans) else None
 
     def record(self, arrays: Arrays) -> Sequence[SavedSweep]:
         tapes = {plan: SavedSweep(plan, arrays) for plan in self._plans}
@@ -71,7 +85,7 @@ def _divide(plan: Plan, count: int, saves: bool) -> tuple[int, int]:
 def _run_group(
     plan: Plan, shared: tuple[Any, Any], schedule: Any, team: int, tape: Any, abandoned: threading.Event | None
 ) -> None:
-    workspace = plan.workspace(schedule, saves=bool(tape))
+    workspace = plan.workspace(schedule, saves=bool(tape), team=team)
     plan.run(plan.saving_job if tape else plan.job, *shared, workspace, team=team, abandoned=abandoned)
     if tape:
         tape.keep(workspace)

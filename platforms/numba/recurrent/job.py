@@ -21,10 +21,9 @@ class Job(Record):
     saves_sums: Bool
 
     # The Storage of the caller's arrays, and what a uint8 in them means: code = value * code_scale + code_shift.
-    x_storage: Int
-    h0_storage: Int
-    h_storage: Int
     storage: Int
+    input_storage: Int  # of x and h0
+    h_storage: Int  # of h and h_last
     rounds_h: Bool
     code_scale: Vector
     code_shift: Vector

@@ -1,23 +1,29 @@
 """A sweep's weights in the kernel's layout. Constants are laid out once; anything else on every call."""
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nd.constants import Array, derived, is_constant
+from nd.ops.recurrent.precision import Precision
 from nd.ops.recurrent.recurrence import Sweep
 from nd.ops.recurrent.views import Arrays, View
 
 from .. import buffers
-from . import weights
+from ..product import FEW_ROWS
+from . import narrow, weights
 from .cells import CellKernel
 from .weights import Prepared
 
-_FEW_ROWS = 6
-"""Up to so many steps of all rows together, packing a plain array costs more than it saves."""
-
 Layout = Callable[[Sequence[Array], np.dtype[Any]], Prepared]
+
+
+class _Layouts(NamedTuple):
+    name: str
+    of_constant: Layout
+    of_plain: Layout
 
 
 def matrices(sweep: Sweep, cell: type[CellKernel]) -> list[Sequence[View]]:
@@ -30,10 +36,16 @@ class Parameters:
     """Lays out `job.Parameters` for one call shape."""
 
     def __init__(self, sweep: Sweep, cell: type[CellKernel], block: int, dtype: np.dtype[Any], backward: bool) -> None:
-        self._matrices, self._dtype = matrices(sweep, cell), dtype
+        self._dtype = dtype
         T, B, _ = sweep.x.shape
-        self._layout: Layout = weights.transposed if backward else weights.packed
-        self._plain_layout: Layout = weights.as_they_lie if T * B <= _FEW_ROWS and not backward else self._layout
+        Wx, Wr, projection = matrices(sweep, cell)
+        full = _Layouts("transposed", weights.transposed, weights.transposed)
+        if not backward:
+            full = _Layouts("packed", weights.packed, weights.as_they_lie if T * B <= FEW_ROWS else weights.packed)
+        gated = _narrow_layouts(sweep) or full
+        self._matrices = [(views and (*views, *sweep.weight_scales), gated) for views in (Wx, Wr)] + [
+            (projection, full)
+        ]
 
         slots = cell.vectors(sweep)
         self.vectors_shape = buffers.shape_for(1, len(slots) * block, dtype)
@@ -41,25 +53,28 @@ class Parameters:
         self.vector_terms = [(at, term) for at, slot in zip(places, slots, strict=True) for term in slot if term]
 
         vectors = [term for _, term in self.vector_terms if isinstance(term, View)]
-        self._sources = _sources([*(view for views in self._matrices for view in views), *vectors])
-        self._key = repr((self._layout.__name__, self._matrices, self.vector_terms, self.vectors_shape))
-        self._keys = [repr((self._layout.__name__, views)) for views in self._matrices]
+        self._sources = _sources([*(view for views, _ in self._matrices for view in views), *vectors])
+        self._keys = [repr((layouts.name, views)) for views, layouts in self._matrices]
+        self._key = repr((self._keys, self.vector_terms, self.vectors_shape))
 
     def __call__(self, arrays: Any) -> tuple[Any, ...]:
         """The kernel's tuple, which ends in the memory that its headers point into."""
         sources = [arrays[source] for source in self._sources]
         return derived(sources, self._key, lambda: self._build(arrays)) if sources else self._build(arrays)
 
+    def are_constant(self, arrays: Arrays) -> bool:
+        return all(is_constant(arrays[source]) for source in self._sources)
+
     def _build(self, arrays: Any) -> tuple[Any, ...]:
-        prepared = [self._matrix(views, key, arrays) for views, key in zip(self._matrices, self._keys, strict=True)]
+        prepared = [self._matrix(*matrix, key, arrays) for matrix, key in zip(self._matrices, self._keys, strict=True)]
         return *[each and each.header for each in prepared], self._vectors(arrays), prepared
 
-    def _matrix(self, views: Sequence[View], key: str, arrays: Any) -> Prepared | None:
+    def _matrix(self, views: Sequence[View], layouts: _Layouts, key: str, arrays: Any) -> Prepared | None:
         """Cached apart too, since a constant matrix often comes with a plain bias."""
         if not views:
             return None
         sources = [arrays[source] for source in _sources(views)]
-        layout = self._layout if all(map(is_constant, sources)) else self._plain_layout
+        layout = layouts.of_constant if all(map(is_constant, sources)) else layouts.of_plain
         return derived(sources, key, lambda: layout([view.of(arrays) for view in views], self._dtype))
 
     def _vectors(self, arrays: Arrays) -> Array:
@@ -73,6 +88,14 @@ class Parameters:
             else:
                 line[filled := place] = values
         return buffer
+
+
+def _narrow_layouts(sweep: Sweep) -> _Layouts | None:
+    by_precision = {Precision.FLOAT16: narrow.as_float16, Precision.INT8: narrow.as_int8}
+    layout = (
+        functools.partial(narrow.from_codes, sweep.coding) if sweep.coding else by_precision.get(sweep.weight_precision)
+    )
+    return None if layout is None else _Layouts(f"{sweep.weight_precision} {sweep.coding}", layout, layout)
 
 
 def _sources(views: Sequence[View]) -> list[int]:

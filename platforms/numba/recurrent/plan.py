@@ -3,18 +3,19 @@
 import functools
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from nd.constants import Array
 from nd.ops.recurrent.activations import SIGMOID, TANH
+from nd.ops.recurrent.precision import Precision
 from nd.ops.recurrent.recurrence import Order, Sweep
 from nd.ops.recurrent.views import Arrays
 from nd.platforms.sweeping import working_dtype
 
-from .. import threads
+from .. import integers, threads
 from ..buffers import shape_for
 from ..language import TARGET, Storage, compiled
 from ..team import new_tickets
@@ -28,7 +29,7 @@ _CHUNK_LINES = 48
 _OPERANDS = 13
 _KEPT_ELEMENTS = 8192  # a workspace up to this size stays with the plan, as allocating it would show in the time
 _ACTIVATION_COST = 100  # of one unit's activations, in multiply-adds of the same time
-_STORAGE = {"float16": Storage.FLOAT16, "bfloat16": Storage.BFLOAT16, "uint8": Storage.UINT8}
+_STORAGE = {"float16": Storage.FLOAT16, "bfloat16": Storage.BFLOAT16}
 
 
 class Plan:
@@ -49,11 +50,11 @@ class Plan:
         views = (sweep.x, sweep.mask, sweep.h0, sweep.c0, sweep.h, sweep.c, sweep.squashed, sweep.h_last, sweep.c_last)
         self._views: list[tuple[int, Any]] = [entry for entry in enumerate((*views, *sweep.gates)) if entry[1]]
         self._has_lengths = bool(sweep.lengths)
-        elements = sum(math.prod(shape) for shape in self._buffer_shapes(self.rows, None) if shape)
+        self._usual_shapes = self._buffer_shapes(self.rows, None)
+        elements = sum(math.prod(shape) for shape in self._usual_shapes if shape)
         self._keeps_workspace = elements <= _KEPT_ELEMENTS and not self._has_lengths
         self._spare: dict[int, tuple[Any, ...]] = {}  # taken out while in use, so that two callers never share it
         self._schedules: dict[int, Sequence[Array]] = {}
-        self._shapes: dict[int, list[tuple[int, int] | None]] = {}
 
     @functools.cached_property
     def job(self) -> bytes:
@@ -87,6 +88,13 @@ class Plan:
         if self._keeps_workspace:
             self._spare[0] = workspace
 
+    def bind(self, arrays: Arrays) -> Callable[[], None] | None:
+        """`run_alone`, for arrays that stay where they are. None if more than their contents could matter."""
+        if self._has_lengths or not self.parameters.are_constant(arrays):
+            return None
+        arguments = self.operands(arrays), self.parameters(arrays), self.workspace(self.schedules(arrays, 1)[0])
+        return functools.partial(self.kernel, self.job, *arguments, None, 0, self.steps, 0)
+
     def schedules(self, arrays: Arrays, groups: int) -> Sequence[Array]:
         if (lengths := self.sweep.row_lengths(arrays)) is not None:
             return schedules(self.sweep.order, self.steps, lengths, groups)
@@ -94,13 +102,12 @@ class Plan:
             self._schedules[groups] = schedules(self.sweep.order, self.steps, np.full(self.rows, self.steps), groups)
         return self._schedules[groups]
 
-    def workspace(self, schedule: Array, saves: bool = False) -> tuple[Any, ...]:
+    def workspace(self, schedule: Array, saves: bool = False, team: int = 1) -> tuple[Any, ...]:
         """`job.Workspace`."""
-        rows = len(schedule)
-        if saves:
-            shapes = self._buffer_shapes(rows, int(schedule[:, LENGTH].sum()))
-        elif not (shapes := self._shapes.get(rows, [])):
-            shapes = self._shapes[rows] = self._buffer_shapes(rows, None)
+        if saves or team > 1 or len(schedule) < self.rows:
+            shapes = self._buffer_shapes(len(schedule), int(schedule[:, LENGTH].sum()) if saves else None, team)
+        else:
+            shapes = self._usual_shapes
         return schedule, *[shape and np.empty(shape, self.dtype) for shape in shapes]
 
     def run(self, job: bytes, *arguments: Any, team: int = 1, abandoned: threading.Event | None = None) -> None:
@@ -120,18 +127,20 @@ class Plan:
         stretch = threads.BETWEEN_SIGNALS // (cost * self.line_cost * max(len(schedule), 4)) or 1
         return ((start, min(start + stretch, longest)) for start in range(0, longest or 1, stretch))
 
-    def _buffer_shapes(self, rows: int, saved_lines: int | None) -> list[tuple[int, int] | None]:
+    def _buffer_shapes(self, rows: int, saved_lines: int | None, team: int = 1) -> list[tuple[int, int] | None]:
         """Of the buffers after the schedule. `saved_lines` is how many steps all rows take, if they are saved."""
         sweep, chunk = self.sweep, min(max(rows, _CHUNK_LINES), rows * self.steps)
         saves = saved_lines is not None
         every = saved_lines if saved_lines is not None else chunk
+        is_integer = sweep.coding or sweep.weight_precision is Precision.INT8
+        scratch = integers.scratch_bytes(chunk, max(self.inputs, sweep.h_width))
         sizes = [
             (every, self.inputs),
             (every if self.saves_sums else chunk, self.cell.sum_blocks * self.block),
             (rows + every if saves else rows, self.cell.state_blocks(sweep) * self.block),
             (rows + every if saves else 2 * rows, sweep.h_width),
             (rows, self.inputs) if sweep.mask else None,
-            None,
+            (team, scratch // self.dtype.itemsize + 1) if is_integer else None,
         ]
         return [size and shape_for(*size, self.dtype) for size in sizes]
 
@@ -141,6 +150,8 @@ class Plan:
 
     def _job(self, saves: bool) -> bytes:
         sweep, storage = self.sweep, _STORAGE.get(self._stored.name, Storage.FULL)
+
+        coding = sweep.coding
 
         def option(name: str) -> Any:
             return getattr(sweep.cell, name, 0)
@@ -162,10 +173,12 @@ class Plan:
             x_gates=sum(sweep.x_gates.find(letter) % 4 * 4**block for block, letter in enumerate(sweep.cell.gates)),
             saves=saves,
             saves_sums=saves and self.saves_sums,
-            x_storage=storage,
-            h0_storage=storage,
-            h_storage=storage,
             storage=storage,
+            input_storage=Storage.UINT8 if coding else storage,
+            h_storage=Storage.UINT8 if coding and coding.in_outputs else storage,
+            rounds_h=bool(coding),
+            code_scale=coding.scale if coding else 1,
+            code_shift=coding.shift if coding else 0,
             has_peepholes=any(sweep.peepholes),
             coupled=option("coupled"),
             cell_clip=bound("cell_clip"),

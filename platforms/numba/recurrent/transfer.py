@@ -1,6 +1,5 @@
 """Moving rows between the caller's arrays, of any strides and storage, and the lines of a buffer."""
 
-
 import numpy as np
 
 from ..copying import copy_run, pieces

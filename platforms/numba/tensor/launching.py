@@ -1,0 +1,61 @@
+"""What the tensor kernels share: which calls they take, and running their pieces now or again later."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nd.call import Call
+from nd.constants import Array
+from nd.kernels import Bound
+
+from .. import threads
+
+Piece = Callable[[], object]
+
+
+def declines_dtype(call: Call) -> str | None:
+    (spec,) = call.outputs.values()
+    return None if spec.dtype in (np.float32, np.float64) else f"it computes in float32 and float64, not {spec.dtype}"
+
+
+class Launcher:
+    """A prepared kernel with one output, which it computes in independent pieces."""
+
+    work: int
+    """In multiply-adds."""
+
+    def __init__(self, call: Call) -> None:
+        (spec,) = call.outputs.values()
+        self.shape, self.dtype = spec.sizes, spec.dtype
+
+    def pieces(self, count: int, *inputs: Any) -> tuple[Array, Sequence[Piece]]:
+        """The output, and about `count` pieces that fill it."""
+        raise NotImplementedError
+
+    def reads_in_place(self, *inputs: Any) -> bool:
+        """Whether the pieces read every input that can change where it lies, and not a copy."""
+        raise NotImplementedError
+
+    def __call__(self, *inputs: Any) -> tuple[Array]:
+        count = threads.threads_for(self.work)
+        output, pieces = self.pieces(count * (1 + self.work // (count * threads.BETWEEN_SIGNALS)), *inputs)
+        threads.run_tasks([functools.partial(_run, piece) for piece in pieces], count)
+        return (output,)
+
+    def bind(self, *inputs: Any) -> Bound | None:
+        if self.work >= 2 * threads.WORTH_A_THREAD or not self.reads_in_place(*inputs):
+            return None
+        output, pieces = self.pieces(1, *inputs)
+        return Bound([output], pieces)
+
+
+def spans(total: int, count: int, multiple: int = 1) -> list[tuple[int, int]]:
+    """`0..total` in at most `count` parts, which start at multiples."""
+    size = -(-total // (count * multiple)) * multiple
+    return [(start, min(start + size, total)) for start in range(0, total, size or 1)]
+
+
+def _run(piece: Piece, _abandoned: object) -> None:
+    piece()

@@ -1,0 +1,121 @@
+"""The convolution kernel: gather the windows of some positions into lines, then multiply those by the weights.
+
+Arrays have their channels last here, whatever their strides: x is [N, H, W, C], and out has a row for each position.
+"""
+
+from ..buffers import capacity, lines
+from ..copying import copy_run
+from ..language import (
+    Area,
+    Arrays,
+    Bool,
+    Int,
+    Matrix,
+    Operand,
+    Pointer,
+    Record,
+    Variable,
+    choose,
+    each,
+    either,
+    flushing_denormals,
+    fma,
+    greatest,
+    least,
+    stage,
+    when,
+)
+from ..product import multiply
+
+
+class Filters(Record):
+    routine: Pointer
+    start: Pointer
+    stride: Int
+    vector_pitch: Int
+    group_stride: Int
+
+
+class Convolution(Record):
+    groups: Int
+    channels: Int  # in one group
+    filters: Int  # in one group
+    is_depthwise: Bool
+    """Each filter sees one channel of its own. Then there is one group, and the weights are a line for each tap."""
+
+    out_height: Int
+    taps_down: Int
+    stride_down: Int
+    dilation_down: Int
+    pad_top: Int
+    out_width: Int
+    taps_across: Int
+    stride_across: Int
+    dilation_across: Int
+    pad_left: Int
+
+
+class Operands(Arrays):
+    x: Operand
+    bias: Operand
+    out: Operand
+    windows: Operand
+
+
+def convolve(c: Convolution, filters: Filters, arrays: Operands, start: Int, stop: Int, left: Int, right: Int) -> None:
+    """Compute the positions `start..stop`, for the filters `left..right` of each group."""
+    windows, depth = lines(arrays.windows), c.taps_down * c.taps_across * c.channels
+    bias = Matrix(arrays.bias.data, 0)
+    with flushing_denormals():
+        for first in each(start, stop, capacity(arrays.windows)):
+            count = least(stop - first, capacity(arrays.windows))
+            out = Matrix(arrays.out.at(first), arrays.out.stride(0))
+            for group in each(0, c.groups):
+                for line in each(0, count):
+                    _gather(c, arrays.x, first + line, group, windows.from_(line))
+                offset = group * filters.group_stride + left // stage().lanes * filters.vector_pitch
+                weights, column = Matrix(filters.start + offset, filters.stride), group * c.filters + left
+                for is_depthwise in either(c.is_depthwise):
+                    if is_depthwise:
+                        _sum_taps(c, windows, weights, bias, out, count)
+                    else:
+                        size = (count, right - left, depth)
+                        multiply(filters.routine, size, windows, weights, out.from_(0, column), bias.from_(0, column))
+
+
+def _gather(c: Convolution, x: Operand, position: Int, group: Int, line: Matrix) -> None:
+    image, row, column = (
+        position // c.out_width // c.out_height,
+        position // c.out_width % c.out_height,
+        position % c.out_width,
+    )
+    top, left = row * c.stride_down - c.pad_top, column * c.stride_across - c.pad_left
+    first_down, last_down = _inside(top, c.taps_down, c.dilation_down, x.size(1))
+    first_across, last_across = _inside(left, c.taps_across, c.dilation_across, x.size(2))
+    taps, across = c.taps_down * c.taps_across, greatest(last_across - first_across, 0)
+    with when(greatest(last_down - first_down, 0) * across < taps):
+        line.clear(Area(Int.of(1), Int.of(0), taps * c.channels))
+
+    # The taps of a row are one run if each ends where the next begins.
+    tap_stride = c.dilation_across * x.stride(2)
+    stride = choose(c.channels.equals(1), tap_stride, x.stride(3))
+    together = choose(tap_stride.equals(c.channels * stride), greatest(across, 1), 1)
+    for down in each(first_down, last_down):
+        for tap in each(first_across, last_across, together):
+            source = x.at(image, top + down * c.dilation_down, left + tap * c.dilation_across, group * c.channels)
+            copy_run(line.at(0, (down * c.taps_across + tap) * c.channels), source, stride, together * c.channels)
+
+
+def _inside(origin: Int, taps: Int, dilation: Int, size: Int) -> tuple[Int, Int]:
+    """The range of taps that fall on the input, and not in its padding."""
+    first, last = ((greatest(edge - origin, 0) + dilation - 1) // dilation for edge in (0, size))
+    return first, least(last, taps)
+
+
+def _sum_taps(c: Convolution, windows: Matrix, weights: Matrix, bias: Matrix, out: Matrix, count: Int) -> None:
+    for line in each(0, count):
+        for channel in each(0, c.channels, stage().lanes):
+            total = Variable(bias.at(0, channel).load_first(c.channels - channel))
+            for tap in each(0, c.taps_down * c.taps_across):
+                total.value = fma(windows[line, tap * c.channels + channel], weights[tap, channel], total.value)
+            out.at(line, channel).store_first(c.channels - channel, total.value)

@@ -1,0 +1,109 @@
+"""Every kernel over every size up to 70 on each axis in turn, with all its memory ending at guard pages."""
+
+import functools
+import sys
+
+import ml_dtypes
+import numpy as np
+
+import nd
+import nd.platforms.numba
+from tests.numba import guarded
+
+LARGEST = 70
+BASE_SIZES = dict(T=2, B=3, I=5, H=7, P=4)
+DTYPES = [(np.float32, 1e-4), (np.float64, 1e-11), (np.float32, 1e-4), (np.float16, 2e-2), (ml_dtypes.bfloat16, 1e-1)]
+
+rng = np.random.default_rng(0)
+
+
+def recurrent_calls(new, axis, T, B, I, H, P):
+    lengths = rng.integers(0, T + 1, B)
+    projected = dict(Wproj=new(2, H, P), Wp=new(2, 3 * H), hI=new(2, B, P), cI=new(2, B, H), seqLen=lengths)
+    everything = dict(direction="sum", outputs=("h", "hL", "cL", "c"), keep_idle_state=True)
+    yield "lstmLayer", [new(T, B, I), new(2, I, 4 * H), new(2, P, 4 * H), new(2, 4 * H)], projected | everything
+    if axis == "P":
+        return
+    # Transposed weights, as PyTorch keeps them, and features that are not contiguous.
+    normalised = dict(gateGain=new(4 * H), cellGain=new(H), cellBias=new(H), norm_epsilon=0.1, layout="nst")
+    yield "lstmLayer", [new(B, I, T), new(4 * H, I).T, new(4 * H, H).T], normalised
+    gru = dict(hI=new(B, H), br=new(3 * H), reset_after=bool((T + B + I + H) % 2), direction="backward", seqLen=lengths)
+    yield "gruLayer", [new(T, B, I), new(I, 3 * H), new(H, 3 * H), new(3 * H)], gru
+    yield "rnnLayer", [new(T, B, I), new(I, H), new(H, H), new(H)], dict(candidate_activation="softsign")
+    if axis != "I":
+        yield "sru_bi", [new(T, B, 2 * H), new(2 * H, 6 * H), new(4 * H), new(B, 2 * H), new(B, 2 * H)], {}
+    if axis in "BH":
+        yield "LstmUnitFunctor", [new(B, 4 * H), new(B, H), new(H), None, new(H)], {}
+
+
+def tensor_calls(new, axis, T, B, I, H, P):
+    """T and P are the sizes that a convolution slides over, I its channels and H its filters."""
+    yield "Conv", [new(B, I, T + 1, P + 1), new(H, I, 3, 2), new(H)], dict(pads=(1, 2, 2, 0), dilations=(1, 2))
+    channels_last = new(B, T + 1, 2 * I).transpose(0, 2, 1)
+    yield "Conv", [channels_last, new(2 * H, I, P + 1)], dict(group=2, strides=(2,), pads=(P, 1))
+    yield "Conv", [new(B, H + 1, T + 2), new(H + 1, 1, 2), new(H + 1)], dict(group=H + 1)
+    if axis != "P":
+        yield "MatMul", [new(T, B, I), new(I, H)], {}
+        yield "Gemm", [new(T, I, B), new(H, I), new(H)], dict(trans_a=True, trans_b=True)
+        yield "Elementwise", [new(B, T, H).T, new(H, 1, 1), new(T, B)], dict(steps=("Add 0 1", "Tanh 3", "Mul 4 2"))
+
+
+def narrow_calls(new, axis, T, B, I, H, P):
+    """With the error that one code rounded the other way can bring."""
+    if axis == "P":
+        return
+    gru = [new(T, B, I), new(I, 3 * H), new(H, 3 * H), new(3 * H)]
+    yield "gruLayer", gru, dict(weight_precision="float16"), 1e-4
+    yield "gruLayer", gru, dict(weight_precision="int8", reset_after=False), 2e-2
+    x, hI = (rng.integers(0, 256, shape, np.uint8) for shape in [(T, B, I), (B, H)])
+    Wx, Wr = (rng.integers(-64, 64, (rows, 4 * H), np.int8) for rows in (I, H))
+    coding = dict(data_scale=120.0, data_shift=125, output_dtype="uint8", hI=hI)
+    yield "quantizedLstmLayer", [x, Wx, Wr, abs(new(4 * H)) + 300], coding, 2e-2
+
+
+def at_guard(value):
+    return guarded.copy(value) if isinstance(value, np.ndarray) else value
+
+
+def assert_close(results, references, tolerance, context):
+    for got, expected in zip(results, references, strict=True):
+        if expected is not None:
+            got, expected = got.astype(np.float64), expected.astype(np.float64)
+            assert abs(got - expected).max(initial=0) <= tolerance * abs(expected).max(initial=1), context
+
+
+def check(op, inputs, keywords, tolerance, gradients=True):
+    inputs, keywords = list(map(at_guard, inputs)), {name: at_guard(value) for name, value in keywords.items()}
+    context = (op, [getattr(each, "shape", each) for each in inputs], inputs[0].dtype)
+    print(context, file=sys.stderr)  # the last line says where a crash was
+    got = nd.execute(op, inputs, platform="numba", **keywords)
+    if not gradients:
+        assert_close(got, nd.execute(op, inputs, platform="generic", **keywords), tolerance, context)
+        return
+    expected, backward = nd.vjp(op, inputs, platform="generic", **keywords)
+    given = [at_guard(rng.normal(size=output.shape).astype(output.dtype)) for output in expected]
+    saved, our_backward = nd.vjp(op, inputs, platform="numba", **keywords)
+    assert_close([*got, *saved, *our_backward(given)], [*expected, *expected, *backward(given)], tolerance, context)
+
+
+def sweep():
+    """Returns the number of calls checked."""
+    ours = ("nd.platforms.numba", "nd.platforms.sweeping")
+    guarded.allocate_in([module for name, module in sys.modules.items() if name.startswith(ours)])
+    count = 0
+    for axis in BASE_SIZES:
+        for size in range(LARGEST + 1):
+            dtype, tolerance = DTYPES[size % len(DTYPES)]  # five is prime to every width, so each meets every remainder
+
+            def new(*shape, dtype=dtype):
+                return (rng.normal(size=shape) / 4).astype(dtype)
+
+            for op, inputs, keywords in recurrent_calls(new, axis, **BASE_SIZES | {axis: size}):
+                check(op, inputs, keywords, tolerance)
+                count += 1
+            for op, inputs, keywords in tensor_calls(new, axis, **BASE_SIZES | {axis: size}):
+                wide = [each.astype(np.float64 if dtype == np.float64 else np.float32) for each in inputs]
+                check(op, wide, keywords, min(tolerance, 1e-4), gradients=False)
+            for call in narrow_calls(functools.partial(new, dtype=np.float32), axis, **BASE_SIZES | {axis: size}):
+                check(*call, gradients=False)
+    return count

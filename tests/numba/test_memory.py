@@ -1,0 +1,88 @@
+"""What is packed, when, and how much memory a call needs."""
+
+import gc
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import nd
+from nd.platforms.numba.recurrent import weights
+
+rng = np.random.default_rng(3)
+I, H = 24, 32
+Wx, Wr, b = (rng.normal(size=shape).astype(np.float32) / 5 for shape in [(I, 4 * H), (H, 4 * H), (4 * H,)])
+
+
+def sequence(T, B=1, dtype=np.float32):
+    return rng.normal(size=(T, B, I)).astype(dtype)
+
+
+@pytest.fixture
+def packings(monkeypatch):
+    made, pack = [], weights.pack_beside
+    monkeypatch.setattr(weights, "pack_beside", lambda blocks, dtype: made.append(len(blocks)) or pack(blocks, dtype))
+    return made
+
+
+def test_constants_are_packed_once_for_every_shape(packings):
+    constants = [nd.constant(Wx), nd.constant(Wr)]
+    for T, B in [(63, 1), (63, 1), (1, 1), (9, 5)]:
+        nd.ops.lstmLayer(sequence(T, B), *constants, b, platform="numba")
+    assert len(packings) == 2
+
+
+def test_slices_of_one_constant_are_packed_once(packings):
+    W, state = nd.constant(np.vstack([Wx, Wr])), np.zeros((1, H), np.float32)
+    for T in (7, 7, 8):
+        inputs = [T, sequence(T), state, state, W, b[:H], b[:H], b[:H], b]
+        nd.execute("lstmBlock", inputs, iargs=[1, 0], targs=[1.0, 0.0], platform="numba")
+    assert len(packings) == 2
+
+
+@pytest.mark.parametrize("T", [1, 40])
+def test_plain_weights_are_read_afresh(T):
+    x, changing = sequence(T), Wx.copy()
+    nd.ops.lstmLayer(x, changing, Wr, b, platform="numba")
+    changing *= -1
+    expected = nd.ops.lstmLayer(x, nd.constant(changing), nd.constant(Wr), b, platform="numba").h
+    np.testing.assert_array_equal(nd.ops.lstmLayer(x, changing, Wr, b, platform="numba").h, expected)
+
+
+def test_a_few_steps_pack_nothing(packings):
+    nd.ops.lstmLayer(sequence(2), Wx, Wr, b, platform="numba")
+    assert not packings
+
+
+def traced(function):
+    """The bytes still held after the function, and the most held during it."""
+    gc.collect()
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+
+
+def test_packed_weights_go_with_their_constant():
+    x, wide = np.ones((9, 1, 4000), np.float32), np.ones((4000, 4 * H), np.float32)
+    nd.ops.lstmLayer(x, wide, Wr, platform="numba")
+    held, peak = traced(lambda: nd.ops.lstmLayer(x, nd.constant(wide), nd.constant(Wr), platform="numba"))
+    assert peak > 2 * wide.nbytes
+    assert held < wide.nbytes / 20
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("direction", ["sum", "concat"])
+def test_working_memory_does_not_grow_with_the_sequence(dtype, direction):
+    both = [nd.constant(np.stack([each, each]).astype(dtype)) for each in (Wx, Wr)]
+
+    def peak(T):
+        x = sequence(T, 3, dtype).transpose(1, 2, 0).copy()
+        call = dict(seqLen=[T, 7, T // 2], layout="nst", direction=direction, outputs=("hL",), platform="numba")
+        with nd.threads(1):
+            nd.ops.lstmLayer(x, *both, **call)
+            return traced(lambda: nd.ops.lstmLayer(x, *both, **call))[1]
+
+    assert peak(20_000) < peak(200) + 4096

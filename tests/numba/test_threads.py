@@ -1,0 +1,77 @@
+"""However a call is divided among threads, chunks and stretches, it gives the same bits."""
+
+import numpy as np
+import pytest
+
+import nd
+from nd.platforms.numba import threads
+from nd.platforms.numba.recurrent import engine
+
+rng = np.random.default_rng(7)
+
+
+def normal(*shape):
+    return (rng.normal(size=shape) * 0.2).astype(np.float32)
+
+
+def calls(B):
+    T, I, H, P = 61, 13, 75, 41
+    x, lengths = normal(T, B, I), rng.integers(0, T + 1, B)
+    lstm = [x, normal(I, 4 * H), normal(H, 4 * H), normal(4 * H)]
+    both = [x, normal(2, I, 4 * H), normal(2, P, 4 * H)]
+    gru = [x, normal(I, 3 * H), normal(H, 3 * H), normal(3 * H)]
+    yield "lstmLayer", lstm, dict(Wp=normal(3 * H), outputs=("h", "hL", "cL", "c"))
+    yield "lstmLayer", lstm, dict(seqLen=lengths, direction="backward", gateGain=normal(4 * H))
+    yield "lstmLayer", both, dict(Wproj=normal(2, H, P), direction="sum", seqLen=lengths)
+    yield "lstmLayer", both, dict(Wproj=normal(2, H, P), direction="concat")
+    yield "gruLayer", gru, dict(reset_after=False, seqLen=lengths)
+    yield "gruLayer", gru, dict(reset_after=True, gate_clip=0.5)
+    yield "rnnLayer", [x, normal(I, H), normal(H, H)], {}
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """Makes every call worth dividing, as if there were cores to spare."""
+
+    def divide():
+        monkeypatch.setattr(threads, "WORTH_A_THREAD", 1)
+        monkeypatch.setattr(threads, "BETWEEN_SIGNALS", 3_000_000)
+        monkeypatch.setattr(threads, "available_cores", lambda: 5)
+        monkeypatch.setattr(engine, "_BYTES_FOR_A_MEMBER", 1)
+
+    return divide
+
+
+@pytest.mark.parametrize("B", [1, 3, 14, 101])
+def test_the_outputs_keep_their_bits_and_the_gradients_their_values(B, eager):
+    cases = []
+    for op, inputs, keywords in calls(B):
+        with nd.threads(1):
+            outputs, backward = nd.vjp(op, inputs, platform="numba", **keywords)
+            given = [normal(*output.shape) for output in outputs]
+            cases.append((op, inputs, keywords, outputs, given, backward(given)))
+    eager()
+    for op, inputs, keywords, outputs, given, gradients in cases:
+        for count in (2, 5):
+            with nd.threads(count):
+                divided, backward = nd.vjp(op, inputs, platform="numba", **keywords)
+                found = backward(given)
+                unsaved = nd.execute(op, inputs, platform="numba", **keywords)
+            for expected, *results in zip(outputs, divided, unsaved, strict=True):
+                np.testing.assert_array_equal(results, [expected] * 2)
+            np.testing.assert_array_equal(found[0], gradients[0])
+            for got, expected in zip(found, gradients, strict=True):
+                if expected is not None:
+                    np.testing.assert_allclose(got, expected, atol=2e-5 * abs(expected).max())
+
+
+def test_a_team_finishes_when_no_helper_ever_comes(eager, monkeypatch):
+    op, inputs, keywords = next(calls(1))
+    expected, _ = nd.vjp(op, inputs, platform="numba", **keywords)
+    eager()
+    absent = []
+    monkeypatch.setattr(threads, "_submit", lambda calls: absent.extend(calls) or [])
+    with nd.threads(4):
+        got, _ = nd.vjp(op, inputs, platform="numba", **keywords)
+    assert absent
+    np.testing.assert_array_equal(got.h, expected.h)
