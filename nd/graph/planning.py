@@ -22,13 +22,14 @@ from .limits import FOLDED_COPIES, MOST_PLANS
 from .passes import CONCRETE_PASSES, SYMBOLIC_PASSES, simplify
 from .passes.folding import Decisions, check_condition, fold
 from .program import Step, link
+from .replay import Program, replaying
 from .structure import Graph, If, Node, Value, label, present
 
 
 class Plan(NamedTuple):
     graph: Graph
     steps: Sequence[Step]
-    run: Callable[..., tuple[Array, ...]]
+    run: Program
 
 
 class Planner:
@@ -64,7 +65,7 @@ def _plan(graph: Graph, specialise: Callable[..., Graph], _preferred: object, _r
                 run, count = _branching(node) if isinstance(node, If) else _solving_each_call(node), len(node.inputs)
                 unsure.update(present(node.outputs))
         steps.append(Step(node, run, (*node.inputs, *[None] * (count - len(node.inputs)))))
-    return Plan(graph, steps, link(graph, steps))
+    return Plan(graph, steps, replaying(graph, steps, link(graph, steps)))
 
 
 def _specialise(graph: Graph, routes: Callable[..., Graph], specs: Sequence[Spec | None]) -> Graph:

@@ -97,7 +97,7 @@ def test_a_small_integer_input_decides_an_if_in_the_plan():
     for rate, kind, y in [(8, "Neg", [1, -2]), (16, "Relu", [0, 2])]:
         inputs = {"x": [-1, 2], "rate": rate}
         assert model.run(inputs)["y"].tolist() == y
-        assert [node.op for node in model.profile(inputs, repeats=1)] == [kind]
+        assert [node.attributes["steps"] for node in model.profile(inputs, repeats=1)] == [(f"{kind} 0",)]
 
 
 def test_folding_leaves_what_would_grow_too_large():

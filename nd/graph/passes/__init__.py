@@ -9,15 +9,17 @@ from collections.abc import Callable, Iterable
 from ..structure import Graph
 from .dead import drop_dead_nodes
 from .folding import fold
+from .fusion import fuse_elementwise
 from .idle import drop_idle_nodes
 from .lstm_cell import recognise_lstm_cells
+from .views import prefer_views
 
 Pass = Callable[[Graph], Graph]
 
 SYMBOLIC_PASSES: tuple[Pass, ...] = (drop_idle_nodes, recognise_lstm_cells)
 """Run once for a model, and once more for each way through its Ifs. Weights that they derive serve every plan."""
 
-CONCRETE_PASSES: tuple[Pass, ...] = (drop_idle_nodes,)
+CONCRETE_PASSES: tuple[Pass, ...] = (prefer_views, drop_idle_nodes, fuse_elementwise)
 """Run for each plan, when sizes are numbers. Every new input shape pays for these."""
 
 
