@@ -9,6 +9,9 @@ from nd.graph import Model
 
 _READERS = {
     ".onnx": "nd.interop.onnx",
+    ".keras": "nd.interop.keras",
+    ".h5": "nd.interop.keras",
+    ".hdf5": "nd.interop.keras",
 }
 """Each module has `read(path) -> Model`, and is imported when its first file comes."""
 

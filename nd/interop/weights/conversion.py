@@ -9,6 +9,7 @@ from nd.constants import Array
 from nd.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, blaming, suggest
 from nd.ndarray import as_array
 from nd.shapes import is_float, show_shape
+from nd.shapes.spec import as_dtype
 
 from .layouts import GATE_ORDERS, KERAS_NAMES, ONNX_NAMES, TORCH_NAMES, CellName, LayoutName, gate_order, torch_suffixes
 
@@ -49,14 +50,17 @@ def convert(
         return write_sides(cell, sides, target, reset_after)
 
 
-def read_sides(cell: str, weights: Mapping[str, Any] | Sequence[Any], layout: str) -> list[Weights]:
-    """Each direction's weights, checked, under nd's names and in its order of axes and gates."""
+def read_sides(cell: str, weights: Mapping[str, Any] | Sequence[Any], layout: str, layer: int = 0) -> list[Weights]:
+    """Each direction's weights, checked, under nd's names and in its order of axes and gates.
+
+    `layer` is the number in torch's keys.
+    """
     if layout == "keras" and isinstance(weights, list | tuple):
         weights = _name_keras_list(weights)
     if not isinstance(weights, Mapping):
         raise ArgumentError(f"weights is a {type(weights).__name__}, expected a mapping from names to arrays")
-    given = {key: as_array(_detached(value), key) for key, value in weights.items() if value is not None}
-    keys = _keys(cell, layout, given)
+    given = {key: as_weight(value, key) for key, value in weights.items() if value is not None}
+    keys = _keys(cell, layout, given, layer)
     known = [key for side in keys for key in side.values()]
     if unknown := [key for key in given if key not in known]:
         raise ArgumentError(f"{unknown[0]!r} is no weight of one {cell} layer, expected some of {', '.join(known)}")
@@ -90,15 +94,20 @@ def write_sides(cell: str, sides: list[Weights], layout: str, reset_after: bool 
     }
 
 
-def _spellings(layout: str, bidirectional: bool) -> list[str]:
+def _spellings(layout: str, bidirectional: bool, layer: int = 0) -> list[str]:
     """The form of the keys, for each direction that has keys of its own."""
     if layout == "torch":
-        return ["{}" + suffix for suffix in torch_suffixes(1, bidirectional)]
+        return ["{}" + suffix for suffix in torch_suffixes(layer + 1, bidirectional)[-1 - bidirectional :]]
     return [prefix + "{}" for prefix in _KERAS_SIDES] if layout == "keras" and bidirectional else ["{}"]
 
 
-def _detached(value: Any) -> Any:
-    return value.detach() if hasattr(value, "requires_grad") else value
+def as_weight(value: Any, name: str) -> Array:
+    """As `as_array`, and also for the tensors that torch will not export: parameters, and bfloat16."""
+    if str(getattr(value, "dtype", "")).startswith("torch.") and value.is_cpu:
+        value = value.detach()
+        if str(value.dtype) == "torch.bfloat16":
+            return as_array(value.float(), name).astype(as_dtype("bfloat16"))
+    return as_array(value, name)
 
 
 def _name_keras_list(arrays: Sequence[Any]) -> dict[str, Any]:
@@ -109,10 +118,10 @@ def _name_keras_list(arrays: Sequence[Any]) -> dict[str, Any]:
     return dict(zip([spelling.format(name) for spelling in spellings for name in names], arrays, strict=True))
 
 
-def _keys(cell: str, layout: str, given: Weights) -> list[dict[str, str]]:
+def _keys(cell: str, layout: str, given: Weights, layer: int) -> list[dict[str, str]]:
     """The source's key for each of nd's names, for each direction that has keys of its own."""
     both = any(str(key).endswith("_reverse") or str(key).startswith(_KERAS_SIDES) for key in given)
-    spellings = ["{}"] if TORCH_NAMES["Wx"] in given else _spellings(layout, both)  # torch's cells have no suffix
+    spellings = ["{}"] if TORCH_NAMES["Wx"] in given else _spellings(layout, both, layer)  # a cell has no suffix
     names = {name: key for name, key in _NAMES[layout].items() if cell == "lstm" or name in _OF_EVERY_CELL}
     return [{name: spelling.format(key) for name, key in names.items()} for spelling in spellings]
 

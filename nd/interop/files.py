@@ -1,0 +1,27 @@
+"""What the readers of weight files share: a limit on size, and one kind of error for a damaged file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nd.errors import ArgumentError, Error, UnsupportedError
+
+MOST_BYTES = 2 * 2**30
+"""Of the weights that are read from one file, once unpacked."""
+
+
+def check_bytes(subject: str, count: int, most: int = MOST_BYTES) -> None:
+    if count > most:
+        raise UnsupportedError(f"{subject} would take {count:,} bytes, past the limit of {most >> 20:,} MiB")
+
+
+@contextmanager
+def parsing(subject: str) -> Iterator[None]:
+    """Put this around code that trusts a file's structure. zipfile, h5py and the rest raise all kinds on damage."""
+    try:
+        yield
+    except Error:
+        raise
+    except MemoryError as error:
+        raise UnsupportedError(f"{subject} does not fit in memory") from error
+    except Exception as error:
+        raise ArgumentError(f"{subject} is damaged or of another kind ({type(error).__name__}: {error})") from error

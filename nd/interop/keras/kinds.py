@@ -1,0 +1,170 @@
+"""The table of the layers that can be loaded, and what each is handed when it is traced.
+
+A layer is a function `(scope, x, *, option=default, ...)`. Its keywords are the options that it understands.
+"""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import attrs
+import numpy as np
+
+from nd import ops
+from nd.constants import Array
+from nd.errors import ArgumentError, ShapeError, UnsupportedError, blaming
+from nd.interop.files import parsing
+from nd.shapes import is_float, show_shape
+
+from .description import MOST_LAYERS, NETWORKS, Layer
+
+Version: TypeAlias = tuple[int, int]
+Options: TypeAlias = Mapping[str, Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_DTYPES = {name: np.dtype(name) for name in ("float16", "float32", "float64")}
+_DTYPES |= dict.fromkeys(("mixed_float16", "mixed_bfloat16"), _DTYPES["float32"])
+
+# Options that change nothing in inference, or that are read elsewhere.
+_ASIDE = re.compile(
+    r".*(initializer|regularizer|constraint|momentum|dropout)|name|trainable|dtype|seed|batch_input_shape|"
+    r"build_input_shape|input_length|input_dim|unit_forget_bias|unroll|implementation|use_cudnn|synchronized|"
+    r"renorm|renorm_clipping|rate|noise_shape|autocast"
+)
+
+
+class Flow(NamedTuple):
+    """A traced value, and the mask that Keras carries along with it."""
+
+    value: Any
+    mask: Any = None
+
+
+class _Kind(NamedTuple):
+    function: Callable[..., Any]
+    options: frozenset[str]
+    weights: Callable[[Options], Mapping[str, object]]
+    casts: bool
+
+
+_KINDS: dict[str, _Kind] = {}
+
+
+def kind(
+    *names: str, weights: Callable[[Options], Mapping[str, object]] = lambda _: {}, casts: bool = True
+) -> Callable[[Function], Function]:
+    """Enter a function in the table. `weights` says, in Keras's order, whether a layer has each of its weights.
+
+    With `casts`, the input is first cast to the layer's dtype.
+    """
+
+    def enter(function: Function) -> Function:
+        parameters = inspect.signature(function).parameters.values()
+        options = frozenset(each.name for each in parameters if each.kind is each.KEYWORD_ONLY)
+        _KINDS.update(dict.fromkeys(names, _Kind(function, options, weights, casts)))
+        return function
+
+    return enter
+
+
+def weight_names(layer: Layer) -> list[str]:
+    return [name for name, present in _KINDS[layer.kind].weights(layer.options).items() if present]
+
+
+def dtype_of(layer: Layer) -> np.dtype[Any]:
+    return _DTYPES[_policy(layer)]
+
+
+def _policy(layer: Layer) -> str:
+    policy = layer.options.get("dtype") or "float32"
+    return str(policy["config"].get("name", policy["class_name"]) if isinstance(policy, dict) else policy)
+
+
+def check_supported(model: Layer) -> None:
+    """Refuse every unknown layer and option, all in one error."""
+    if model.kind not in NETWORKS:
+        raise UnsupportedError(f"the model is of the class {model.kind!r}, expected Sequential or Functional")
+    faults = []
+    for layer in model.walk():
+        if layer.kind not in _KINDS:
+            faults.append(str(layer))
+            continue
+        entry = _KINDS[layer.kind]
+        unknown = [name for name in layer.options if name not in entry.options and not _ASIDE.fullmatch(name)]
+        faults += [f"{name!r} of {layer}" for name in unknown if layer.options[name] not in (None, False)]
+        if entry.casts and _policy(layer) not in _DTYPES:
+            faults.append(f"the dtype {_policy(layer)!r} of {layer}")
+    if faults:
+        raise UnsupportedError(f"these are not supported: {', '.join(faults)}")
+
+
+@attrs.define
+class Tracing:
+    """What all the layers of one model share while it is traced."""
+
+    version: Version
+    carried: dict[Layer, list[Any]]
+    """The state of each stateful layer."""
+    calls: int = 0
+
+    def apply(self, layer: Layer, *arguments: Any, **keywords: Any) -> list[Flow]:
+        """Call a layer as Keras would, and return its outputs."""
+        self.calls += 1
+        if self.calls > MOST_LAYERS:
+            raise UnsupportedError(f"the model is past the limit of {MOST_LAYERS:,} calls of layers")
+        entry = _KINDS[layer.kind]
+        with blaming(str(layer)), parsing("its configuration"):
+            if keywords.pop("training", None):
+                raise UnsupportedError("it is called with training=True, but only inference is supported")
+            if keywords.keys() & entry.options:
+                raise ArgumentError(f"it is called with {', '.join(keywords)}, expected no option among them")
+            x, *others = arguments
+            if (mask := keywords.pop("mask", None)) is not None:
+                if not isinstance(mask, Flow):  # one for each of several inputs
+                    mask = mask[0]
+                x = x if mask is None or not isinstance(x, Flow) else Flow(x.value, mask.value)
+            scope = Scope(self, layer)
+            if entry.casts and isinstance(x, Flow):
+                x = Flow(scope.cast(x.value), x.mask)
+            options = {name: value for name, value in layer.options.items() if name in entry.options}
+            made = entry.function(scope, x, *others, **keywords, **options)
+            return [made] if isinstance(made, Flow) else list(made)
+
+
+@attrs.frozen
+class Scope:
+    """One layer being traced."""
+
+    tracing: Tracing
+    layer: Layer
+
+    @property
+    def is_keras_2(self) -> bool:
+        return self.tracing.version < (3,)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return dtype_of(self.layer)
+
+    def cast(self, value: Any) -> Any:
+        return value if value.dtype == self.dtype else ops.Cast(value, to=self.dtype)[0]
+
+    def number(self, value: Any) -> Array:
+        return np.asarray(value, self.dtype)
+
+    def weight(self, name: str, shape: Sequence[Any]) -> Any:
+        """The weight of this name, or None if the options leave it out."""
+        array = self.layer.weights.get(name)
+        if array is None:
+            return None
+        if array.shape != tuple(shape) or not is_float(array.dtype):
+            found = f"{name} is {array.dtype} of shape {show_shape(array.shape)}"
+            raise ShapeError(f"{found}, expected floats of shape {show_shape(shape)}")
+        return array.astype(self.dtype, copy=False)
+
+    def onward(self, mask: Any) -> Any:
+        """The mask on the output of a recurrent layer or a wrapper. Keras 3.16 ends it there."""
+        return mask if self.tracing.version < (3, 16) else None

@@ -1,0 +1,65 @@
+"""Keras's masks. One may have holes or begin with padding, whereas the recurrent ops take a length for each row."""
+
+from typing import Any
+
+import numpy as np
+
+from nd import ops
+from nd.errors import ShapeError
+from nd.shapes import show_shape
+
+from .kinds import Flow, Scope, kind
+
+
+def differs(x: Any, value: Any) -> Any:
+    return ops.Not(ops.Equal(x, np.asarray(value, x.dtype))[0])[0]
+
+
+def any_along(flags: Any, axis: int | list[int], keepdims: bool = False) -> Any:
+    count = ops.ReduceSum(ops.Cast(flags, to="int32")[0], np.atleast_1d(axis), keepdims=keepdims)[0]
+    return differs(count, 0)
+
+
+# Some versions of Keras 3 write the computation of a mask into a Functional model, as these two operations.
+
+
+@kind("NotEqual", casts=False)
+def not_equal(scope: Scope, x: Flow, value: Any) -> Flow:
+    return Flow(differs(x.value, value))
+
+
+@kind("Any", casts=False)
+def any_of(scope: Scope, x: Flow, *, axis: int | list[int], keepdims: bool = False) -> Flow:
+    return Flow(any_along(x.value, axis, keepdims))
+
+
+class LiveSteps:
+    """Moves the unmasked steps of each row of a [B, T, features] sequence to its front, and results back again."""
+
+    def __init__(self, mask: Any) -> None:
+        if mask.ndim != 2:
+            raise ShapeError(f"the mask has shape {show_shape(mask.shape)}, expected (rows, steps)")
+        self._live = mask if mask.dtype == np.bool_ else differs(mask, 0)
+        ones = ops.Cast(self._live, to="int64")[0]
+        self._so_far = ops.CumSum(ones, 1)[0]
+        self.lengths = ops.ReduceSum(ones, [1], keepdims=False)[0]
+        self._order = ops.TopK(ones, [mask.shape[1]], axis=1)[1]  # equal values stay in their order
+
+    def compact(self, x: Any) -> Any:
+        return _steps(x, self._order)
+
+    def spread(self, h: Any, zero_for_mask: bool) -> Any:
+        """At a masked step Keras gives zeros, or repeats the last output if there has been one."""
+        return _zero_unless(self._live if zero_for_mask else differs(self._so_far, 0), _steps(h, self._so_far - 1))
+
+    def last(self, state: Any, zero_for_mask: bool) -> Any:
+        """What `spread` has at the last step, from the final h."""
+        return _zero_unless(ops.Gather(self._live, -1, axis=1)[0] if zero_for_mask else differs(self.lengths, 0), state)
+
+
+def _steps(sequence: Any, times: Any) -> Any:
+    return ops.GatherND(sequence, ops.Unsqueeze(times, [-1])[0], batch_dims=1)[0]
+
+
+def _zero_unless(flags: Any, values: Any) -> Any:
+    return ops.Where(ops.Unsqueeze(flags, [-1])[0], values, np.zeros((), values.dtype))[0]

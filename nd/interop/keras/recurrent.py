@@ -1,0 +1,176 @@
+"""LSTM, GRU, SimpleRNN and Bidirectional."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nd import ops
+from nd.errors import ArgumentError, ShapeError, UnsupportedError
+from nd.execution import execute
+from nd.interop.weights.conversion import Weights, read_sides, write_sides
+from nd.interop.weights.layouts import GATE_ORDERS
+from nd.shapes import show_shape
+
+from .activations import cell_attributes
+from .description import Layer
+from .kinds import Flow, Options, Scope, kind
+from .masks import LiveSteps
+
+CELLS = {"LSTM": "lstm", "GRU": "gru", "SimpleRNN": "rnn"}
+
+_MERGES = {
+    "concat": lambda a, b: ops.Concat(a, b, axis=-1)[0],
+    "sum": lambda a, b: a + b,
+    "mul": lambda a, b: a * b,
+    "ave": lambda a, b: (a + b) / 2,
+}
+
+
+def state_names(layer: Layer) -> str:
+    return "hc" if layer.kind == "LSTM" else "h"
+
+
+def _weights(options: Options) -> dict[str, Any]:
+    return dict(kernel=True, recurrent_kernel=True, bias=options.get("use_bias", True))
+
+
+@kind(*CELLS, weights=_weights)
+def recurrent(
+    scope: Scope,
+    x: Flow | list[Flow],
+    initial_state: Flow | list[Flow] | None = None,
+    *,
+    # The first five are read by `_cell`.
+    units: int,
+    activation: Any,
+    recurrent_activation: Any = None,
+    use_bias: bool = True,
+    reset_after: bool = False,
+    return_sequences: bool = False,
+    return_state: bool = False,
+    go_backwards: bool = False,
+    stateful: bool = False,
+    zero_output_for_mask: bool = False,
+    time_major: bool = False,
+) -> list[Flow]:
+    x, initial = _sequence_and_state(scope, x, initial_state)
+    flow = _turned(x) if time_major else x
+    if go_backwards:  # the outputs stay in the order in which they were made
+        flow = Flow(_flipped(flow.value, 1), _flipped(flow.mask, 1))
+    if stateful and not initial:
+        initial = scope.tracing.carried[scope.layer]
+    y, final = _sweep([scope], flow, initial, return_sequences, zero_output_for_mask)
+    if stateful:
+        scope.tracing.carried[scope.layer] = final
+    if return_sequences and time_major:
+        y = _turned(Flow(y)).value
+    return [Flow(y, scope.onward(x.mask) if return_sequences else None), *(map(Flow, final) if return_state else ())]
+
+
+@kind("Bidirectional")
+def bidirectional(
+    scope: Scope, x: Flow | list[Flow], initial_state: list[Flow] | None = None, *, merge_mode: str | None = "concat"
+) -> list[Flow]:
+    layers = scope.layer.inner
+    if merge_mode is not None and merge_mode not in _MERGES:
+        raise ArgumentError(f"merge_mode is {merge_mode!r}, expected None or one of {', '.join(_MERGES)}")
+    if others := [layer for layer in layers if layer.kind not in CELLS]:
+        raise UnsupportedError(f"it wraps {others[0]}, expected one of {', '.join(CELLS)}")
+    x, initial = _sequence_and_state(scope, x, initial_state)
+    options = layers[0].options
+    sequences = bool(options.get("return_sequences"))
+    for layer in layers:
+        layer.options["zero_output_for_mask"] = sequences  # as Keras sets it, whatever the file says
+    mask = scope.onward(x.mask) if sequences else None
+    sides = [Scope(scope.tracing, layer) for layer in layers]
+    if merge_mode == "concat" and not initial and _is_one_op(sides, x):
+        return [Flow(_sweep(sides, x, [], sequences, sequences)[0], mask)]
+    halves = initial[: len(initial) // 2], initial[len(initial) // 2 :]
+    (forward, *forward_state), (backward, *backward_state) = (
+        scope.tracing.apply(layer, x, [*map(Flow, half)]) for layer, half in zip(layers, halves, strict=True)
+    )
+    pair = (
+        forward.value,
+        _flipped(backward.value, 0 if options.get("time_major") else 1) if sequences else backward.value,
+    )
+    merged = pair if merge_mode is None else [_MERGES[merge_mode](*pair)]
+    return [*(Flow(each, mask) for each in merged), *forward_state, *backward_state]
+
+
+def _is_one_op(sides: list[Scope], x: Flow) -> bool:
+    """Whether the directions differ only in their weights, so that a platform may run them side by side."""
+    forward, backward = (side.layer for side in sides)
+    if any(forward.options.get(name) for name in ("go_backwards", "stateful", "return_state", "time_major")):
+        return False
+    if forward.kind != backward.kind or not backward.options.get("go_backwards") or x.value.ndim != 3:
+        return False
+    forms = []
+    for side in sides:
+        weights, attributes = _cell(side, x.value.shape[-1])
+        forms.append((attributes, side.dtype, {name: weight.shape for name, weight in weights.items()}))
+    return forms[0] == forms[1] and sides[0].dtype == x.value.dtype
+
+
+def _sequence_and_state(scope: Scope, x: Flow | list[Flow], state: Flow | list[Flow] | None) -> tuple[Flow, list[Any]]:
+    if not isinstance(x, Flow):  # Keras 2 lists the initial state after the sequence
+        x, *state = x
+    if x.value.ndim != 3:
+        raise ShapeError(f"the input has shape {show_shape(x.value.shape)}, expected (rows, steps, features)")
+    parts = [state] if isinstance(state, Flow) else state or []
+    return Flow(scope.cast(x.value), x.mask), [scope.cast(part.value) for part in parts]
+
+
+def _cell(scope: Scope, features: int) -> tuple[Weights, dict[str, Any]]:
+    """One direction's weights and attributes, under nd's names."""
+    options, cell = scope.layer.options, CELLS[scope.layer.kind]
+    units = options["units"]
+    width = units * len(GATE_ORDERS["keras"][cell])
+    attributes = cell_attributes(scope, "candidate", options["activation"])
+    if cell != "rnn":
+        attributes |= cell_attributes(scope, "gate", options["recurrent_activation"])
+    if cell == "lstm":
+        attributes |= cell_attributes(scope, "output", options["activation"])
+    if cell == "gru":
+        attributes["reset_after"] = bool(options.get("reset_after"))
+    bias = (2, width) if attributes.get("reset_after") else (width,)
+    shapes = dict(kernel=(features, width), recurrent_kernel=(units, width), bias=bias)
+    (weights,) = read_sides(cell, {name: scope.weight(name, shape) for name, shape in shapes.items()}, "keras")
+    return weights, attributes
+
+
+def _sweep(
+    sides: Sequence[Scope], x: Flow, initial: list[Any], sequences: bool, zero_for_mask: bool
+) -> tuple[Any, list[Any]]:
+    """The output and final state of one direction, or of two that are concatenated."""
+    layer, both = sides[0].layer, len(sides) == 2
+    cell, parts = CELLS[layer.kind], state_names(layer)
+    if len(initial) not in (0, len(parts)):
+        raise ArgumentError(f"initial_state has {len(initial)} arrays, expected {len(parts)}")
+    weights, (attributes, *_) = zip(*(_cell(side, x.value.shape[-1]) for side in sides), strict=True)
+    steps = None if x.mask is None else LiveSteps(x.mask)
+    made = execute(
+        f"{cell}Layer",
+        [steps.compact(x.value) if steps else x.value],
+        **write_sides(cell, list(weights), "nd"),
+        **{f"{part}I": state for part, state in zip(parts, initial, strict=False)},
+        **attributes,
+        seqLen=steps.lengths if steps else None,
+        layout="nts",
+        direction="concat" if both else "forward",
+        keep_idle_state=True,
+    )
+    final = list(made[1:])
+    if sequences:
+        return steps.spread(made.h, zero_for_mask) if steps else made.h, final
+    last = _MERGES["concat"](*(ops.Gather(made.hL, side)[0] for side in (0, 1))) if both else made.hL
+    return steps.last(last, zero_for_mask) if steps else last, final
+
+
+def _flipped(value: Any, axis: int) -> Any:
+    return None if value is None else ops.Slice(value, [-1], [np.iinfo(np.int64).min], [axis], [-1])[0]
+
+
+def _turned(x: Flow) -> Flow:
+    """Between time-major and batch-major."""
+    return Flow(*(None if each is None else ops.Transpose(each, perm=(1, 0, 2)[: each.ndim])[0] for each in x))

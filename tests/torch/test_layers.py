@@ -1,0 +1,222 @@
+"""The drop-in layers and cells against their namesakes in torch.nn."""
+
+import random
+
+import pytest
+import torch
+from torch import nn
+from torch.func import functional_call
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+import nd
+from nd.interop import torch as ndt
+from tests.torch.comparing import assert_close, leaf, results, tensors
+
+pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections is not supported")
+
+T, B, I, H = 5, 3, 4, 7
+KINDS = ["LSTM", "GRU", "RNN"]
+
+
+def pair(kind, *arguments, **options):
+    made = []
+    for library in (ndt, nn):
+        torch.manual_seed(0)
+        made.append(getattr(library, kind)(*arguments, **options))
+    return made
+
+
+def initial_state(layer, *rows, dtype=torch.float32):
+    depth = layer.num_layers * (1 + layer.bidirectional)
+    h = leaf(depth, *rows, layer.proj_size or layer.hidden_size, dtype=dtype)
+    return (h, leaf(depth, *rows, layer.hidden_size, dtype=dtype)) if isinstance(layer, nn.LSTM) else h
+
+
+@pytest.mark.parametrize("form", ["padded", "unbatched", "packed", "unsorted"])
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("seed", range(12))
+def test_outputs_and_gradients_match_torch(seed, kind, form):
+    choose = random.Random(f"{seed} {kind} {form}").choice
+    options = {name: choose([False, True]) for name in ("bias", "batch_first", "bidirectional")}
+    options |= dict(num_layers=choose([1, 2, 3]), dtype=choose([torch.float32, torch.float32, torch.float64]))
+    options |= dict(dropout=choose([0, 0.3]) if options["num_layers"] > 1 else 0)
+    own = dict(LSTM=dict(proj_size=choose([0, 2])), RNN=dict(nonlinearity=choose(["tanh", "relu"])))
+    ours, theirs = pair(kind, I, choose([H, 17, 33]), **options, **own.get(kind, {}))
+    assert list(ours.state_dict()) == list(theirs.state_dict())
+    assert_close(list(ours.parameters()), list(theirs.parameters()), 0)
+    assert repr(ours) == repr(theirs)
+
+    rows = () if form == "unbatched" else (B,)
+    x = leaf(*((*rows, T) if ours.batch_first else (T, *rows)), I, dtype=options["dtype"])
+    state = choose([None, initial_state(ours, *rows, dtype=options["dtype"])])
+    lengths = {"packed": [5, 3, 1], "unsorted": [2, 1, 4]}.get(form)
+
+    def run(layer):
+        return layer(pack_padded_sequence(x, lengths, ours.batch_first, form == "packed") if lengths else x, state)
+
+    assert_close(results(ours, run, [x, state]), results(theirs, run, [x, state]))
+
+
+@pytest.mark.parametrize("rows", [(), (B,)])
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("kind, more", [("LSTMCell", ()), ("GRUCell", ()), ("RNNCell", ()), ("RNNCell", ("relu",))])
+def test_cells_match_torch(kind, more, bias, rows):
+    ours, theirs = pair(kind, I, H, bias, *more)
+    assert list(ours.state_dict()) == list(theirs.state_dict())
+    x = leaf(T, *rows, I)
+
+    def run(cell):
+        state = None
+        for step in x:
+            state = cell(step, state)
+        return state
+
+    assert_close(results(ours, run, x), results(theirs, run, x))
+
+
+@pytest.mark.parametrize("lengths", [[2, 5, 3], torch.tensor([2, 5, 3])])
+@pytest.mark.parametrize("kind", KINDS)
+def test_lengths_give_what_packing_does_and_padding_is_never_read(kind, lengths):
+    ours, theirs = pair(kind, I, H, 2, batch_first=True, bidirectional=True)
+    x, state = leaf(B, T, I), initial_state(ours, B)
+    x.data[torch.arange(T) >= torch.as_tensor(lengths)[:, None]] = torch.nan
+
+    def packed(layer):
+        output, final = layer(pack_padded_sequence(x, lengths, True, False), state)
+        return pad_packed_sequence(output, True)[0], final
+
+    found = results(ours, lambda layer: layer(x, state, lengths=lengths), [x, state])
+    assert_close(found, results(theirs, packed, [x, state]))
+
+
+def test_a_packed_output_keeps_the_order_of_its_rows():
+    ours, theirs = pair("GRU", I, H)
+    packed = pack_padded_sequence(leaf(T, B, I), [2, 5, 3], enforce_sorted=False)
+    assert_close(pad_packed_sequence(ours(packed)[0]), pad_packed_sequence(theirs(packed)[0]))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_row_of_length_zero_keeps_its_state(kind):
+    layer = getattr(ndt, kind)(I, H, bidirectional=True)
+    state = initial_state(layer, B)
+    output, final = layer(leaf(T, B, I), state, lengths=[5, 0, 3])
+    assert not output[:, 1].any()
+    assert_close([each[:, 1] for each in tensors(final)], [each[:, 1] for each in tensors(state)], 0)
+
+
+def test_an_empty_batch():
+    ours, theirs = pair("GRU", I, H)
+    assert_close(ours(leaf(T, 0, I)), theirs(leaf(T, 0, I)))
+
+
+ADDED = dict(peepholes=True, layer_norm=True, gate_clip=1.5, cell_clip=0.7, projection_clip=0.1, proj_size=2)
+
+
+@pytest.mark.parametrize(
+    "kind, units, options",
+    [("LSTM", 2, {}), ("GRU", 2, {}), ("RNN", 2, {}), ("LSTM", 3, ADDED), ("GRU", 2, dict(gate_clip=0.5))],
+)
+def test_gradcheck(kind, units, options):
+    torch.manual_seed(0)
+    layer = getattr(ndt, kind)(2, units, 1 if options else 3, bidirectional=True, dtype=torch.float64, **options)
+    names = [name for name, _ in layer.named_parameters()]
+    state = tensors(initial_state(layer, 2, dtype=torch.float64))
+
+    def run(x, *rest):
+        hx = rest[:2] if kind == "LSTM" else rest[0]
+        parameters = dict(zip(names, rest[len(state) :], strict=True))
+        return tuple(tensors(functional_call(layer, parameters, (x, hx), dict(lengths=[3, 2]))))
+
+    assert torch.autograd.gradcheck(run, (leaf(3, 2, 2, dtype=torch.float64), *state, *layer.parameters()))
+
+
+def written_out(layer, x):
+    """An LSTM with all the added options, in torch's own operations."""
+    norm = nn.functional.layer_norm
+    h, c, outputs = x.new_zeros(B, 2), x.new_zeros(B, H), []
+    peep_i, peep_f, peep_o = layer.weight_peephole_l0.chunk(3)
+    gains, biases = layer.gate_gain_l0.chunk(4), (layer.bias_ih_l0 + layer.bias_hh_l0).chunk(4)
+    for step in x:
+        sums = (step @ layer.weight_ih_l0.T + h @ layer.weight_hh_l0.T).chunk(4, 1)
+
+        def gate(at, peep, sums=sums):
+            return norm(sums[at] + peep, [H], gains[at], biases[at]).clamp(-1.5, 1.5)
+
+        c = (gate(1, peep_f * c).sigmoid() * c + gate(0, peep_i * c).sigmoid() * gate(2, 0).tanh()).clamp(-0.7, 0.7)
+        h = gate(3, peep_o * c).sigmoid() * norm(c, [H], layer.cell_gain_l0, layer.cell_bias_l0).tanh()
+        h = (h @ layer.weight_hr_l0.T).clamp(-0.1, 0.1)
+        outputs.append(h)
+    return torch.stack(outputs), (h[None], c[None])
+
+
+def test_the_added_options_follow_their_equations():
+    torch.manual_seed(0)
+    layer, x = ndt.LSTM(I, H, dtype=torch.float64, **ADDED), leaf(T, B, I, dtype=torch.float64)
+    for parameter in layer.parameters():
+        nn.init.normal_(parameter, std=0.6)
+    assert_close(results(layer, lambda each: each(x), x), results(layer, lambda each: written_out(each, x), x), 1e-10)
+
+
+def test_a_cell_with_added_options_is_one_step_of_the_layer():
+    torch.manual_seed(0)
+    options = dict(peepholes=True, layer_norm=True, gate_clip=1.0, cell_clip=0.5)
+    layer, cell, x = ndt.LSTM(I, H, **options), ndt.LSTMCell(I, H, **options), leaf(2, B, I)
+    nn.init.normal_(layer.weight_peephole_l0)
+    cell.load_state_dict({name.removesuffix("_l0"): value for name, value in layer.state_dict().items()})
+    assert_close(cell(x[1], cell(x[0])), [each[0] for each in layer(x)[1]])
+
+
+def test_added_parameters_start_and_reset_as_neutral():
+    layer = ndt.LSTM(I, H, peepholes=True, layer_norm=True)
+    for _ in range(2):
+        assert not layer.weight_peephole_l0.any() and not layer.cell_bias_l0.any()
+        assert (layer.gate_gain_l0 == 1).all() and (layer.cell_gain_l0 == 1).all()
+        layer.reset_parameters()
+
+
+@pytest.mark.parametrize("dtype, tolerance", [(torch.float16, 5e-3), (torch.bfloat16, 4e-2)])
+def test_half_precision(dtype, tolerance):
+    ours, theirs = pair("LSTM", I, H)
+    x = leaf(T, B, I)
+    found, expected = ours.to(dtype)(x.to(dtype))[0], theirs(x)[0]
+    assert found.dtype == dtype
+    assert_close(found.float(), expected, tolerance)
+    assert_close(torch.autograd.grad(found.sum(), x), torch.autograd.grad(expected.sum(), x), tolerance)
+
+
+X, STATE = torch.ones(T, B, I), torch.ones(1, B, H)
+
+
+@pytest.mark.parametrize(
+    "arguments, error, message",
+    [
+        (dict(input=X[..., :3]), nd.ShapeError, r"LSTM: input has shape \(5, 3, 3\), expected \(T, B, 4\) or \(T, 4\)"),
+        (dict(input=X[None]), nd.ShapeError, "input has shape"),
+        (dict(input=X.double()), nd.DTypeError, "input is torch.float64, expected torch.float32"),
+        (dict(input=X.to("meta")), nd.UnsupportedError, "input is on the device meta, expected the CPU"),
+        (dict(input=X.to_sparse()), nd.UnsupportedError, "sparse"),
+        (dict(input=X.numpy()), nd.ArgumentError, "input is a ndarray, expected a tensor"),
+        (dict(hx=STATE), nd.ArgumentError, r"expected the pair \(h_0, c_0\)"),
+        (dict(hx=(STATE, STATE[:, :1])), nd.ShapeError, r"c_0 has shape \(1, 1, 7\), expected \(1, 3, 7\)"),
+        (dict(hx=(STATE.to("meta"), STATE)), nd.UnsupportedError, "h_0 is on the device meta"),
+        (dict(lengths=[5, 7, 3]), nd.ArgumentError, "7"),
+        (dict(lengths=[5, -1, 3]), nd.ArgumentError, "-1"),
+        (dict(lengths=[5, 3]), nd.ShapeError, r"\(2,\)"),
+        (dict(input=pack_padded_sequence(X, [3, 2, 1]), lengths=[1, 1, 1]), nd.ArgumentError, "has its own"),
+        (dict(input=nn.utils.rnn.PackedSequence(X[0], torch.tensor([1, 2]))), nd.ShapeError, "never rise"),
+    ],
+)
+def test_bad_input_is_refused(arguments, error, message):
+    with pytest.raises(error, match=message):
+        ndt.LSTM(I, H)(**dict(input=X) | arguments)
+
+
+def test_parameters_on_another_device_are_refused():
+    with pytest.raises(nd.UnsupportedError, match="weight_ih_l0 is on the device meta"):
+        ndt.GRU(I, H, device="meta")(X)
+
+
+@pytest.mark.parametrize("options", [dict(cell_clip=-1), dict(projection_clip=1)])
+def test_bad_options_are_refused(options):
+    with pytest.raises(nd.ArgumentError, match=next(iter(options))):
+        ndt.LSTM(I, H, **options)
