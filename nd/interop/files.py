@@ -9,7 +9,8 @@ MOST_BYTES = 2 * 2**30
 """Of the weights that are read from one file, once unpacked."""
 
 
-def check_bytes(subject: str, count: int, most: int = MOST_BYTES) -> None:
+def check_bytes(subject: str, count: int, most: int | None = None) -> None:
+    most = most or MOST_BYTES
     if count > most:
         raise UnsupportedError(f"{subject} would take {count:,} bytes, past the limit of {most >> 20:,} MiB")
 

@@ -167,9 +167,13 @@ def test_a_layer_shared_between_nested_models(tmp_path):
     assert_loads(sequential((7, 4), sequential((7, 4), shared), sequential((7, 4), shared)), tmp_path, X)
 
 
-def test_a_mask_given_as_an_input(tmp_path):
-    x, mask = keras.Input((None, 4)), keras.Input((None,), dtype="bool")
-    assert_loads(keras.Model([x, mask], layers.GRU(3, return_sequences=True)(x, mask=mask)), tmp_path, DENSE, LIVE)
+@pytest.mark.parametrize("both", [False, True])
+@pytest.mark.parametrize("sequences", [False, True])
+def test_a_given_mask_with_an_initial_state(sequences, both, tmp_path):
+    x, mask, h = keras.Input((None, 4)), keras.Input((None,), dtype="bool"), keras.Input((3,))
+    layer = layers.GRU(3, return_sequences=sequences, return_state=True)
+    outputs = (layers.Bidirectional(layer) if both else layer)(x, mask=mask, initial_state=[h] * (1 + both))
+    assert_loads(keras.Model([x, mask, h], outputs), tmp_path, DENSE, LIVE, DENSE[:, 0, :3].copy())
 
 
 def test_a_mask_computed_in_the_model(tmp_path):

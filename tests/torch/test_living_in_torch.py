@@ -85,7 +85,7 @@ def test_swapping_there_and_back_keeps_parameters_hooks_and_results(x):
     assert fired == [ndt.LSTMCell, nn.LSTMCell]
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:The tensor attributes")
 def test_a_layer_made_here_swaps_back_and_exports(x):
     layer = ndt.GRU(4, 6)
     expected = layer(x)
@@ -155,13 +155,9 @@ def test_tensors_are_not_copied(calls, x):
 
 
 def test_torchs_thread_count_is_followed(calls, x):
-    before = torch.get_num_threads()
-    try:
-        for count in (1, 3):
-            torch.set_num_threads(count)
-            ndt.RNN(4, 6)(x)
-    finally:
-        torch.set_num_threads(before)
+    for count in (1, 3):
+        torch.set_num_threads(count)
+        ndt.RNN(4, 6)(x)
     assert [call["threads"] for call in calls] == [1, 3]
 
 

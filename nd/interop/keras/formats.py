@@ -53,8 +53,7 @@ def _fill_by_path(layer: Layer, store: Store, path: str, earlier: dict[str, Laye
     own = f"{path}/cell/vars" if "recurrent_kernel" in names else f"{path}/vars"
     group = store.find(own)
     twin = earlier.setdefault(layer.name, layer)
-    if group is None and twin is not layer and twin.options == layer.options:  # shared with another nested model
-        layer.weights = twin.weights
+    if group is None and twin is not layer and twin.kind == layer.kind:  # shared with another nested model
         for mine, theirs in zip(layer.walk(), twin.walk(), strict=True):
             mine.weights = theirs.weights
         return

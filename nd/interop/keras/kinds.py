@@ -126,7 +126,7 @@ class Tracing:
                 if not isinstance(mask, Flow):  # one for each of several inputs
                     mask = mask[0]
                 x = x if mask is None or not isinstance(x, Flow) else Flow(x.value, mask.value)
-            scope = Scope(self, layer)
+            scope = Scope(self, layer, is_given_mask=mask is not None)
             if entry.casts and isinstance(x, Flow):
                 x = Flow(scope.cast(x.value), x.mask)
             options = {name: value for name, value in layer.options.items() if name in entry.options}
@@ -140,6 +140,8 @@ class Scope:
 
     tracing: Tracing
     layer: Layer
+    is_given_mask: bool = False
+    """Whether the call has `mask=`, and does not just find one on its input."""
 
     @property
     def is_keras_2(self) -> bool:

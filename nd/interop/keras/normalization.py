@@ -121,7 +121,6 @@ def unit_normalization(scope: Scope, x: Flow, *, axis: Axes) -> Flow:
 def normalization(
     scope: Scope, x: Flow, *, axis: Axes | None, mean: Any = None, variance: Any = None, invert: bool = False
 ) -> Flow:
-    """Keras ends the mask here."""
     axes = _axes(() if axis is None else axis, x.value)
     if mean is None:
         mean, variance = (_along(scope, name, x.value, axes) for name in ("adapted_mean", "adapted_variance"))
@@ -130,4 +129,5 @@ def normalization(
         mean, variance = (np.broadcast_to(scope.number(each), kept).reshape(spread) for each in (mean, variance))
     with np.errstate(invalid="ignore"):
         deviation = np.maximum(np.sqrt(variance), _KERAS_EPSILON)
-    return Flow(x.value * deviation + mean if invert else (x.value - mean) / deviation)
+    y = x.value * deviation + mean if invert else (x.value - mean) / deviation
+    return Flow(y, None if scope.is_keras_2 else x.mask)

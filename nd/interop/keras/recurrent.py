@@ -54,7 +54,7 @@ def recurrent(
     zero_output_for_mask: bool = False,
     time_major: bool = False,
 ) -> list[Flow]:
-    x, initial = _sequence_and_state(scope, x, initial_state)
+    x, initial, onward = _arguments(scope, x, initial_state)
     flow = _turned(x) if time_major else x
     if go_backwards:  # the outputs stay in the order in which they were made
         flow = Flow(_flipped(flow.value, 1), _flipped(flow.mask, 1))
@@ -65,7 +65,7 @@ def recurrent(
         scope.tracing.carried[scope.layer] = final
     if return_sequences and time_major:
         y = _turned(Flow(y)).value
-    return [Flow(y, scope.onward(x.mask) if return_sequences else None), *(map(Flow, final) if return_state else ())]
+    return [Flow(y, onward if return_sequences else None), *(map(Flow, final) if return_state else ())]
 
 
 @kind("Bidirectional")
@@ -77,18 +77,19 @@ def bidirectional(
         raise ArgumentError(f"merge_mode is {merge_mode!r}, expected None or one of {', '.join(_MERGES)}")
     if others := [layer for layer in layers if layer.kind not in CELLS]:
         raise UnsupportedError(f"it wraps {others[0]}, expected one of {', '.join(CELLS)}")
-    x, initial = _sequence_and_state(scope, x, initial_state)
+    x, initial, onward = _arguments(scope, x, initial_state)
     options = layers[0].options
     sequences = bool(options.get("return_sequences"))
     for layer in layers:
         layer.options["zero_output_for_mask"] = sequences  # as Keras sets it, whatever the file says
-    mask = scope.onward(x.mask) if sequences else None
+    mask = onward if sequences else None
     sides = [Scope(scope.tracing, layer) for layer in layers]
     if merge_mode == "concat" and not initial and _is_one_op(sides, x):
         return [Flow(_sweep(sides, x, [], sequences, sequences)[0], mask)]
     halves = initial[: len(initial) // 2], initial[len(initial) // 2 :]
     (forward, *forward_state), (backward, *backward_state) = (
-        scope.tracing.apply(layer, x, [*map(Flow, half)]) for layer, half in zip(layers, halves, strict=True)
+        scope.tracing.apply(layer, x, [*map(Flow, half)], mask=Flow(x.mask))
+        for layer, half in zip(layers, halves, strict=True)
     )
     pair = (
         forward.value,
@@ -112,13 +113,16 @@ def _is_one_op(sides: list[Scope], x: Flow) -> bool:
     return forms[0] == forms[1] and sides[0].dtype == x.value.dtype
 
 
-def _sequence_and_state(scope: Scope, x: Flow | list[Flow], state: Flow | list[Flow] | None) -> tuple[Flow, list[Any]]:
+def _arguments(scope: Scope, x: Flow | list[Flow], state: Flow | list[Flow] | None) -> tuple[Flow, list[Any], Any]:
+    """The sequence with the mask to apply, the initial state, and the mask for an output sequence."""
     if not isinstance(x, Flow):  # Keras 2 lists the initial state after the sequence
         x, *state = x
     if x.value.ndim != 3:
         raise ShapeError(f"the input has shape {show_shape(x.value.shape)}, expected (rows, steps, features)")
     parts = [state] if isinstance(state, Flow) else state or []
-    return Flow(scope.cast(x.value), x.mask), [scope.cast(part.value) for part in parts]
+    # Keras 3 hands a layer the mask of its input only when the call has no other tensor.
+    mask = x.mask if scope.is_keras_2 or scope.is_given_mask or not parts else None
+    return Flow(scope.cast(x.value), mask), [scope.cast(part.value) for part in parts], scope.onward(x.mask)
 
 
 def _cell(scope: Scope, features: int) -> tuple[Weights, dict[str, Any]]:
