@@ -238,6 +238,21 @@ def test_before_keras_3_16_a_mask_outlives_a_recurrent_layer(version, name, tmp_
     assert_close(as_saved_by(version, save(model, tmp_path / "model.h5"))(X), predict(model, X))
 
 
+@pytest.mark.parametrize("keywords", [{}, {"mask": ["live", 0, 0]}])
+def test_keras_2_applies_a_mask_beside_an_initial_state(keywords, tmp_path):
+    x, h = keras.Input((None, 4)), keras.Input((3,), name="h")
+    live = keras.Input((None,), dtype="bool", name="live")
+    y = layers.GRU(3, name="gru")(layers.Masking(name="masked")(x), initial_state=h, mask=live)
+    model = randomise(keras.Model([x, h, live], y))
+
+    def change(config):
+        (gru,) = (layer for layer in config["layers"] if layer["name"] == "gru")
+        gru["inbound_nodes"] = [[["masked", 0, 0, keywords], ["h", 0, 0, keywords]]]
+
+    inputs = DENSE if keywords else X, DENSE[:, 0, :3].copy(), LIVE
+    assert_close(as_saved_by("2.15.0", save(model, tmp_path / "model.h5"), change)(*inputs), predict(model, *inputs))
+
+
 def test_the_spellings_of_keras_2(tmp_path):
     """Nodes are lists, a state is one more input, a backward layer is implied, and time may come first."""
     x, h = keras.Input((None, 4), name="x"), keras.Input((3,), name="h")
@@ -248,7 +263,7 @@ def test_the_spellings_of_keras_2(tmp_path):
     def change(config):
         named = {layer["name"]: layer for layer in config["layers"]}
         named["first"]["inbound_nodes"] = [[["x", 0, 0, {}], ["h", 0, 0, {}]]]
-        named["second"]["inbound_nodes"] = [[["first", 0, 0, {}]]]
+        named["second"]["inbound_nodes"] = [[["first", 0, 0, {"constants": None}]]]
         del named["second"]["config"]["backward_layer"]
         named["first"]["config"]["time_major"] = named["second"]["config"]["layer"]["config"]["time_major"] = True
         for name in "xh":

@@ -71,12 +71,13 @@ def _layer(entry: dict[str, Any], depth: int) -> Layer:
     if depth > MOST_NESTING:
         raise UnsupportedError(f"layers are nested past the limit of {MOST_NESTING}")
     kind, config = str(entry["class_name"]), entry["config"]
-    options = {"layers": config} if isinstance(config, list) else dict(config)  # a Sequential before Keras 2.2.3
+    # Before Keras 2.2.3, a Sequential was just its list of layers.
+    options: dict[str, Any] = {"layers": config} if isinstance(config, list) else dict(config)
     if str(entry.get("module", "keras")).partition(".")[0] not in ("keras", "tf_keras"):
         kind = f"custom {kind}"  # a user's class may have the name of one of Keras's
     if kind == "Model" and "input_layers" in options:
         kind = "Functional"
-    inner = []
+    inner: list[dict[str, Any]] = []
     if kind in NETWORKS:
         inner = options.pop("layers")
     elif kind == "TimeDistributed":

@@ -121,17 +121,23 @@ class Tracing:
                 raise UnsupportedError("it is called with training=True, but only inference is supported")
             if keywords.keys() & entry.options:
                 raise ArgumentError(f"it is called with {', '.join(keywords)}, expected no option among them")
-            x, *others = arguments
-            if (mask := keywords.pop("mask", None)) is not None:
-                if not isinstance(mask, Flow):  # one for each of several inputs
-                    mask = mask[0]
-                x = x if mask is None or not isinstance(x, Flow) else Flow(x.value, mask.value)
+            keywords = {name: value for name, value in keywords.items() if value is not None}
+            mask = keywords.pop("mask", None)
+            x, others = _with_masks(arguments[0], mask), arguments[1:]
             scope = Scope(self, layer, is_given_mask=mask is not None)
             if entry.casts and isinstance(x, Flow):
                 x = Flow(scope.cast(x.value), x.mask)
             options = {name: value for name, value in layer.options.items() if name in entry.options}
             made = entry.function(scope, x, *others, **keywords, **options)
             return [made] if isinstance(made, Flow) else list(made)
+
+
+def _with_masks(x: Any, masks: Any) -> Any:
+    """The inputs under the masks that a call names. Either may be a list, and a lone mask is the first input's."""
+    masks = masks if isinstance(masks, list) else [masks]
+    if isinstance(x, list):
+        return [*map(_with_masks, x, masks), *x[len(masks) :]]
+    return x if masks[0] is None else Flow(x.value, masks[0].value)
 
 
 @attrs.frozen

@@ -64,6 +64,7 @@ def convolution(
 ) -> Flow:
     """Keras ends the mask here."""
     (taps,), (dilation,) = kernel_size, dilation_rate
+    paddings: dict[str, dict[str, Any]]
     paddings = dict(valid={}, same=dict(auto_pad="same_upper"), causal=dict(pads=((taps - 1) * dilation, 0)))
     if padding not in paddings or data_format not in ("channels_last", "channels_first"):
         raise ArgumentError(f"padding and data_format are {padding!r} and {data_format!r}, expected those of Keras")

@@ -156,9 +156,8 @@ def _sweep(
     made = execute(
         f"{cell}Layer",
         [steps.compact(x.value) if steps else x.value],
-        **write_sides(cell, list(weights), "nd"),
+        **(attributes | write_sides(cell, list(weights), "nd")),
         **{f"{part}I": state for part, state in zip(parts, initial, strict=False)},
-        **attributes,
         seqLen=steps.lengths if steps else None,
         layout="nts",
         direction="concat" if both else "forward",
