@@ -179,6 +179,20 @@ def test_a_link_on_the_way_to_the_weights(h5):
     refused(h5, "ExternalLink")
 
 
+def test_an_attribute_of_a_damaged_type(h5):
+    variable_length_text = b"\x19\x01\x01\x00\x10\x00\x00\x00"
+    h5.write_bytes(h5.read_bytes().replace(variable_length_text, b"\x19\xff" + variable_length_text[2:]))
+    refused(h5, "attribute .* is damaged")
+
+
+def test_a_heap_that_would_never_end(h5):
+    content = bytearray(h5.read_bytes())
+    first_object = content.index(b"GCOL") + 16
+    content[first_object : first_object + 16] = bytes(16)
+    h5.write_bytes(content)
+    refused(h5, "heap at byte .* is damaged")
+
+
 def test_weights_alone(tmp_path):
     sequential((4,), layers.Dense(2)).save_weights(tmp_path / "only.weights.h5")
     refused(tmp_path / "only.weights.h5", "write it with model.save")

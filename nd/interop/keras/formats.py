@@ -13,7 +13,7 @@ from nd.errors import ArgumentError, UnsupportedError
 from nd.interop.files import MOST_BYTES, check_bytes
 
 from .description import NETWORKS, Layer, describe
-from .hdf5 import Store
+from .hdf5 import Store, check_heaps
 from .kinds import Version, check_supported, weight_names
 
 MOST_JSON_BYTES = 16 * 2**20
@@ -75,6 +75,7 @@ def _snake_case(name: str) -> str:
 
 
 def _read_hdf5(path: Path) -> tuple[Layer, Version]:
+    check_heaps(path)
     with h5py.File(path, locking=False) as file:
         store = Store(file)
         config = store.text("model_config")

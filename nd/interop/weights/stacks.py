@@ -113,8 +113,11 @@ def _run(cell: str, layers: list[Weights], options: dict[str, Any], /, **inputs:
     last = []
     for at, weights in enumerate(layers):
         rows = [2 * at, 2 * at + 1] if both else at
-        initial = {f"{part}I": ops.Gather(inputs[f"{part}_0"], rows)[0] for part in "hc" if f"{part}_0" in inputs}
-        x, *final = execute(f"{cell}Layer", [x], **(options | weights | initial))
+        given: dict[str, Any] = {
+            f"{part}I": ops.Gather(inputs[f"{part}_0"], rows)[0] for part in "hc" if f"{part}_0" in inputs
+        }
+        given.update(weights, **options)
+        x, *final = execute(f"{cell}Layer", [x], **given)
         last.append([part if both else ops.Unsqueeze(part, [0])[0] for part in final])
     states = [ops.Concat(*parts, axis=0)[0] for parts in zip(*last, strict=True)]
     return dict(zip(("output", "h_n", "c_n"), (x, *states), strict=False))
