@@ -1,5 +1,6 @@
 """Declarative ops in the manner of libnd4j, with fast recurrent kernels for the CPU."""
 
+import importlib as _importlib
 import typing as _typing
 
 from . import interop, ops
@@ -7,8 +8,6 @@ from .catalog import registry
 from .declaration import Example, Op, op
 from .errors import ArgumentError, DTypeError, Error, ShapeError, UnknownOpError, UnsupportedError
 from .execution import execute, explain, infer, vjp
-from .graph import Model, trace
-from .interop.loading import load
 from .kernels import gradient, kernel
 from .ndarray import NDArray, constant
 from .settings import threads, use
@@ -46,13 +45,23 @@ __all__ = [
     "vjp",
 ]
 
+# These are imported when first touched, since a program that only calls ops needs none of them.
 if _typing.TYPE_CHECKING:
+    from . import graph as graph
+    from . import quantization as quantization
     from . import testing as testing
+    from .graph import Model, trace
+    from .interop.loading import load
 else:
+    _LAZY_MODULES = ("graph", "quantization", "testing")
+    _LAZY_NAMES = {"Model": "nd.graph", "trace": "nd.graph", "load": "nd.interop.loading"}
 
     def __getattr__(name):
-        if name != "testing":
-            raise AttributeError(f"module 'nd' has no attribute {name!r}")
-        import nd.testing
+        if name in _LAZY_MODULES:
+            return _importlib.import_module(f"nd.{name}")
+        if name in _LAZY_NAMES:
+            return getattr(_importlib.import_module(_LAZY_NAMES[name]), name)
+        raise AttributeError(f"module 'nd' has no attribute {name!r}")
 
-        return nd.testing
+    def __dir__():
+        return sorted({*__all__, *_LAZY_MODULES})

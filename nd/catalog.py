@@ -26,7 +26,7 @@ class Registry(Mapping[str, "type[Op]"]):
             pass
         if not isinstance(name, str):
             raise UnknownOpError(f"an op's name is text, got {name!r}")
-        for _ in self._load_families():
+        for _ in self._load_families(name):
             if name in self._ops:
                 return self._ops[name]
         broken = "".join(f"\n  {reason}" for reason in self.broken_plugins().values())
@@ -55,8 +55,9 @@ class Registry(Mapping[str, "type[Op]"]):
         if first is not declared:
             raise ArgumentError(f"an op named {declared.name!r} is already declared, in {first.__module__}")
 
-    def _load_families(self) -> Iterator[object]:
-        yield from map(importlib.import_module, plugins.OP_FAMILIES)
+    def _load_families(self, wanted: str = "") -> Iterator[object]:
+        likeliest_first = -1 if wanted[:1].isupper() else 1  # the last family has ONNX's names, which are capitalised
+        yield from map(importlib.import_module, plugins.OP_FAMILIES[::likeliest_first])
         yield from map(plugins.load, plugins.entry_points("nd.ops").values())
 
 

@@ -124,7 +124,7 @@ def op(name: str) -> Callable[[type[Declared]], type[Declared]]:
     if not isinstance(name, str) or not name.isidentifier():
         raise ArgumentError(f"op: name is {name!r}, expected an identifier, as in @nd.op('myOp')")
 
-    def declare(cls: type[Any]) -> type[Any]:
+    def register(cls: type[Any]) -> type[Any]:
         if not issubclass(cls, Op):
             identity = {key: getattr(cls, key) for key in ("__doc__", "__module__", "__qualname__")}
             cls = type(cls.__name__, (attributes(cls), Op), identity)
@@ -137,7 +137,14 @@ def op(name: str) -> Callable[[type[Declared]], type[Declared]]:
         registry._add(cls)
         return cls
 
-    return declare
+    return register
+
+
+def declare(name: str, base: type[Op], doc: str, **members: object) -> None:
+    """Declare a built-in op that is one row of a table. It shares the methods that attrs takes long to write."""
+    if "__attrs_attrs__" not in vars(base):
+        attributes(base)
+    registry._add(type(name, (base,), {"name": name, "__doc__": doc, "__module__": base.__module__, **members}))
 
 
 def documentation(declared: type[Op]) -> str:

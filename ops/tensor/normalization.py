@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from nd.declaration import Example, Op, attributes, op
+from nd.declaration import Example, Op, attributes, declare, op
 from nd.shapes import Spec
 
-from .rules import FLOAT, Outputs, axis_in, declare, need_broadcast_to, need_rank, need_shape
+from .rules import FLOAT, Outputs, axis_in, need_broadcast_to, need_rank, need_shape
 
 
 @attributes

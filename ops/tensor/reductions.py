@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from nd.declaration import Example, Op, attributes, op
+from nd.declaration import Example, Op, attributes, declare, op
 from nd.errors import ShapeError
 from nd.shapes import Spec, show_shape
 
@@ -17,7 +17,6 @@ from .rules import (
     Outputs,
     axes_in,
     axis_in,
-    declare,
     length,
     need_rank,
     need_scalars,

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from nd.constants import Array
-from nd.declaration import Op, op
 from nd.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from nd.limits import MOST_AXES
 from nd.shapes import Size, Spec, fresh, is_float, provably_at_least, provably_differ, show_shape
@@ -35,11 +34,6 @@ NUMBER = DTypes("an integer or float dtype", lambda dtype: dtype.kind in "iu" or
 ANY = DTypes("a boolean, integer or float dtype", lambda dtype: dtype.kind in "biu" or is_float(dtype))
 BOOL = DTypes("bool", lambda dtype: dtype.kind == "b")
 INDEX = DTypes("int32 or int64", lambda dtype: dtype.kind == "i" and dtype.itemsize >= 4)
-
-
-def declare(name: str, base: type[Op], doc: str, **members: object) -> None:
-    """Declare an op that is one row of a table."""
-    op(name)(type(name, (base,), {"__doc__": doc, "__module__": base.__module__, **members}))
 
 
 def need_rank(name: str, spec: Spec, least: int, most: int | None = None) -> None:

@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from nd.constants import Array
-from nd.declaration import Example, Op, attributes, op
+from nd.declaration import Example, Op, attributes, declare, op
 from nd.errors import DTypeError, UnsupportedError
 from nd.shapes import Spec
 
-from .rules import ANY, BOOL, FLOAT, NUMBER, DTypes, Outputs, declare, need_broadcast_to, need_scalars
+from .rules import ANY, BOOL, FLOAT, NUMBER, DTypes, Outputs, need_broadcast_to, need_scalars
 from .values import carried, each, larger, unchanged
 
 
