@@ -20,7 +20,7 @@ def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
         try:
             import ml_dtypes
         except ImportError as error:
-            raise TypeError("bfloat16 needs the bfloat16 extra: pip install 'ndops[bfloat16]'") from error
+            raise TypeError("bfloat16 needs the bfloat16 extra: pip install ml_dtypes") from error
         dtype = ml_dtypes.bfloat16
     found = np.dtype(dtype)
     return found if found.isnative else found.newbyteorder("=")

@@ -5,6 +5,9 @@ from contextlib import contextmanager
 
 from nd.errors import UnsupportedError
 
+_PACKAGES = {"keras": "h5py", "bfloat16": "ml_dtypes"}
+"""What an extra installs, where that has another name."""
+
 
 class _MissingExtra(UnsupportedError, ImportError):
     """Also an ImportError, as code that guards an import expects."""
@@ -16,4 +19,4 @@ def needing(extra: str, purpose: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise _MissingExtra(f"{purpose} needs the {extra} extra: pip install 'ndops[{extra}]'") from error
+        raise _MissingExtra(f"{purpose} needs the {extra} extra: pip install {_PACKAGES.get(extra, extra)}") from error

@@ -18,7 +18,7 @@ from .constants import ENGINE_CPU, RUNTIME_OMP, Status
 SONAME = "libdnnl.so.3"
 DISTRIBUTION = "onednn-cpu-gomp"
 VARIABLE = "ND_ONEDNN_LIBRARY"
-_HOW_TO_GET_IT = f"on Linux x86-64, pip install 'ndops[onednn]', or set {VARIABLE} to the path of {SONAME}"
+_HOW_TO_GET_IT = f"on Linux x86-64, pip install {DISTRIBUTION}==2023.2.0, or set {VARIABLE} to the path of {SONAME}"
 _OMP_PAUSE_HARD = 2
 
 

@@ -213,7 +213,7 @@ def test_h5py_is_all_that_is_needed(archive):
         for more in ("", ", h5py=None")
     )
     assert "(head: float32[B, 2])" in present.stdout
-    assert "pip install 'ndops[keras]'" in absent.stderr
+    assert "pip install h5py" in absent.stderr
 
 
 def test_hdf5_under_the_newer_suffix(h5, archive):

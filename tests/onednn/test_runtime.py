@@ -51,7 +51,7 @@ def test_without_the_library_all_else_works_and_explain_says_how_to_get_it(tmp_p
     )
     assert printed.startswith("(5, 3, 11)\noneDNN cannot be loaded")
     assert "absent.so" in printed
-    assert "pip install 'ndops[onednn]'" in printed
+    assert "pip install onednn-cpu-gomp" in printed
 
 
 def test_the_library_is_loaded_on_first_need_only():

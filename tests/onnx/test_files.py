@@ -141,7 +141,7 @@ def test_what_is_no_model_is_refused(tmp_path):
 def test_the_missing_extra_is_named(tmp_path):
     code = "import sys; sys.modules['onnx'] = None; import nd; nd.load(sys.argv[1])"
     child = subprocess.run([sys.executable, "-c", code, save(tmp_path, graph([]))], capture_output=True, text=True)
-    assert "pip install 'ndops[onnx]'" in child.stderr
+    assert "pip install onnx" in child.stderr
 
 
 @pytest.fixture

@@ -70,7 +70,7 @@ def test_torch_is_imported_only_when_touched_and_named_when_absent():
         "sys.modules['torch'] = None; nd.interop.torch"
     )
     child = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "pip install 'ndops[torch]'" in child.stderr
+    assert "pip install torch" in child.stderr
 
 
 def test_swapping_there_and_back_keeps_parameters_hooks_and_results(x):
