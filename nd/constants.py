@@ -20,6 +20,8 @@ class _Shelf(dict[Hashable, tuple[list["_Shelf"], Any]]):
 
 _shelves: dict[int, _Shelf] = {}
 
+constant_ids = _shelves.keys()
+
 
 def freeze(array: Array) -> Array:
     """A private, native-endian copy of `array` that nothing can write to. A constant is returned as it is."""
@@ -42,20 +44,17 @@ def is_constant(array: object) -> bool:
     return id(array) in _shelves
 
 
-def derived(sources: Sequence[Array], key: Hashable, build: Callable[[], Derived]) -> Derived:
-    """`build()`, kept under `key` for as long as the first source lives, if every source is a constant.
+def derived(sources: Sequence[Array], key: Hashable, build: Callable[..., Derived], *arguments: Any) -> Derived:
+    """`build(*arguments)`, kept under `key` for as long as the first source lives, if every source is a constant.
 
     The value must not refer to a source, or neither would ever be freed.
     """
-    try:
-        shelf, *partners = [_shelves[id(source)] for source in sources]
-    except KeyError:
-        shelf = None
-    if shelf is None:
-        return build()
-    entry = shelf.get(key)
-    if entry is None or entry[0] != partners:
-        entry = shelf[key] = (partners, build())
+    shelves: list[Any] = [*map(_shelves.get, map(id, sources))]
+    if None in shelves:
+        return build(*arguments)
+    entry = shelves[0].get(key)
+    if entry is None or entry[0] != shelves:
+        entry = shelves[0][key] = (shelves, build(*arguments))
     value: Derived = entry[1]
     return value
 

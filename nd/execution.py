@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from numpy import ndarray
 
-from . import destinations, dispatch, kernels
+from . import destinations, dispatch, kernels, shortcuts
 from .binding import Binding, bind
 from .call import Call, result_type, solve, spec_of
 from .constants import Array, is_constant
@@ -56,20 +56,26 @@ def execute(
     `outputs` selects outputs by name. `platform` runs the call there or raises. `out` has an array to fill, or None,
     for each output. The outputs are NDArrays if any argument is an NDArray but no constant, else NumPy arrays.
     """
-    binding, arrays = bind(op, inputs, (iargs, targs, bargs), outputs, keywords)
-    wrap = _unwrap(binding, arrays)
-    if isinstance(wrap, Traced):
-        if out is not None:
-            raise UnsupportedError(f"{op}: out= cannot be used while a graph is traced")
-        return wrap.record(binding.op, arrays, binding.outputs, platform)
+    key, values, wrap = shortcuts.describe(op, inputs, (iargs, targs, bargs), outputs, platform, keywords)
     try:
+        if out is None and (known := shortcuts.find(key)):
+            arrange, run, result = known
+            made = run(*arrange(values))
+            return tuple.__new__(result, map(NDArray, made) if wrap else made)
+        named = [*keywords]
+        binding, arrays = bind(op, inputs, (iargs, targs, bargs), outputs, keywords)
+        if isinstance(kind := _unwrap(binding, arrays), Traced):
+            if out is not None:
+                raise UnsupportedError(f"{op}: out= cannot be used while a graph is traced")
+            return kind.record(binding.op, arrays, binding.outputs, platform)
         call, run, result = _plan_for(binding, arrays, platform, "kernel")
+        shortcuts.remember(key, values, binding, named, run, result)
         if out is not None:
-            return _filled(call, out, destinations.check(call, out), run(*arrays), wrap)
+            return _filled(call, out, destinations.check(call, out), run(*arrays), kind)
         made = run(*arrays)
     except MemoryError as error:
         raise out_of_memory(op, error) from None
-    return tuple.__new__(result, map(NDArray, made) if wrap else made)
+    return tuple.__new__(result, map(NDArray, made) if kind else made)
 
 
 def infer(op: str, inputs: Sequence[Any] = (), /, **keywords: Any) -> Any:

@@ -1,6 +1,7 @@
 """What a platform supplies to run every recurrent op, and the plumbing that makes kernels and gradients of it."""
 
 from collections.abc import Callable, Sequence
+from itertools import starmap
 from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
@@ -94,18 +95,18 @@ class Recurrence:
         self.counts = {view.source for sweep in sweeps for view in (sweep.lengths, sweep.elapsed)}
 
     def __call__(self, *inputs: Array | None) -> list[Array]:
-        outputs = [self.allocate(shape, dtype) for shape, dtype in self.outputs]
+        outputs = [*starmap(self.allocate, self.outputs)]
         self.engine.run((*inputs, *outputs))
         return outputs
 
     def bind(self, *inputs: Array | None) -> Bound | None:
         """For an engine that has `bind(arrays)`, which gives the steps that fill the outputs, or None."""
-        outputs = [self.allocate(shape, dtype) for shape, dtype in self.outputs]
+        outputs = [*starmap(self.allocate, self.outputs)]
         steps = self.engine.bind((*inputs, *outputs)) if hasattr(self.engine, "bind") else None
         return None if steps is None else Bound(outputs, steps)
 
     def record(self, *inputs: Array | None) -> tuple[list[Array], Sequence[Tape]]:
-        outputs = [self.allocate(shape, dtype) for shape, dtype in self.outputs]
+        outputs = [*starmap(self.allocate, self.outputs)]
         return outputs, self.engine.record((*inputs, *outputs))
 
     def vjp(self, *inputs: Array | None) -> tuple[list[Array], Runner]:

@@ -59,8 +59,9 @@ class Parameters:
 
     def __call__(self, arrays: Any) -> tuple[Any, ...]:
         """The kernel's tuple, which ends in the memory that its headers point into."""
-        sources = [arrays[source] for source in self._sources]
-        return derived(sources, self._key, lambda: self._build(arrays)) if sources else self._build(arrays)
+        if not self._sources:
+            return self._build(arrays)
+        return derived([*map(arrays.__getitem__, self._sources)], self._key, self._build, arrays)
 
     def are_constant(self, arrays: Arrays) -> bool:
         return all(is_constant(arrays[source]) for source in self._sources)

@@ -4,6 +4,7 @@ import functools
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from nd.constants import Array
 from nd.ops.recurrent.activations import SIGMOID, TANH
 from nd.ops.recurrent.precision import Precision
 from nd.ops.recurrent.recurrence import Order, Sweep
-from nd.ops.recurrent.views import Arrays
+from nd.ops.recurrent.views import ABSENT, Arrays
 from nd.platforms.sweeping import working_dtype
 
 from .. import integers, threads
@@ -26,7 +27,6 @@ from .job import Job
 from .schedule import LENGTH, schedules
 
 _CHUNK_LINES = 48
-_OPERANDS = 13
 _KEPT_ELEMENTS = 8192  # a workspace up to this size stays with the plan, as allocating it would show in the time
 _ACTIVATION_COST = 100  # of one unit's activations, in multiply-adds of the same time
 _STORAGE = {"float16": Storage.FLOAT16, "bfloat16": Storage.BFLOAT16}
@@ -48,7 +48,11 @@ class Plan:
 
         self._stored = stored
         views = (sweep.x, sweep.mask, sweep.h0, sweep.c0, sweep.h, sweep.c, sweep.squashed, sweep.h_last, sweep.c_last)
-        self._views: list[tuple[int, Any]] = [entry for entry in enumerate((*views, *sweep.gates)) if entry[1]]
+        every = (*views, *sweep.gates, *[ABSENT] * (4 - len(sweep.gates)))
+        self._sources_of: Callable[[Arrays], tuple[Any, ...]] = itemgetter(
+            *[view.source if view else -1 for view in every]
+        )
+        self._cut = [(place, view) for place, view in enumerate(every) if view.steps]
         self._has_lengths = bool(sweep.lengths)
         self._usual_shapes = self._buffer_shapes(self.rows, None)
         elements = sum(math.prod(shape) for shape in self._usual_shapes if shape)
@@ -75,10 +79,13 @@ class Plan:
 
     def operands(self, arrays: Arrays) -> tuple[Array | None, ...]:
         """`job.Operands`."""
-        operands: list[Array | None] = [None] * _OPERANDS
-        for place, view in self._views:
-            operands[place] = view.of(arrays) if view.steps else arrays[view.source]
-        return tuple(operands)
+        operands = self._sources_of((*arrays, None))
+        if not self._cut:
+            return operands
+        cut = [*operands]
+        for place, view in self._cut:
+            cut[place] = view.of(arrays)
+        return tuple(cut)
 
     def run_alone(self, arrays: Arrays) -> None:
         """All rows and steps on this thread, with the least Python: for a call too brief to divide."""
