@@ -1,6 +1,7 @@
 """Reading an attribute's value by its annotation, so that a declaration needs no converters."""
 
 import enum
+import math
 import numbers
 import reprlib
 import types
@@ -14,6 +15,9 @@ import numpy as np
 from .errors import ArgumentError, suggest
 from .limits import MOST_ITEMS
 from .shapes import as_dtype
+
+MAY_BE_NAN = {"may be NaN": True}
+"""The metadata of a field that holds data. Any other refuses NaN, which would slip through every test of its range."""
 
 _WORDS = {bool: "True or False", int: "a whole number", float: "a number", str: "text", np.dtype: "a dtype"}
 
@@ -81,7 +85,13 @@ def _converter(field: "attrs.Attribute[Any]") -> Callable[[object], Any]:
     name, annotation, default = field.name, field.type or Any, field.default
     if any((typing.get_origin(member) or member) in (list, set, dict) for member in alternatives(annotation)):
         raise ArgumentError(f"the attribute {name} is declared as {annotation}, expected an immutable type: a tuple")
-    return lambda value: value if value is default else read(name, annotation, value)
+
+    def convert(value: object) -> Any:
+        if MAY_BE_NAN.items() <= field.metadata.items() and isinstance(value, numbers.Real) and value != value:
+            return math.nan
+        return value if value is default else read(name, annotation, value)
+
+    return convert
 
 
 def _read(annotation: Any, value: Any) -> Any:

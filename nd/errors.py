@@ -43,7 +43,9 @@ def blaming(subject: str) -> Iterator[None]:
 
 def suggest(name: object, known: Iterable[str]) -> str:
     """The end of a message that offers the names closest to a wrong one. Empty if none is close."""
+    if not isinstance(name, str):
+        return ""
     known = list(known)
-    close = difflib.get_close_matches(str(name).lower(), dict.fromkeys(option.lower() for option in known))
+    close = difflib.get_close_matches(name.lower(), dict.fromkeys(option.lower() for option in known))
     options = [option for match in close for option in known if option.lower() == match]
     return f"; did you mean {' or '.join(options)}?" if options else ""

@@ -86,16 +86,20 @@ def _registrar(
     prepared: bool,
     prepare_plain: Callable[[Runner, str, Call], Runner],
 ) -> Callable[[Function], Function]:
-    declared = op if isinstance(op, type) else registry[op]
+    declared = op if isinstance(op, type) and issubclass(op, Op) else registry[op]
+    name = getattr(declared, "name", declared.__name__)
+    if not isinstance(platform, str) or not platform:
+        raise ArgumentError(f"{name}: platform is {platform!r}, expected a name")
 
     def reason(call: Call) -> str | None:
         return declines and (declines(call) if prepared else declines(call.op, *call.inputs))
 
     def register(function: Function) -> Function:
-        if not getattr(function, "__module__", "").startswith("nd.platforms") and platform in plugins.DEFAULT_PLATFORMS:
+        is_guest = platform in plugins.DEFAULT_PLATFORMS and not _is_ours(function)
+        if is_guest:
             plugins.load_platform(platform)  # so that a clash is laid at the newcomer's door
-        if (purpose, platform, declared) in _kernels:
-            name = getattr(declared, "name", declared.__name__)
+        replaces_ours = is_guest and _is_ours(declared) and find(purpose, platform, declared)
+        if replaces_ours or (purpose, platform, declared) in _kernels:
             raise ArgumentError(f"{name}: the platform {platform} already has a {purpose} for this op")
         prepare = function if prepared else functools.partial(prepare_plain, function, platform)
         plugins.declared_platforms[platform] = None
@@ -103,6 +107,10 @@ def _registrar(
         return function
 
     return register
+
+
+def _is_ours(definition: object) -> bool:
+    return getattr(definition, "__module__", "").startswith(("nd.ops.", "nd.platforms."))
 
 
 def _prepare_kernel(function: Runner, platform: str, call: Call) -> Runner:

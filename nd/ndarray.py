@@ -75,10 +75,10 @@ class NDArray:
     def is_constant(self) -> bool:
         return is_constant(self._array)
 
-    def permute(self, *axes: int) -> NDArray:
+    def permute(self, *axes: int | tuple[int, ...]) -> NDArray:
         """A view with the axes in the given order."""
         try:
-            return self._like(self._array.transpose(axes))
+            return self._like(self._array.transpose(*axes or [()]))
         except (ValueError, TypeError):
             raise ShapeError(f"permute: axes are {axes}, expected each of the {self.ndim} axes once") from None
 
@@ -101,12 +101,15 @@ class NDArray:
             raise ArgumentError("assign: the array is read-only; dup() gives a writable copy")
         with blaming("assign"):
             source = as_array(values, "values")
+        is_whole = source.dtype.kind in "iu" and self.dtype.kind in "iu"
+        if is_whole and (lost := source[source.astype(self.dtype) != source]).size:
+            raise DTypeError(f"assign: values holds {lost[0]}, which does not fit {self.dtype}")
         try:
-            np.copyto(self._array, values if isinstance(values, int | float) else source)
+            np.copyto(self._array, source, "unsafe" if is_whole else "same_kind")
         except ValueError:
             shapes = f"{show_shape(source.shape)}, expected one that broadcasts to {show_shape(self.shape)}"
             raise ShapeError(f"assign: values has shape {shapes}") from None
-        except (TypeError, OverflowError) as error:
+        except TypeError as error:
             raise DTypeError(f"assign: values do not fit {self.dtype}: {error}") from None
         return self
 

@@ -78,17 +78,22 @@ class Convention:
     """Inputs that libnd4j lacks. They take no position in its convention."""
     by_count: Callable[[Sequence[int]], Sequence[str] | None] | None = None
     """Names a list of inputs from their ranks, for ops that recognise optional inputs by counting."""
+    ignores_surplus: bool = attrs.Factory(lambda self: any(self.lists().values()), takes_self=True)
+    """As libnd4j does. An op that has no positions at all refuses them instead, since its options would be lost."""
 
     def lists(self) -> dict[str, Sequence[Slot]]:
         return {"iargs": self.iargs, "targs": self.targs, "bargs": self.bargs}
 
     def decode(self, *lists: Sequence[Any] | None) -> Decoded:
-        """Read iargs, targs and bargs. Too few is an error; surplus ones are ignored, as in libnd4j."""
+        """Read iargs, targs and bargs. Too few is an error."""
         decoded = Decoded()
         for (label, slots), arguments in zip(self.lists().items(), lists, strict=True):
             reader = _Reader(label, arguments or ())
             for slot in slots:
                 reader.decode(slot, decoded)
+            if reader.position < len(reader.arguments) and not self.ignores_surplus:
+                count = reader.position or "none"
+                raise ArgumentError(f"{label} is {list(reader.arguments)}, expected {count}; give options by keyword")
         return decoded
 
     def encode(self, values: Mapping[str, Any], inputs: Collection[str], outputs: Collection[str]) -> dict[str, Any]:
@@ -100,6 +105,10 @@ class Convention:
             label: [argument for slot in slots for argument in _encode(slot, values, inputs, outputs)]
             for label, slots in self.lists().items()
         }
+
+
+NO_ARGUMENTS = Convention(ignores_surplus=True)
+"""For an op of libnd4j that takes none."""
 
 
 class _Reader:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeAlias
@@ -139,7 +140,7 @@ def _symbols_of(factor: _Factor) -> frozenset[str]:
 
 
 def _terms(size: Size) -> Mapping[_Product, int]:
-    return size.terms if isinstance(size, Expr) else {(): int(size)}
+    return size.terms if isinstance(size, Expr) else {(): operator.index(size)}
 
 
 def _collect(terms: Iterable[tuple[_Product, int]]) -> Size:

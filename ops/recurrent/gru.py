@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from nd.declaration import Signature, op
+from nd.positional import NO_ARGUMENTS
 from nd.shapes import Float, Size
 
 from .cells import Gru
@@ -20,6 +21,8 @@ class GruCell(RecurrentOp):
 
     For a whole sequence, use gruLayer with `reset_after=False`.
     """
+
+    convention = NO_ARGUMENTS
 
     def signature(self, B: Size, I: Size, H: Size) -> Signature:
         inputs = dict(
@@ -52,6 +55,8 @@ class GruSequence(RecurrentOp):
 
     This is PyTorch's GRU with no recurrent bias. gruLayer adds that bias, directions and lengths.
     """
+
+    convention = NO_ARGUMENTS
 
     def signature(self, T: Size, B: Size, I: Size, H: Size) -> Signature:
         inputs = dict(x=Float[T, B, I], hI=Float[B, H], Wx=Float[I, 3 * H], Wh=Float[H, 3 * H], b=Float[3 * H])

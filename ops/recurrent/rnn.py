@@ -87,7 +87,7 @@ class StaticRnn(RecurrentOp):
     computed: for a row of length 0 that is h0. Of five inputs, the last is h0 if it has rank 2, and else `lengths`.
     """
 
-    convention = Convention(by_count=_fifth_by_rank)
+    convention = Convention(by_count=_fifth_by_rank, ignores_surplus=True)
 
     def signature(self, T: Size, B: Size, I: Size, H: Size) -> Signature:
         return _one_way(Layout.TNS, T, B, I, H)
@@ -119,7 +119,7 @@ class StaticBidirectionalRnn(RecurrentOp):
     at all, so of eight inputs the last is `lengths`.
     """
 
-    convention = Convention(by_count=_eighth_is_lengths)
+    convention = Convention(by_count=_eighth_is_lengths, ignores_surplus=True)
 
     def signature(self, T: Size, B: Size, I: Size, HF: Size, HB: Size, given: Ranks) -> Signature:
         outputs = dict(h=Float[T, B, HF + HB], hFinalF=Float[B, HF], hFinalB=Float[B, HB])

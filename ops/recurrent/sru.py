@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from nd.declaration import Signature, op
+from nd.positional import NO_ARGUMENTS
 from nd.shapes import Float, Size
 
 from .axes import Layout
@@ -22,6 +23,8 @@ class SruCell(RecurrentOp):
 
     The input and the state have the same width, K.
     """
+
+    convention = NO_ARGUMENTS
 
     def signature(self, B: Size, K: Size) -> Signature:
         state = Float[B, K]
@@ -46,6 +49,8 @@ class SruSequence(RecurrentOp):
 
     x is first multiplied by `mask`, the same at every step, and the masked x is used throughout.
     """
+
+    convention = NO_ARGUMENTS
 
     def signature(self, T: Size, B: Size, K: Size) -> Signature:
         sequence, state = Float[B, K, T], Float[B, K]
@@ -75,6 +80,8 @@ class SruBidirectional(RecurrentOp):
 
         h = r * mask * tanh(c) + (1 - r) * x
     """
+
+    convention = NO_ARGUMENTS
 
     def signature(self, T: Size, B: Size, K: Size) -> Signature:
         sequence, state = Float[T, B, 2 * K], Float[B, 2 * K]

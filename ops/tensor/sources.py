@@ -4,7 +4,9 @@ import math
 from typing import Any, Literal
 
 import numpy as np
+from attrs import field
 
+from nd.attributes import MAY_BE_NAN
 from nd.declaration import Example, Op, op
 from nd.errors import ArgumentError, DTypeError
 from nd.shapes import Size, Spec, fresh, is_float
@@ -40,7 +42,7 @@ class ElementCount(Op):
 class ConstantOfShape(Op):
     """An array of the shape that the input gives, filled with one value."""
 
-    value: int | float = 0
+    value: int | float = field(default=0, metadata=MAY_BE_NAN)
     dtype: np.dtype[Any] = np.dtype(np.float32)
     shape_giving = ("input",)
     examples = (Example([2, 3], value=1.5), Example([4], value=1, dtype="int64"))

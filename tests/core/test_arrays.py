@@ -21,11 +21,25 @@ def test_views_share_memory_and_dup_does_not():
     assert array.spec == nd.Spec("float64", (2, 3, 4))
 
 
+def test_assign_takes_whole_numbers_by_their_values_and_never_wraps_them():
+    codes = nd.NDArray(np.zeros(2, "uint8")).assign([3, 200])
+    for values in ([1, 300], -1, np.array([1, 2**63], "uint64")):
+        with pytest.raises(nd.DTypeError, match="does not fit uint8"):
+            codes.assign(values)
+    assert np.asarray(codes).tolist() == [3, 200]
+
+
+def test_permute_takes_its_axes_as_reshape_takes_its_sizes():
+    array = nd.NDArray(np.zeros((2, 3, 4)))
+    assert array.permute((2, 0, 1)).shape == array.permute(2, 0, 1).shape == (4, 2, 3)
+
+
 @pytest.mark.parametrize(
     "misuse",
     [
         lambda a: a.permute(0, 0),
         lambda a: a.permute("x"),
+        lambda a: a.permute(),
         lambda a: a.reshape(5),
         lambda a: a.assign([1, 2]),
         lambda a: a.assign(1j),

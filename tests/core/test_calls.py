@@ -208,3 +208,27 @@ print({"numba", "llvmlite", "onnx", "torch", "h5py", "rich", "nd.testing"} & set
         subprocess.check_output([sys.executable, "-c", script], text=True)
         == "float32[B, T, 2*H] True\nset() nd.testing\n"
     )
+
+
+def test_positions_are_refused_by_an_op_that_libnd4j_lacks_and_ignored_by_one_of_its_own():
+    x, h, Wx, Wr, b = (nd.Spec("float32", shape) for shape in [(5, 3, 4), (3, 6), (4, 18), (6, 18), (18,)])
+    with pytest.raises(nd.ArgumentError, match=r"gruLayer: iargs is \[1, 3\], expected none; give options by keyword"):
+        nd.infer("gruLayer", [x, Wx, Wr], iargs=[1, 3])
+    assert nd.infer("gruLayer", [x, Wx, Wr], iargs=[]).h == nd.infer("gru", [x, h, Wx, Wr, b], iargs=[1, 3]).h
+
+
+@pytest.mark.parametrize(
+    ("op", "platform", "message"),
+    [("gru", "generic", "already has a kernel"), ("gru", None, "expected a name"), (int, "mine", "name is text")],
+)
+def test_a_kernel_needs_an_op_and_a_platform_and_cannot_replace_a_built_in_one(op, platform, message):
+    with pytest.raises(nd.Error, match=message):
+        nd.kernel(op, platform=platform)(lambda op, x, *weights: x)
+
+
+def test_only_an_attribute_that_holds_data_may_be_nan():
+    assert np.isnan(nd.ops.ConstantOfShape([2, 3], value=np.float32("nan")).output).all()
+    with pytest.raises(nd.ArgumentError, match="value is nan, expected a whole number"):
+        nd.ops.ConstantOfShape([2, 3], value=np.nan, dtype="int32")
+    with pytest.raises(nd.ArgumentError, match="scale is nan"):
+        nd.ops.affine(x, scale=np.nan)

@@ -86,3 +86,8 @@ def test_a_shape_error_shows_every_known_size(shapes, message):
     with pytest.raises(nd.ShapeError) as raised:
         nd.infer("lstmLayer", [Spec("float32", shape) for shape in shapes])
     assert str(raised.value) == f"lstmLayer: {message}"
+
+
+def test_a_fraction_is_not_rounded_into_a_size():
+    with pytest.raises(TypeError):
+        H * 0.5
