@@ -7,11 +7,11 @@ import attrs
 import numpy as np
 
 from nd.constants import Array, derived
-from nd.ops.recurrent.recurrence import Order, Sweep
+from nd.ops.recurrent.recurrence import Sweep
 from nd.ops.recurrent.views import Arrays
 from nd.platforms.sweeping import Saved
 
-from .constants import Arg, Eltwise
+from .constants import Arg
 from .handles import Layout, Reorder, Scales
 from .library import library, usable_threads
 from .operands import Operand, inputs_of, outputs_of, problem_of
@@ -74,8 +74,6 @@ class Layer:
             elif (h := self._h_in_place(arrays)) is not None:
                 made[Arg.DST_LAYER] = h
             forward.primitive.execute(self.load(forward, arrays) | made)
-        if problem.activation == (Eltwise.RELU, 0.0):
-            self._restore_nans(arrays, made)
         return made
 
     def load(self, stage: Pass, arrays: Arrays) -> Tensors:
@@ -95,19 +93,6 @@ class Layer:
                     target += values
                 elif not np.may_share_memory(target, values):
                     target[...] = values
-
-    def _restore_nans(self, arrays: Arrays, made: Tensors) -> None:
-        """oneDNN's relu turns NaN into 0. Where one can have arisen, the steps are taken again here."""
-        sources = [source for operand in self.inputs.values() for source in operand.sources(arrays)]
-        if all(map(_is_finite, (*sources, made[Arg.DST_LAYER]))):
-            return
-        roles = (Arg.SRC_LAYER, Arg.SRC_ITER, Arg.WEIGHTS_LAYER, Arg.WEIGHTS_ITER, Arg.BIAS)
-        x, h, Wx, Wr, b = (self.inputs[role].gather(arrays) for role in roles)
-        H, times = self.sweep.units, range(len(x))
-        with np.errstate(all="ignore"):
-            for t in times if self.sweep.order is Order.FORWARD else reversed(times):
-                h = np.maximum(x[t] @ Wx.reshape(-1, H) + h @ Wr.reshape(H, H) + b.reshape(H), 0)
-                made[Arg.DST_LAYER][t] = made[Arg.DST_ITER][...] = h
 
     def _h_in_place(self, arrays: Arrays) -> Array | None:
         """The call's own h, if oneDNN can write straight into it."""
@@ -151,10 +136,6 @@ class Tape:
             backward.primitive.execute(layer.load(backward, self.arrays) | made | given | diffs)
             found |= {role: unpack(found[role]) for role, unpack in backward.unpackers.items()}
         return {role: buffer.view(np.float32) for role, buffer in found.items()}
-
-
-def _is_finite(array: Array) -> bool:
-    return derived([array], _is_finite, lambda: bool(np.isfinite(array).all()))
 
 
 def _gradient(output: Operand, gradients: Arrays) -> Array:

@@ -60,7 +60,6 @@ def eltwise(activation: Activation) -> tuple[Eltwise, float] | None:
     return {
         Function.TANH: (Eltwise.TANH, 0.0),
         Function.SIGMOID: (Eltwise.LOGISTIC, 0.0),
-        Function.RELU: (Eltwise.RELU, 0.0),
         Function.LEAKY_RELU: (Eltwise.RELU, activation.alpha),
         Function.IDENTITY: (Eltwise.RELU, 1.0),
     }.get(activation.function)

@@ -7,7 +7,7 @@ import numpy as np
 
 from nd.call import Call
 from nd.errors import UnsupportedError
-from nd.ops.recurrent.activations import SIGMOID, TANH
+from nd.ops.recurrent.activations import SIGMOID, TANH, Activation, Function
 from nd.ops.recurrent.cells import Gru, Lstm, Rnn, Sru
 from nd.ops.recurrent.precision import LARGEST_CODE, Precision
 from nd.ops.recurrent.recurrence import Sweep, sweeps_of
@@ -24,6 +24,7 @@ MOST_WEIGHT_BITS = 7
 MOST_INT8_FEATURES = (2**31 - 1) // (LARGEST_CODE * 2 ** (MOST_WEIGHT_BITS - 1))
 MOST_ELEMENTS = 2**31 - 1
 
+_LEAST_FLOAT32 = float(np.finfo(np.float32).tiny)
 _ANY_SIZE = 12  # stands for a named size, and splits evenly into the gates of any cell
 
 
@@ -66,12 +67,20 @@ def _lacking(sweep: Sweep, training: bool) -> Iterator[str]:
     }
     yield from (feature for feature, wanted in features.items() if wanted)
     if isinstance(cell, Rnn):
-        if eltwise(cell.candidate) is None:
-            yield f"activation {cell.candidate.function.value!r}"
-        elif training and cell.candidate.alpha < 0:  # it reads the slope off the sign of h
-            yield "gradient of leaky_relu with a negative alpha"
+        yield from _lacking_activation(cell.candidate, training)
     elif (cell.gate, cell.candidate, TANH if isinstance(cell, Gru) else cell.output) != (SIGMOID, TANH, TANH):
         yield "activations other than sigmoid for the gates and tanh for the rest"
+
+
+def _lacking_activation(activation: Activation, training: bool) -> Iterator[str]:
+    """Of a plain RNN. oneDNN has one function for both relus, which parts from ours at NaN and at 0."""
+    is_leaky = activation.function is Function.LEAKY_RELU
+    if activation.function is Function.RELU or (is_leaky and abs(activation.alpha) < _LEAST_FLOAT32):
+        yield "relu that keeps NaN: it gives 0"
+    elif eltwise(activation) is None:
+        yield f"activation {activation.function.value!r}"
+    elif is_leaky and training:
+        yield "gradient of leaky_relu whose slope at 0 is 1"
 
 
 def _try_sizes(sweep: Sweep, training: bool) -> None:

@@ -60,9 +60,8 @@ def test_every_direction_and_layout(op, direction):
         ("gruLayer", dict(br=random(33)[::-1])),
         ("gruLayer", dict(br=random(33)[::-1], reset_after=False)),
         ("gruLayer", dict(b=None)),
-        ("rnnLayer", dict(br=random(11)[::-1], candidate_activation="relu")),
+        ("rnnLayer", dict(br=random(11)[::-1])),
         ("rnnLayer", dict(b=None, candidate_activation="sigmoid")),
-        ("rnnLayer", dict(candidate_activation="leaky_relu", candidate_alpha=0.3)),
         ("rnnLayer", dict(candidate_activation="identity")),
     ],
 )
@@ -132,7 +131,8 @@ def test_backward_can_run_again_and_after_the_outputs_have_changed():
 @pytest.mark.parametrize("value", [np.nan, np.inf, -1e30])
 @pytest.mark.parametrize("direction", ["forward", "reverse"])
 @pytest.mark.parametrize(
-    ("op", "options"), [*((op, {}) for op in GATES), ("rnnLayer", dict(candidate_activation="relu"))]
+    ("op", "options"),
+    [*((op, {}) for op in GATES), ("rnnLayer", dict(candidate_activation="leaky_relu", candidate_alpha=0.3))],
 )
 def test_nan_and_infinity_spread_as_on_generic(op, options, direction, value):
     x, *weights = layer(op)
@@ -151,6 +151,8 @@ def test_nan_and_infinity_spread_as_on_generic(op, options, direction, value):
         ("lstmLayer", dict(output_activation="relu"), "no activations other than"),
         ("gruLayer", dict(gate_activation="hard_sigmoid"), "no activations other than"),
         ("rnnLayer", dict(candidate_activation="softsign"), "no activation 'softsign'"),
+        ("rnnLayer", dict(candidate_activation="relu"), "no relu that keeps NaN"),
+        ("rnnLayer", dict(candidate_activation="leaky_relu", candidate_alpha=1e-60), "no relu that keeps NaN"),
     ],
 )
 def test_an_option_that_onednn_lacks_is_declined_with_the_reason(op, options, reason):
@@ -173,8 +175,24 @@ def test_dtypes_and_sizes_that_onednn_lacks_are_declined(inputs, reason):
 def test_a_gradient_can_be_declined_where_the_forward_pass_runs():
     options = dict(candidate_activation="leaky_relu", candidate_alpha=-0.5)
     assert_as_generic("rnnLayer", layer("rnnLayer"), **options)
-    with pytest.raises(nd.UnsupportedError, match="negative alpha"):
+    with pytest.raises(nd.UnsupportedError, match="slope at 0"):
         nd.vjp("rnnLayer", layer("rnnLayer"), platform="onednn", **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "slope"),
+    [
+        (dict(candidate_activation="leaky_relu", candidate_alpha=0.25), 1),
+        (dict(candidate_activation="relu"), 0),
+        (dict(candidate_activation="identity"), 1),
+    ],
+)
+def test_preferring_onednn_keeps_the_slope_at_zero_and_a_nan(options, slope):
+    x, W = np.zeros((1, 1, 1), "float32"), np.ones((1, 1), "float32")
+    with nd.use("onednn"):
+        _, backward = nd.vjp("rnnLayer", [x, W, W], **options)
+        assert backward([x + 1, None])[0] == slope
+        assert np.isnan(nd.ops.rnnLayer(x + np.nan, W, W, **options).h)
 
 
 def test_explain_answers_for_named_sizes():
