@@ -12,7 +12,7 @@ from typing import Any, Literal
 import attrs
 import numpy as np
 
-from .errors import ArgumentError, suggest
+from .errors import ArgumentError, UnsupportedError, suggest
 from .limits import MOST_ITEMS
 from .shapes import as_dtype
 
@@ -75,8 +75,9 @@ def read(name: str, annotation: Any, value: object) -> Any:
     for member in alternatives(annotation):
         try:
             return _read(member, value)
-        except (TypeError, ValueError, OverflowError):
-            continue
+        except (TypeError, ValueError, OverflowError) as error:
+            if isinstance(error.__cause__, ImportError):  # a dtype from an extra, which the message names
+                raise UnsupportedError(f"{name}: {error}") from None
     names = [str(plain(option)) for member in alternatives(annotation) for option in choices(member)]
     raise ArgumentError(f"{name} is {reprlib.repr(value)}, expected {describe(annotation)}{suggest(value, names)}")
 
