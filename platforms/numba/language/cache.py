@@ -24,16 +24,17 @@ _DIGEST_SIZE = hashlib.sha256().digest_size
 
 
 def directory() -> Path:
-    """`ND_CACHE_DIR`, or `nd` in the user's cache folder."""
-    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get("ND_CACHE_DIR") or Path(user_cache, "nd"))
+    """`ND_CACHE_DIR`, or `nd` in the user's cache folder. Raises RuntimeError for a user with no home."""
+    if chosen := os.environ.get("ND_CACHE_DIR"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "nd")
 
 
 def read(name: str) -> Any:
     """The entry, or None if it is missing or damaged."""
     try:
         content = _path(name).read_bytes()
-    except OSError:
+    except (OSError, RuntimeError):
         return None
     digest, payload = content[:_DIGEST_SIZE], content[_DIGEST_SIZE:]
     return marshal.loads(payload) if hashlib.sha256(payload).digest() == digest else None
@@ -41,8 +42,8 @@ def read(name: str) -> Any:
 
 def write(name: str, entry: Any) -> None:
     """Store the entry whole or not at all, so that processes can share a cache. Without one they compile again."""
-    path, payload = _path(name), marshal.dumps(entry)
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, RuntimeError):
+        path, payload = _path(name), marshal.dumps(entry)
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
             draft = Path(scratch, name)
