@@ -1,4 +1,4 @@
-"""Create, run and drop layers and models of changing sizes from four threads. Prints the memory held after each round."""
+"""Create, run and drop layers and models of changing sizes from four threads. Prints the memory after each round."""
 
 import gc
 import json
@@ -26,17 +26,17 @@ def use_and_drop(seed):
     def network(x, h):
         layer = nd.execute(op, [x, Wx, Wr], hI=h)
         features = nd.ops.Conv(nd.ops.Transpose(layer.h, perm=(1, 2, 0))[0], W, pads=(1, 1))[0]
-        return {"y": nd.ops.Relu(features)[0], "hN": layer.hL}
+        return {"y": nd.ops.Softmax(nd.ops.Relu(features)[0] * features + features)[0], "hN": layer.hL}
 
-    if seed % 5 == 0:
+    if seed % 4 == 0:
         model = nd.trace(network, nd.Spec("float32", ("T", "B", I)), nd.Spec("float32", ("B", H)))
         stream = model.stream({"h": "hN"})
         results = [stream.run({"x": x})["y"] for _ in range(3)]
-    elif seed % 5 == 1:
+    elif seed % 4 == 1:
         outputs, backward = nd.vjp(op, [x, Wx, Wr], outputs=("h",))
         results = backward([outputs.h])[:3]
     else:
-        with nd.use("onednn" if seed % 5 == 2 else "numba"):
+        with nd.use("onednn" if seed % 4 == 2 else "numba"):
             results = nd.execute(op, [x, nd.constant(Wx), nd.constant(Wr)])
     assert all(np.isfinite(result).all() for result in results)
 

@@ -110,7 +110,7 @@ def test_the_script_works(environment, tmp_path):
 def test_a_missing_extra_is_named(from_wheel, tmp_path, use, package):
     for suffix in ("onnx", "keras", "safetensors"):
         (tmp_path / f"model.{suffix}").touch()
-    program = f"import nd, numpy\nW = numpy.ones((1, 4), 'float32')\ntry: {use}\nexcept nd.Error as error: print(error)"
+    program = f"import nd, numpy\nW = numpy.ones((1, 4), 'f4')\ntry: {use}\nexcept nd.Error as error: print(error)"
     assert f"pip install {package}" in call(from_wheel / "bin/python", "-c", program, cwd=tmp_path)
 
 
@@ -120,7 +120,7 @@ def test_mypy_sees_the_signatures_of_the_ops(from_wheel, tmp_path):
         "x = numpy.ones(3)\n"
         "nd.ops.lstmLayer(x, x, x, cell_clip=1.0).hL\n"
         "nd.ops.lstmLayer(x, x, x, cell_clipp=1.0)\n"
-        "nd.ops.lstmLayer(x, x, x).hl\n"
+        "nd.ops.lstmLayer(x, x, x, direction='sideways')\n"
         "nd.load(3)\n"
     )
     command = (sys.executable, "-m", "mypy", "--python-executable", from_wheel / "bin/python", "program.py")
