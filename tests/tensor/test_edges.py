@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import nd
 
@@ -72,3 +73,14 @@ def test_refusals(name, inputs, attributes, error, message):
 )
 def test_extreme_values_raise_no_warning(name, inputs, expected):
     np.testing.assert_array_equal(nd.execute(name, inputs)[0], expected)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 5e-7), (np.float64, 1e-15)])
+def test_erf_and_gelu_are_accurate_over_the_whole_range(dtype, tolerance):
+    sizes = np.concatenate([np.linspace(0, 9, 20_001), np.geomspace(1e-30, 1e30, 1_001)])
+    x = np.concatenate([sizes, -sizes, [np.nan]]).astype(dtype)
+    exact = torch.tensor(x).double()
+    np.testing.assert_allclose(nd.ops.Erf(x).output, exact.erf(), rtol=2 * tolerance)
+    np.testing.assert_allclose(nd.ops.Erf(x).output, exact.erf(), rtol=0, atol=tolerance)
+    np.testing.assert_allclose(nd.ops.Gelu(x).Y, torch.nn.functional.gelu(exact), rtol=tolerance, atol=tolerance)
+    assert nd.ops.Erf(np.array([-np.inf, np.inf], dtype)).output.tolist() == [-1, 1]

@@ -23,7 +23,7 @@ def _silu(x: Any) -> Any:
 
 
 def _hard_silu(x: Any) -> Any:
-    return x * _clip(x + 3, 0, 6) / 6
+    return ops.HardSwish(x)[0]
 
 
 _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
@@ -33,8 +33,8 @@ _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "leaky_relu": lambda x: ops.LeakyRelu(x, alpha=_LEAK)[0],
     "elu": lambda x: ops.Elu(x)[0],
     "celu": lambda x: ops.Elu(x)[0],
-    "selu": lambda x: ops.Elu(x, alpha=_SELU_ALPHA)[0] * _SELU_SCALE,
-    "gelu": lambda x: x * (ops.Erf(x * 0.5**0.5)[0] + 1) * 0.5,
+    "selu": lambda x: ops.Selu(x, alpha=_SELU_ALPHA, gamma=_SELU_SCALE)[0],
+    "gelu": lambda x: ops.Gelu(x)[0],
     "silu": _silu,
     "swish": _silu,
     "hard_silu": _hard_silu,
@@ -43,7 +43,7 @@ _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "tanh": lambda x: ops.Tanh(x)[0],
     "hard_tanh": lambda x: _clip(x, -1, 1),
     "sigmoid": lambda x: ops.Sigmoid(x)[0],
-    "log_sigmoid": lambda x: ops.Softplus(x * -1)[0] * -1,
+    "log_sigmoid": lambda x: -ops.Softplus(-x)[0],
     "softplus": lambda x: ops.Softplus(x)[0],
     "softsign": lambda x: ops.Softsign(x)[0],
     "softmax": lambda x: ops.Softmax(x, axis=-1)[0],

@@ -10,6 +10,7 @@ from nd.call import Call
 from nd.constants import Array
 from nd.kernels import Runner
 
+from .gaussian import erf, normal_cdf
 from .preparing import Prepare, computes, given, made, moves
 
 
@@ -25,13 +26,8 @@ def _elu(x: Array, alpha: float) -> Any:
     return np.where(x > 0, x, alpha * np.expm1(x))
 
 
-def _of_python(function: Any, x: Array) -> Any:
-    """NumPy has no error function."""
-    return np.fromiter(map(function, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
-
-
 def _gelu(x: Array) -> Any:
-    return 0.5 * x * _of_python(math.erfc, x * -math.sqrt(0.5))
+    return x * normal_cdf(x)
 
 
 def _gelu_by_tanh(x: Array) -> Any:
@@ -64,7 +60,7 @@ _FUNCTIONS: dict[str, Runner] = {
     "LessOrEqual": np.less_equal, "GreaterOrEqual": np.greater_equal,
     "Min": _folding(np.minimum), "Max": _folding(np.maximum), "Sum": _folding(np.add),
     "Mean": lambda *data: functools.reduce(np.add, data) / len(data),
-    "Erf": functools.partial(_of_python, math.erf),
+    "Erf": erf,
     "Relu": lambda x: np.maximum(x, 0),
     "PRelu": lambda x, slope: np.where(x > 0, x, slope * x),
     "Sigmoid": _sigmoid,
