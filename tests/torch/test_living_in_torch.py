@@ -95,6 +95,14 @@ def test_a_layer_made_here_swaps_back_and_exports(x):
     assert_close(torch.export.export(ndt.swap(layer, back=True), (x,)).module()(x), expected)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize("convert", [torch.jit.script, torch.fx.symbolic_trace])
+@pytest.mark.parametrize("kind", [ndt.LSTM, ndt.GRUCell])
+def test_scripting_and_symbolic_tracing_name_the_way_back(convert, kind):
+    with pytest.raises(nd.UnsupportedError, match="back=True"):
+        convert(nn.Sequential(kind(4, 6)))
+
+
 def test_swapping_back_refuses_added_options_and_changes_nothing():
     model = nn.Sequential(ndt.GRU(2, 3), ndt.LSTM(3, 4, peepholes=True))
     with pytest.raises(nd.UnsupportedError, match=r"model\.1 has peepholes"):

@@ -1,7 +1,7 @@
 """What layers and cells share: the added options, freezing, checking tensors, and one sweep in one direction."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import torch
 from torch import Tensor, nn
@@ -22,6 +22,7 @@ _ADDED_PARAMETERS = {
     "cellBias": ("layer_norm", 1, 0.0),
 }
 _CLIPS = ("gate_clip", "cell_clip", "projection_clip")
+_NO_EXPORT = "nd's layers cannot be traced, scripted or exported; call swap(model, back=True) first"
 
 
 class Recurrent(nn.Module):
@@ -66,6 +67,9 @@ class Recurrent(nn.Module):
 
     def extra_repr(self) -> str:
         return ", ".join([super().extra_repr(), *(f"{name}={value}" for name, value in self._added_options().items())])
+
+    def __prepare_scriptable__(self) -> NoReturn:
+        raise UnsupportedError(f"{type(self).__name__}: {_NO_EXPORT}")
 
     def _suffixes(self) -> Sequence[str]:
         """The end of the parameters' names, for each layer and direction."""
@@ -139,8 +143,9 @@ class Recurrent(nn.Module):
 
     def _checked_input(self, input: Tensor, axes: Sequence[str]) -> Tensor:
         """`axes` come before the features. The one named B may be left out."""
-        if torch.jit.is_tracing() or torch.compiler.is_exporting():  # type: ignore[attr-defined, no-untyped-call]
-            raise UnsupportedError("nd's layers cannot be traced or exported; call swap(model, back=True) first")
+        is_symbolic = isinstance(input, torch.fx.Proxy)
+        if is_symbolic or torch.jit.is_tracing() or torch.compiler.is_exporting():  # type: ignore[attr-defined, no-untyped-call]
+            raise UnsupportedError(_NO_EXPORT)
         input = self._checked_values("input", input)
         shapes = dict.fromkeys([(*axes, self.input_size), (*(axis for axis in axes if axis != "B"), self.input_size)])
         if input.ndim not in map(len, shapes) or input.shape[-1] != self.input_size:
