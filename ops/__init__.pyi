@@ -101,7 +101,7 @@ def dynamic_bidirectional_rnn(x: ArrayLike, WxF: ArrayLike, WhF: ArrayLike, bF: 
 def dynamic_rnn(x: ArrayLike, Wx: ArrayLike, Wh: ArrayLike, b: ArrayLike, h0: ArrayLike | None = None, lengths: ArrayLike | None = None, *, layout: Literal['tns', 'nts', 'nst'] = 'nts', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """static_rnn with a choice of layout. It is batch-major unless `layout` or the iArg timeMajor says otherwise."""
 
-def Elementwise(*inputs: ArrayLike, steps: Sequence[str] = ('Abs 0',), outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+def Elementwise(*inputs: ArrayLike, steps: Sequence[str], outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Several elementwise ops in one pass over the inputs, which broadcast. Graphs fuse chains into this op.
 
     Each of `steps` is an op's name and its operands: Abs, Neg, Relu, Sigmoid, Softplus, Sqrt or Tanh with one, and

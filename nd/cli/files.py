@@ -4,7 +4,7 @@ import ast
 import os
 import tempfile
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,20 +16,22 @@ from nd.errors import ArgumentError
 
 def read_inputs(arguments: Sequence[str], names: Sequence[str]) -> dict[str, Any]:
     """The inputs by name. Arrays that come without a name go to the inputs left over, in the model's order."""
-    named: dict[str, Any] = {}
-    unnamed = []
-    for argument in arguments:
-        for name, value in _read_argument(argument):
-            if name is None:
-                unnamed.append(value)
-            elif name in named:
-                raise ArgumentError(f"the input {name} is given twice")
-            else:
-                named[name] = value
+    given = [pair for argument in arguments for pair in _read_argument(argument)]
+    named = by_name((name, value) for name, value in given if name is not None)
+    unnamed = [value for name, value in given if name is None]
     left = [name for name in names if name not in named]
     if len(unnamed) > len(left):
         raise ArgumentError(f"{len(named) + len(unnamed)} inputs are given, expected {len(names)}: {', '.join(names)}")
     return named | dict(zip(left, unnamed, strict=False))
+
+
+def by_name(inputs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    named = {}
+    for name, value in inputs:
+        if name in named:
+            raise ArgumentError(f"the input {name} is given twice")
+        named[name] = value
+    return named
 
 
 def _read_argument(argument: str) -> list[tuple[str | None, Any]]:
@@ -68,12 +70,16 @@ def check_destination(path: Path, names: Sequence[str]) -> None:
         raise ArgumentError(f"{path}: the suffix is {path.suffix!r}, expected .npy or .npz")
     if path.suffix.lower() == ".npy" and len(names) != 1:
         raise ArgumentError(f"{path}: a .npy file holds one array, but the model gives {', '.join(names)}; use .npz")
+    if path.suffix.lower() == ".npz" and (unfit := [name for name in names if "\0" in name]):
+        raise ArgumentError(f"{path}: a .npz file cannot hold the output {unfit[0]!r}, whose name has a NUL")
     if not os.path.isdir(path.parent):
         raise ArgumentError(f"{path}: there is no folder {path.parent}")
 
 
 def write_outputs(path: Path, arrays: Mapping[str, Array]) -> None:
     """The file appears whole or not at all, and an older one stays until then."""
+    # NumPy's format has no bfloat16, and would read it back as raw bytes. float32 holds each value exactly.
+    arrays = {name: each.astype("float32") if each.dtype.name == "bfloat16" else each for name, each in arrays.items()}
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".nd-") as folder:
             staged = Path(folder, "outputs")

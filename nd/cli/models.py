@@ -29,9 +29,9 @@ def inspect(path: Path, shapes: list[str], platform: str | None) -> Answer:
     """Show a model's nodes, their shapes and the platform chosen for each, without running it."""
     with _preferring(platform), working(f"Loading {path}"):
         model = load(path)
-        given = dict(_parse_shape(model, text) for text in shapes)
+        given = files.by_name(_parse_shape(model, text) for text in shapes)
         inputs, outputs, nodes = model.inputs | given, model.infer(given), model.nodes(given)
-    rows = ((". " * len(node.within) + node.name, node.op, _shapes(node), node.platform or "") for node in nodes)
+    rows = ((". " * len(node.within) + node.name, *_columns(node)) for node in nodes)
     page = [table(["node", "op", "gives", "platform"], rows), _specs("input", inputs), _specs("output", outputs)]
     return Answer(dict(inputs=inputs, outputs=outputs, nodes=_node_facts(nodes)), page)
 
@@ -85,8 +85,13 @@ def _node_facts(nodes: Sequence[NodeReport]) -> list[dict[str, Any]]:
     return [attrs.asdict(node, recurse=False) for node in nodes]
 
 
-def _shapes(node: NodeReport) -> str:
-    return ", ".join(str(spec or "?") for spec in node.outputs)
+def _columns(node: NodeReport) -> tuple[str, str, str]:
+    """The op, with the steps of a fused one; what it gives; and its platform."""
+    op = node.op
+    if op == "Elementwise":
+        steps: Any = node.attributes["steps"]
+        op += f"({', '.join(step.split()[0] for step in steps)})"
+    return op, ", ".join(str(spec or "?") for spec in node.outputs), node.platform or ""
 
 
 def _specs(heading: str, specs: Mapping[str, Spec | None]) -> Table:
@@ -102,9 +107,6 @@ def _profile(nodes: Sequence[NodeReport]) -> Table:
     """The slowest first."""
     timed = sorted(((node.seconds or 0, node) for node in nodes), key=lambda pair: -pair[0])
     total = sum(seconds for seconds, _ in timed)
-    rows = [
-        (node.name, node.op, _shapes(node), node.platform or "", f"{seconds * 1e6:,.1f}", f"{seconds / total:.0%}")
-        for seconds, node in timed
-    ]
+    rows = [(node.name, *_columns(node), f"{seconds * 1e6:,.1f}", f"{seconds / total:.0%}") for seconds, node in timed]
     rows.append(("all", "", "", "", f"{total * 1e6:,.1f}", ""))
     return table(["node", "op", "gives", "platform", "µs", "share"], rows, right=["µs", "share"])

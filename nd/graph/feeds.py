@@ -31,7 +31,7 @@ def check_names(given: object, names: Collection[str], required: Collection[str]
 def read_input(declared: Value, given: Any) -> Array:
     """A native-endian array. Python's numbers and lists have no dtype, and take the input's if they fit."""
     array = as_array(given, declared.name)
-    if declared.spec and type(given) in (bool, int, float, list, tuple):
+    if declared.spec and type(given) in (bool, int, float, list, tuple) and array.dtype.kind != "c":
         with np.errstate(all="ignore"):
             cast = array.astype(declared.spec.dtype)
         if is_float(cast.dtype) or np.array_equal(cast, array):

@@ -12,10 +12,11 @@ import numpy as np
 from nd import dispatch
 from nd.constants import Array
 from nd.declaration import changed_attributes
-from nd.errors import UnsupportedError
+from nd.errors import Error, UnsupportedError
 from nd.kernels import Runner
 from nd.shapes import Spec
 
+from .passes import CONCRETE_PASSES, SYMBOLIC_PASSES, simplify
 from .planning import Plan
 from .program import link
 from .structure import Graph, If, Node, Value, present
@@ -47,8 +48,16 @@ def list_nodes(graph: Graph, within: tuple[str, ...] = ()) -> Iterator[NodeRepor
     for node in graph.nodes:
         yield _report(node, within)
         if isinstance(node, If):
-            yield from list_nodes(node.then, (*within, "then"))
-            yield from list_nodes(node.otherwise, (*within, "else"))
+            for side, branch in zip(("then", "else"), node.branches, strict=True):
+                yield from list_nodes(_as_it_would_run(branch), (*within, side))
+
+
+def _as_it_would_run(branch: Graph) -> Graph:
+    """Passes reach a branch only once it is taken. One that cannot take its inputs is left as it is."""
+    try:
+        return simplify(branch, SYMBOLIC_PASSES + CONCRETE_PASSES)
+    except Error:
+        return branch
 
 
 def profile(plan: Plan, arrays: Sequence[Array], repeats: int) -> list[NodeReport]:

@@ -32,7 +32,7 @@ class Elementwise(Op):
     results of the steps. Y is the last result: `steps=("Sigmoid 0", "Mul 0 1")` gives x * σ(x).
     """
 
-    steps: tuple[str, ...] = ("Abs 0",)
+    steps: tuple[str, ...]
     examples = (
         Example((2, 3, 5), steps=("Sigmoid 0", "Mul 0 1")),
         Example((2, 3, 5), (3, 1), (), steps=("Add 0 1", "PRelu 3 2", "Tanh 4", "Max 5 1", "Neg 6")),

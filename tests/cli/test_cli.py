@@ -151,6 +151,20 @@ def test_a_single_output_can_go_to_npy(command):
     assert np.load("y.npy").tolist() == [0, 2]
 
 
+def test_a_bfloat16_output_can_be_read_back(command):
+    cast = helper.make_node("Cast", ["x"], ["y"], to=onnx.TensorProto.BFLOAT16)
+    save_model("cast.onnx", [cast], dict(x=("N",)), ["y"])
+    assert command("run", "cast.onnx", "x=[-1.5, 257]", "-o", "y.npy").status == 0
+    assert np.load("y.npy").tolist() == [-1.5, 256]
+
+
+def test_a_fused_node_shows_its_steps(command):
+    nodes = [helper.make_node("Abs", ["x"], ["a"]), helper.make_node("Sqrt", ["a"], ["y"])]
+    save_model("chain.onnx", nodes, dict(x=("N",)), ["y"])
+    assert "Elementwise(Abs, Sqrt)" in command("inspect", "chain.onnx").out
+    assert "Elementwise(Relu)" in command("run", "relu.onnx", "x=[1]", "--profile").out
+
+
 def test_json_stays_valid_with_nan_and_infinity(command):
     np.save("odd.npy", np.array([np.nan, np.inf, 1], np.float32))
     assert json.loads(command("run", "relu.onnx", "odd.npy", "--json").out)["values"]["y"] == ["NaN", "Infinity", 1]
@@ -177,6 +191,9 @@ def test_names_from_a_file_stay_text(command):
         ("inspect model.onnx --shape x=5,3,9", "x has shape (5, 3, 9)"),
         ("inspect model.onnx --shape x=-1,3,4", "--shape is 'x=-1,3,4'"),
         ("inspect model.onnx --shape z=1", "no input named 'z'"),
+        ("inspect model.onnx --shape x=5,3,4 --shape x=6,3,4", "x is given twice"),
+        ("run relu.onnx x=[1j]", "x is complex128, expected float32"),
+        ("run nul.onnx x=[1] -o out.npz", "name has a NUL"),
         ("inspect model.onnx --platform gpu", "'gpu'"),
         ("run model.onnx x.npy", "scale is missing"),
         ("run model.onnx x.npy x.npy x.npy", "3 inputs are given, expected 2"),
@@ -197,6 +214,7 @@ def test_a_refusal_is_one_line_that_names_the_cause(command, folder, line, cause
     np.save("doubles.npy", X.astype(float))
     np.save("objects.npy", np.array([{}]))
     Path("cut.npy").write_bytes(Path("x.npy").read_bytes()[:-9])
+    save_model("nul.onnx", [helper.make_node("Relu", ["x"], ["y\0z"])], dict(x=("N",)), ["y\0z"])
     Path("text.npz").write_text("1,2,3\n")
     before = set(folder.iterdir())
     status, out, err = command(*line.split())

@@ -56,6 +56,13 @@ def test_silero_infers_its_batch_from_the_audio_alone(package, B):
 
 
 @pytest.mark.parametrize("package", [SILERO, OLD_SILERO])
+def test_an_undecided_branch_is_listed_as_it_would_run(package):
+    model, inputs = nd.load(model_path(package, "silero_vad.onnx")), frame_inputs(1)
+    listed = [node.op for node in model.nodes(only(["input", "state"], inputs)) if node.within == ("then",)]
+    assert [op for op in listed if op in ("lstmLayer", "Gemm", "Tanh", "Relu", "Cast")] == ["lstmLayer"]
+
+
+@pytest.mark.parametrize("package", [SILERO, OLD_SILERO])
 def test_silero_many_frames_a_call(package):
     calls = [{"input": FRAMES[:count], "h": noise(1, 1, 128), "c": noise(1, 1, 128)} for count in (1, 7, 60)]
     assert_agrees(model_path(package, "silero_vad_16k_sequence.onnx"), *calls)
