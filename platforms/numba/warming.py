@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .language import compiled, compiler
+from nd.errors import UnsupportedError
+
+from .language import cache, compiled, compiler
 from .packing import pack
 from .product import Form, product
 from .recurrent.cells import KERNELS
@@ -18,8 +20,10 @@ def warmup(progress: Callable[[str], object] = lambda name: None) -> None:
     """Fill the disk cache. `progress` gets the name of each kernel before it is compiled."""
     compiler.announced.set()
     for function, dtype, variant in _every_kernel():
-        progress(compiler.name_of(function, dtype, variant))
+        progress(name := compiler.name_of(function, dtype, variant))
         compiled(function, dtype, **variant)
+        if cache.read(name) is None:
+            raise UnsupportedError("the compile cache cannot be written: set ND_CACHE_DIR to a writable folder")
 
 
 def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[str, Any]]]:

@@ -51,3 +51,10 @@ def test_it_reads_a_cache_that_was_filled_when_the_image_was_built(site, tmp_pat
     assert all(path.stat().st_mode & 0o004 for path in (tmp_path / "cache").rglob("*")), "others cannot read it"
     set_modes(tmp_path, 0o555)
     assert run(ORDINARY_USER + REPORT, **where) == "True False\n"
+
+
+def test_warmup_fails_when_it_cannot_keep_what_it_compiles(site):
+    set_modes(site, 0o555)
+    warmup = "import sys, nd.cli; sys.stderr = sys.stdout; print(nd.cli.main(['warmup']))"
+    *message, status = run(ORDINARY_USER + warmup, path=site, ND_CACHE_DIR=site / "cache").split()
+    assert "ND_CACHE_DIR" in message and status != "0"
