@@ -3,8 +3,12 @@ BIN := .venv/bin
 
 .PHONY: generate test check format demo bench
 
+# Many tests start a process, which would otherwise compile nd's sources again.
+unexport PYTHONDONTWRITEBYTECODE
+
+# The workers already fill the cores, and BLAS and OpenMP threads would only spin.
 test: .venv/dev
-	$(BIN)/pytest -q -n auto
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n logical --maxprocesses 4 --dist worksteal --durations 25
 
 check: .venv/dev
 	$(BIN)/ruff check .
