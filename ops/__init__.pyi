@@ -59,6 +59,9 @@ def CastLike(input: ArrayLike, target_type: ArrayLike, *, saturate: bool = True,
 def Ceil(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Round up."""
 
+def Celu(X: ArrayLike, *, alpha: float = 1.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """X where it is positive, else alpha * (exp(X / alpha) - 1)."""
+
 def Clip(input: ArrayLike, min: ArrayLike | None = None, max: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Limit each element to min..max. An absent bound is open, and max wins where they cross."""
 
@@ -100,6 +103,13 @@ def dynamic_bidirectional_rnn(x: ArrayLike, WxF: ArrayLike, WhF: ArrayLike, bF: 
 
 def dynamic_rnn(x: ArrayLike, Wx: ArrayLike, Wh: ArrayLike, b: ArrayLike, h0: ArrayLike | None = None, lengths: ArrayLike | None = None, *, layout: Literal['tns', 'nts', 'nst'] = 'nts', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """static_rnn with a choice of layout. It is batch-major unless `layout` or the iArg timeMajor says otherwise."""
+
+def Einsum(*inputs: ArrayLike, equation: str, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The product of the inputs, summed over each letter that the output lacks: \"btc,c->bt\".
+
+    A letter is an axis, \"...\" stands for all the others, and a size of 1 broadcasts. Without \"->\", the output has the
+    \"...\" and then each letter that occurs once, in ASCII order.
+    """
 
 def Elementwise(*inputs: ArrayLike, steps: Sequence[str], outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Several elementwise ops in one pass over the inputs, which broadcast. Graphs fuse chains into this op.
@@ -159,6 +169,9 @@ def Greater(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None,
 
 def GreaterOrEqual(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """A >= B."""
+
+def GroupNormalization(X: ArrayLike, scale: ArrayLike, bias: ArrayLike, *, num_groups: int, epsilon: float = 1e-05, stash_type: Literal[1] = 1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """(X - mean) / sqrt(variance + epsilon) * scale + bias, with statistics for each group of channels of each row."""
 
 def gru(x: ArrayLike, hI: ArrayLike, Wx: ArrayLike, Wh: ArrayLike, b: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """A GRU over a whole sequence, which resets after the recurrent product, unlike gruCell.
@@ -242,6 +255,9 @@ def Log(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str
 
 def LogSoftmax(input: ArrayLike, *, axis: int = -1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The logarithm of Softmax, computed without its underflow."""
+
+def LpNormalization(input: ArrayLike, *, axis: int = -1, p: Literal[1, 2] = 2, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The input divided by its 1-norm or 2-norm along an axis. Where that is 0, so is the output."""
 
 def lstm(x: ArrayLike, h0: ArrayLike, c0: ArrayLike, Wx: ArrayLike, Wh: ArrayLike, Wc: ArrayLike, Wp: ArrayLike, b: ArrayLike, *, peephole: bool = False, forget_bias: float = 0.0, cell_clip: float = 0.0, projection: bool = False, projection_clip: float = 0.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """lstmCell over a whole sequence, forward in time. It returns h and c for every step."""
@@ -400,8 +416,17 @@ def Mul(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, pla
 def Neg(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """-X."""
 
+def NonZero(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The indices of the elements that are not 0, in C order: a row for each axis, and a column for each element."""
+
 def Not(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Logical not."""
+
+def OneHot(indices: ArrayLike, depth: ArrayLike, values: ArrayLike, *, axis: int = -1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """A new axis of size `depth`, with values[1] at each index and values[0] elsewhere.
+
+    An index out of range marks nothing. Floats as indices or as the depth drop their fraction.
+    """
 
 def Or(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Logical or."""
@@ -471,6 +496,12 @@ def Relu(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | 
 
 def Reshape(data: ArrayLike, shape: ArrayLike, *, allowzero: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The same elements in another shape. One size may be -1, for the rest. 0 copies data's size, unless allowzero."""
+
+def ReverseSequence(input: ArrayLike, sequence_lens: ArrayLike, *, batch_axis: Literal[0, 1] = 1, time_axis: Literal[0, 1] = 0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The input with the first sequence_lens steps of each row in reverse, and the others where they were."""
+
+def RMSNormalization(X: ArrayLike, scale: ArrayLike, *, axis: int = -1, epsilon: float = 1e-05, stash_type: Literal[1] = 1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """X / sqrt(mean(X²) + epsilon) * scale, with the mean over the axes from `axis` on. Y has the dtype of scale."""
 
 def rnnLayer(x: ArrayLike, Wx: ArrayLike, Wr: ArrayLike, b: ArrayLike | None = None, seqLen: ArrayLike | None = None, hI: ArrayLike | None = None, br: ArrayLike | None = None, *, layout: Literal['tns', 'nts', 'nst'] = 'tns', direction: Literal['forward', 'backward', 'reverse', 'sum', 'concat', 'stack'] = 'forward', keep_idle_state: bool = False, weight_precision: Literal['full', 'float16', 'int8'] = 'full', gate_clip: float = 0.0, candidate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', candidate_alpha: float | None = None, candidate_beta: float | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """A plain RNN over a whole sequence, with the layouts, directions, lengths and activations of lstmLayer.

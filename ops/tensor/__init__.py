@@ -1,17 +1,16 @@
 """Tensor ops, under their ONNX names and in the form of the current opset."""
 
-from . import binary, fused, indexing, layout, matrices, normalization, reductions, slicing, sources, unary, windows
-
-__all__ = [
-    "binary",
-    "fused",
-    "indexing",
-    "layout",
-    "matrices",
-    "normalization",
-    "reductions",
-    "slicing",
-    "sources",
-    "unary",
-    "windows",
-]
+from . import (  # noqa: F401  (importing a module declares its ops)
+    binary,
+    einsum,
+    fused,
+    indexing,
+    layout,
+    matrices,
+    normalization,
+    reductions,
+    slicing,
+    sources,
+    unary,
+    windows,
+)

@@ -1,5 +1,6 @@
 """Ops that read, write or find elements by index. A negative index counts from the end."""
 
+import math
 from typing import Any, Literal, TypeAlias
 
 import attrs
@@ -8,7 +9,7 @@ import numpy as np
 from nd.constants import Array
 from nd.declaration import Example, Op, op
 from nd.errors import ArgumentError, ShapeError, UnsupportedError
-from nd.shapes import Spec, fresh, show_shape
+from nd.shapes import Expr, Spec, fresh, show_shape
 
 from .rules import (
     ANY,
@@ -157,6 +158,63 @@ class ScatterND(Op):
 
     def check_values(self, *inputs: Array) -> None:
         _check_tuples(0, *inputs[:2])
+
+
+@op("ReverseSequence")
+class ReverseSequence(Op):
+    """The input with the first sequence_lens steps of each row in reverse, and the others where they were."""
+
+    batch_axis: Literal[0, 1] = 1
+    time_axis: Literal[0, 1] = 0
+    examples = (Example((4, 3, 2), [4, 0, 2]), Example((2, 5), [3, 1], batch_axis=0, time_axis=1))
+
+    def infer(self, input: Spec, sequence_lens: Spec) -> Outputs:
+        if self.batch_axis == self.time_axis:
+            raise ArgumentError(f"batch_axis and time_axis are both {self.time_axis}, expected one of 0 and one of 1")
+        INDEX.shared(sequence_lens=sequence_lens)
+        need_rank("input", input, 2)
+        need_shape("sequence_lens", sequence_lens, [input.shape[self.batch_axis]], "one for each row of input")
+        return {"Y": Spec(ANY.shared(input=input), input.shape)}
+
+    def check_values(self, *inputs: Array) -> None:
+        steps, lengths = inputs[0].shape[self.time_axis], inputs[1]
+        need_values("sequence_lens", lengths, (lengths >= 0) & (lengths <= steps), f"0 to {steps}, the steps of input")
+
+
+@op("OneHot")
+class OneHot(Op):
+    """A new axis of size `depth`, with values[1] at each index and values[0] elsewhere.
+
+    An index out of range marks nothing. Floats as indices or as the depth drop their fraction.
+    """
+
+    axis: int = -1
+    shape_giving = ("depth",)
+    examples = (Example([[3, 0, -1], [9, 1, 2]], np.array(4), (2,)), Example([1, 0], [3], [0, 1], axis=0))
+
+    def infer(self, indices: Spec, depth: Spec, values: Spec) -> Outputs:
+        NUMBER.shared(indices=indices)
+        NUMBER.shared(depth=depth)
+        need_scalars(depth=depth)
+        need_shape("values", values, (2,), "the value for off, and that for on")
+        axis = axis_in(indices.ndim + 1, self.axis, "the output")
+        size: Any = depth.values[0] if depth.values else fresh()
+        if not isinstance(size, Expr):
+            if not 1 <= size < math.inf:
+                raise ArgumentError(f"depth is {size}, expected a finite number of at least 1")
+            size = int(size)
+        return {"output": Spec(ANY.shared(values=values), (*indices.shape[:axis], size, *indices.shape[axis:]))}
+
+
+@op("NonZero")
+class NonZero(Op):
+    """The indices of the elements that are not 0, in C order: a row for each axis, and a column for each element."""
+
+    examples = (Example([[3, 0, -1], [0, 0, 2]]),)
+
+    def infer(self, X: Spec) -> Outputs:
+        ANY.shared(X=X)
+        return {"Y": Spec("int64", (X.ndim, fresh()))}
 
 
 @op("TopK")

@@ -2,7 +2,10 @@
 
 from typing import Literal
 
+import attrs
+
 from nd.declaration import Example, Op, attributes, declare, op
+from nd.errors import ShapeError
 from nd.shapes import Spec
 
 from .rules import FLOAT, Outputs, axis_in, need_broadcast_to, need_rank, need_shape
@@ -47,6 +50,52 @@ class LayerNormalization(Op):
         need_broadcast_to("B", B, X.shape, "X")
         statistic = Spec("float32", (*X.shape[:axis], *[1] * (X.ndim - axis)))
         return {"Y": Spec(dtype, X.shape), "Mean": statistic, "InvStdDev": statistic}
+
+
+@op("RMSNormalization")
+class RMSNormalization(Op):
+    """X / sqrt(mean(X²) + epsilon) * scale, with the mean over the axes from `axis` on. Y has the dtype of scale."""
+
+    axis: int = -1
+    epsilon: float = 1e-5
+    stash_type: Literal[1] = 1
+    examples = (Example((2, 3, 4), (4,)), Example((2, 3, 4), (3, 4), axis=1))
+
+    def infer(self, X: Spec, scale: Spec) -> Outputs:
+        FLOAT.shared(X=X)
+        axis_in(X.ndim, self.axis, "X")
+        need_broadcast_to("scale", scale, X.shape, "X")
+        return {"Y": Spec(FLOAT.shared(scale=scale), X.shape)}
+
+
+@op("LpNormalization")
+class LpNormalization(Op):
+    """The input divided by its 1-norm or 2-norm along an axis. Where that is 0, so is the output."""
+
+    axis: int = -1
+    p: Literal[1, 2] = 2
+    examples = (Example((2, 3, 4)), Example((2, 3, 4), axis=1, p=1))
+
+    def infer(self, input: Spec) -> Outputs:
+        axis_in(input.ndim, self.axis, "input")
+        return {"output": Spec(FLOAT.shared(input=input), input.shape)}
+
+
+@op("GroupNormalization")
+class GroupNormalization(Op):
+    """(X - mean) / sqrt(variance + epsilon) * scale + bias, with statistics for each group of channels of each row."""
+
+    num_groups: int = attrs.field(validator=attrs.validators.ge(1))
+    epsilon: float = 1e-5
+    stash_type: Literal[1] = 1
+    examples = (Example((2, 6, 4), (6,), (6,), num_groups=3),)
+
+    def infer(self, X: Spec, scale: Spec, bias: Spec) -> Outputs:
+        need_rank("X", X, 2)
+        _need_one_per_channel("X", X, scale=scale, bias=bias)
+        if isinstance(channels := X.shape[1], int) and channels % self.num_groups:
+            raise ShapeError(f"X has {channels} channels on axis 1, expected a multiple of {self.num_groups} groups")
+        return {"Y": Spec(FLOAT.shared(X=X, scale=scale, bias=bias), X.shape)}
 
 
 @op("InstanceNormalization")

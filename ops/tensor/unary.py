@@ -80,6 +80,13 @@ class Elu(_XToY):
     alpha: float = 1.0
 
 
+@op("Celu")
+class Celu(_XToY):
+    """X where it is positive, else alpha * (exp(X / alpha) - 1)."""
+
+    alpha: float = 1.0
+
+
 @op("Selu")
 class Selu(_XToY):
     """gamma * X where X is positive, else gamma * alpha * (exp(X) - 1)."""

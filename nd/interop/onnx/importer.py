@@ -161,7 +161,10 @@ class _Importer:
                 return self.tensors.read(value)
         if kind == "STRINGS":
             return [each.decode(errors="replace").lower() for each in value]
-        return value.decode(errors="replace").lower() if kind == "STRING" else value
+        if kind == "STRING":
+            text = value.decode(errors="replace")
+            return text if name == "equation" else text.lower()
+        return value
 
     def branching(
         self, node: NodeProto, scope: dict[str, Value], attributes: dict[str, Any], outputs: list[Value | None]

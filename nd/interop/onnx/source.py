@@ -17,7 +17,7 @@ class Source:
     """Values, None where absent. A translation may add arrays."""
     outputs: list[Value | None]
     attributes: dict[str, Any]
-    """Under ONNX's names, and of the types that its schema gives. Text is in lower case."""
+    """Under ONNX's names, and of the types that its schema gives. Text is in lower case, but for an equation."""
 
     def input(self, position: int) -> Any:
         return self.inputs[position] if position < len(self.inputs) else None

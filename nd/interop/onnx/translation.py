@@ -51,10 +51,7 @@ def _softmax_of_matrix(source: Source, build: Builder) -> None:
 
 
 def _cast(source: Source) -> None:
-    for name in ("saturate", "round_mode"):  # these apply only to 8-bit floats, which are refused
-        source.attributes.pop(name, None)
-    if "to" in source.attributes:
-        source.attributes["to"] = dtype_of(source.attributes["to"])
+    source.attributes["to"] = dtype_of(source.attributes["to"])
 
 
 def _constant_of_shape(source: Source) -> None:
@@ -70,11 +67,6 @@ def _split(source: Source) -> None:
         source.attributes.setdefault("num_outputs", len(source.outputs))
 
 
-def _range(source: Source) -> None:
-    if source.attributes.get("stash_type") == 1:  # count in float32 at least, as our Range does
-        del source.attributes["stash_type"]
-
-
 def _batch_normalization(source: Source) -> None:
     if source.opset < 14 and any(source.outputs[1:]):
         raise UnsupportedError("the outputs for training are supported from opset 14")
@@ -83,8 +75,6 @@ def _batch_normalization(source: Source) -> None:
 _ADAPTERS: dict[str, Callable[[Source], None]] = {
     "BatchNormalization": _batch_normalization,
     "Cast": _cast,
-    "CastLike": _cast,
     "ConstantOfShape": _constant_of_shape,
-    "Range": _range,
     "Split": _split,
 }

@@ -74,6 +74,7 @@ _FUNCTIONS: dict[str, Runner] = {
 
 _PREPARED: dict[str, Prepare] = {
     "Elu": lambda op, _: lambda x: _elu(x, op.alpha),
+    "Celu": lambda op, _: lambda x: np.where(x > 0, x, op.alpha * np.expm1(x / op.alpha)),
     "Selu": lambda op, _: lambda x: op.gamma * _elu(x, op.alpha),
     "LeakyRelu": lambda op, _: lambda x: np.where(x > 0, x, op.alpha * x),
     "ThresholdedRelu": lambda op, _: lambda x: np.where(x > op.alpha, x, 0),

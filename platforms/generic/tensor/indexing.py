@@ -64,6 +64,36 @@ def _scatter_nd(op: Any, call: Call) -> Runner:
     return lambda data, indices, updates: _scattered(data, _tuples(indices), updates, op.reduction)
 
 
+@moves("ReverseSequence")
+def _reverse_sequence(op: Any, call: Call) -> Runner:
+    places = np.indices(given(call).sizes[:2], sparse=True)
+    rows, times = places[op.batch_axis], places[op.time_axis]
+
+    def run(x: Array, lengths: Array) -> tuple[Array]:
+        sources = np.where(times < lengths[rows], lengths[rows] - 1 - times, times)
+        return (x[rows, sources] if op.time_axis else x[sources, rows],)
+
+    return run
+
+
+@computes("OneHot")
+def _one_hot(op: Any, call: Call) -> Runner:
+    axis = op.axis % made(call).ndim
+    depth = made(call).sizes[axis]
+    places = np.arange(depth).reshape(depth, *[1] * (given(call).ndim - axis))
+
+    def run(indices: Array, _: Array, values: Array) -> Any:
+        whole = np.expand_dims(np.trunc(indices), axis)
+        return np.where((whole == places) | (whole == places - depth), values[1], values[0])
+
+    return run
+
+
+@computes("NonZero")
+def _non_zero(op: Any, call: Call) -> Runner:
+    return lambda x: np.argwhere(x).T
+
+
 @computes("TopK")
 def _top_k(op: Any, call: Call) -> Runner:
     axis = op.axis % given(call).ndim

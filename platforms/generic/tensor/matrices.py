@@ -34,3 +34,15 @@ def _gemm(op: Any, call: Call) -> Runner:
         return y + (c if op.beta == 1 else op.beta * c)
 
     return run
+
+
+@computes("Einsum")
+def _einsum(op: Any, call: Call) -> Runner:
+    terms, output, sizes = op.subscripts(call.inputs)
+    equation, shapes = f"{','.join(terms)}->{output}", [[sizes[letter] for letter in term] for term in terms]
+
+    def run(*inputs: Array) -> Any:
+        # The result may be a view of a lone input.
+        return np.array(np.einsum(equation, *map(np.broadcast_to, inputs, shapes), optimize=len(inputs) > 1))
+
+    return run

@@ -1,5 +1,6 @@
 """Kernels of softmax and the normalisation layers."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -55,13 +56,31 @@ def _layer_normalization(op: Any, call: Call) -> Runner:
     return run
 
 
+@computes("RMSNormalization")
+def _rms_normalization(op: Any, call: Call) -> Runner:
+    axes = tuple(range(given(call).ndim)[op.axis :])
+    return lambda x, scale: x / np.sqrt(mean(x * x, axes) + op.epsilon) * scale
+
+
+@computes("LpNormalization")
+def _lp_normalization(op: Any, call: Call) -> Runner:
+    def run(x: Array) -> Any:
+        norm = total(np.abs(x) ** op.p, (op.axis,)) ** (1 / op.p)
+        return np.where(norm == 0, 0, x / norm)
+
+    return run
+
+
+@computes("GroupNormalization")
 @computes("InstanceNormalization")
-def _instance_normalization(op: Any, call: Call) -> Runner:
-    axes, channels = tuple(range(2, given(call).ndim)), _channel_shape(call)
+def _group_normalization(op: Any, call: Call) -> Runner:
+    (rows, *sizes), channels = given(call).sizes, _channel_shape(call)
+    groups = getattr(op, "num_groups", sizes[0]) if sizes[0] else 1
 
     def run(x: Array, scale: Array, bias: Array) -> Any:
-        centred, _, variance = _moments(x, axes)
-        return centred * (scale.reshape(channels) / np.sqrt(variance + op.epsilon)) + bias.reshape(channels)
+        centred, _, variance = _moments(x.reshape(rows, groups, math.prod(sizes) // groups), (2,))
+        centred /= np.sqrt(variance + op.epsilon)
+        return centred.reshape(x.shape) * scale.reshape(channels) + bias.reshape(channels)
 
     return run
 
