@@ -4,17 +4,18 @@ import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from .shapes.errors import DTypeError, Error, ShapeError
 
-class Error(Exception):
-    """Anything that nd refuses."""
-
-
-class ShapeError(Error, ValueError):
-    """An array has the wrong rank or size."""
-
-
-class DTypeError(Error, TypeError):
-    """An array has the wrong dtype."""
+__all__ = [
+    "ArgumentError",
+    "DTypeError",
+    "Error",
+    "ShapeError",
+    "UnknownOpError",
+    "UnsupportedError",
+    "blaming",
+    "suggest",
+]
 
 
 class ArgumentError(Error, ValueError):

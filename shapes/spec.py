@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import reprlib
 from collections.abc import Iterable
 from typing import Any, SupportsIndex
 
@@ -11,7 +12,10 @@ import attrs
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .errors import DTypeError, ShapeError
 from .size import Expr, Size, symbol
+
+_SIZES = "each is a whole number, or a name such as 'B' if it is unknown"
 
 
 def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
@@ -20,9 +24,14 @@ def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
         try:
             import ml_dtypes
         except ImportError as error:
-            raise TypeError("bfloat16 needs the bfloat16 extra: pip install ml_dtypes") from error
+            raise DTypeError("bfloat16 needs the bfloat16 extra: pip install ml_dtypes") from error
         dtype = ml_dtypes.bfloat16
-    found = np.dtype(dtype)
+    try:
+        found = np.dtype("" if dtype is None else dtype)  # NumPy would read None as float64
+    except (TypeError, ValueError, SyntaxError):
+        raise DTypeError(
+            f"dtype is {reprlib.repr(dtype)}, expected a NumPy dtype or its name, such as 'float32'"
+        ) from None
     return found if found.isnative else found.newbyteorder("=")
 
 
@@ -38,14 +47,21 @@ def show_shape(shape: Iterable[object]) -> str:
 
 def _as_shape(sizes: Iterable[SupportsIndex | Expr | str]) -> tuple[Size, ...]:
     if isinstance(sizes, str):
-        raise TypeError(f"a shape is a tuple of sizes, got the text {sizes!r}")
-    shape = tuple(s if isinstance(s, Expr) else symbol(s) if isinstance(s, str) else operator.index(s) for s in sizes)
+        raise ShapeError(f"shape is the text {sizes!r}, expected a tuple of sizes")
+    try:
+        shape = tuple(
+            s if isinstance(s, Expr) else symbol(s) if isinstance(s, str) else operator.index(s) for s in sizes
+        )
+    except TypeError:
+        raise ShapeError(f"shape is {reprlib.repr(sizes)}, expected a tuple of sizes: {_SIZES}") from None
     if any(isinstance(size, int) and size < 0 for size in shape):
-        raise ValueError(f"sizes cannot be negative, got the shape {show_shape(shape)}")
+        raise ShapeError(f"shape is {show_shape(shape)}, expected no negative size: {_SIZES}")
     return shape
 
 
 def _as_values(values: Iterable[Size | float | str] | None) -> tuple[Any, ...] | None:
+    if not isinstance(values, Iterable | None):
+        raise ShapeError(f"values is {reprlib.repr(values)}, expected a flat sequence")
     return None if values is None else tuple(symbol(v) if isinstance(v, str) else v for v in values)
 
 
@@ -62,7 +78,7 @@ class Spec:
 
     def __attrs_post_init__(self) -> None:
         if self.values is not None and len(self.values) != self.size:
-            raise ValueError(f"{len(self.values)} values do not fill the shape {show_shape(self.shape)}")
+            raise ShapeError(f"{len(self.values)} values do not fill the shape {show_shape(self.shape)}")
 
     @property
     def ndim(self) -> int:

@@ -3,46 +3,20 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
 from nd.binding import bind, encode
 from nd.call import Call
-from nd.constants import Array
 from nd.errors import ArgumentError, Error, UnsupportedError
-from nd.ndarray import constant
 from nd.shapes import Expr, Size, Spec, provably_differ, substitute
 
 from .case import Case
 from .comparing import Expectation, Fault, Results
 from .dice import Dice
-
-
-def _unaligned(array: Array) -> Array:
-    moved = np.ndarray(array.shape, array.dtype, np.zeros(array.nbytes + 1, np.uint8), offset=1)
-    moved[...] = array
-    return moved
-
-
-def _read_only(array: Array) -> Array:
-    copy = array.copy()
-    copy.flags.writeable = False
-    return copy
-
-
-_FORMS: dict[str, Callable[[Array], Any]] = {
-    "plain": np.copy,
-    "column-major": lambda array: array.copy("F"),
-    "strided": lambda array: np.stack([array, np.ones_like(array)], axis=-1)[..., 0],
-    "reversed": lambda array: np.flip(np.flip(array).copy()) if array.ndim else array.copy(),
-    "read-only": _read_only,
-    "a constant": constant,
-    "byte-swapped": lambda array: array.astype(array.dtype.newbyteorder() if array.dtype.kind != "V" else array.dtype),
-    "unaligned": _unaligned,
-}
+from .storage import Stored
 
 
 @contextmanager
@@ -87,22 +61,15 @@ def check_platforms(dice: Dice, case: Case, call: Call, platforms: Sequence[str]
     """Each platform agrees with the first, however the inputs lie in memory."""
     reference = platforms[0]
     expected = Expectation(case, functools.partial(run, reference), call.op.allowed_error)
-    forms = {at: dice.pick(f"form of {call.input_names[at]}", list(_FORMS)) for at in case.present}
-    if dice.chance("all constants", 0.15):
-        forms = dict.fromkeys(forms, "a constant")
-    reformed = case.with_inputs([a if a is None else _FORMS[forms[at]](a) for at, a in enumerate(case.inputs)])
-    described = ", ".join(f"{call.input_names[at]} is {form}" for at, form in forms.items() if form != "plain")
+    stored = Stored(dice, call.input_names, case.inputs)
     for platform in platforms:
         if platform != reference:
             expected.require(run(platform, case), f"{platform} disagrees with {reference}")
-        try:
-            for _ in range(2 if "a constant" in forms.values() else 1):  # the second call finds what the first cached
+        with stored.described():
+            for _ in range(2 if stored.has_constant else 1):  # the second call finds what the first cached
                 with no_exception(platform):
-                    found = reformed.execute(platform)._asdict()
+                    found = case.with_inputs(stored.arrays).execute(platform)._asdict()
                 expected.require(found, f"{platform} depends on how its inputs are stored")
-        except Fault as fault:
-            fault.args = (f"{fault}, when {described or 'it is called again'}",)
-            raise
 
 
 def check_refusal(case: Case, platforms: Sequence[str]) -> None:

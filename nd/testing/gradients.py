@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +14,10 @@ from nd.errors import Error, UnsupportedError
 from nd.shapes import Spec, is_float
 
 from .case import Case
-from .checks import guarded
+from .checks import guarded, no_exception
 from .comparing import Expectation, Fault, Results
 from .dice import Dice
+from .storage import Stored
 
 _DIFFERENCES = {"float64": ((1e-5, 1e-6, 1e-7), 1e-6), "float32": ((1e-2, 3e-3, 1e-3), 1e-2)}
 """By dtype: the steps to try, and the relative error allowed."""
@@ -32,12 +34,18 @@ def check_gradients(dice: Dice, case: Case, call: Call, platforms: Sequence[str]
         for name, array in forward.results.items()
     ]
     expected = Expectation(case, functools.partial(_pull_back, reference, seeds), call.op.allowed_error)
+    given = _cast(seeds, forward.results.values())
+    names = [*call.input_names[: len(case.inputs)], *(f"the gradient of {name}" for name in forward.results)]
+    stored, count = Stored(dice, names, [*case.inputs, *given]), len(case.inputs)
     for platform in platforms:
         with guarded(case, f"{platform}'s vjp") as copy:
             made = copy.vjp(platform)[0]._asdict()
         forward.require(made, f"{platform}'s vjp has other outputs than {reference}'s kernel")
         if platform != reference:
             expected.require(_pull_back(platform, seeds, case), f"{platform}'s gradient disagrees with {reference}'s")
+        with stored.described(), no_exception(f"{platform}'s vjp"):
+            found = case.with_inputs(stored.arrays[:count]).vjp(platform)[1](stored.arrays[count:])
+            expected.require(_by_name(case, found), f"{platform}'s gradient depends on how its arrays are stored")
     precise = _in_float64(case, reference) or case
     return _check_slopes(dice, precise, reference, seeds)
 
@@ -51,16 +59,14 @@ def _forward(platform: str, case: Case) -> Results:
 
 
 def _pull_back(platform: str, seeds: Sequence[Array | None], case: Case) -> Results:
-    """The gradient of each float input. None counts as zeros."""
     doer, names = f"{platform}'s vjp", case.validate().input_names
     with guarded(case, doer) as copy:
         made, backward = copy.vjp(platform)
-        given = [seed if seed is None else seed.astype(y.dtype) for seed, y in zip(seeds, made, strict=True)]
+        given = _cast(seeds, made)
         before = [g.tobytes() for g in given if g is not None]
         found, again = ([g if g is None else np.array(g) for g in backward(given)] for _ in range(2))
     if before != [g.tobytes() for g in given if g is not None]:
         raise Fault(f"{doer} changes the gradient of an output")
-    gradients = {}
     for at in case.present:
         array, gradient, repeated = case.inputs[at], found[at], again[at]
         if gradient is not None and (gradient.shape != array.shape or gradient.dtype != array.dtype):
@@ -68,9 +74,20 @@ def _pull_back(platform: str, seeds: Sequence[Array | None], case: Case) -> Resu
             raise Fault(f"{doer} returns a gradient unlike its input", f"that of {names[at]} is {forms}")
         if gradient is not None and (repeated is None or gradient.tobytes() != repeated.tobytes()):
             raise Fault(f"{doer} gives another result the second time", f"the gradient of {names[at]}")
-        if is_float(array.dtype):
-            gradients[f"the gradient of {names[at]}"] = np.zeros_like(array) if gradient is None else gradient
-    return gradients
+    return _by_name(case, found)
+
+
+def _cast(seeds: Sequence[Array | None], outputs: Iterable[Array]) -> list[Array | None]:
+    return [seed if seed is None else seed.astype(y.dtype) for seed, y in zip(seeds, outputs, strict=True)]
+
+
+def _by_name(case: Case, found: Sequence[Any]) -> Results:
+    """The gradient of each float input. None counts as zeros."""
+    return {
+        f"the gradient of {name}": np.zeros_like(array) if gradient is None else gradient
+        for name, array, gradient in zip(case.validate().input_names, case.inputs, found, strict=False)
+        if array is not None and is_float(array.dtype)
+    }
 
 
 def _in_float64(case: Case, platform: str) -> Case | None:

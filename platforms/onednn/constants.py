@@ -14,7 +14,6 @@ SCALE_PER_COLUMN = 0b11000  # a mask of the axes g and o, in ldigo
 class Status(IntEnum):
     SUCCESS = 0
     OUT_OF_MEMORY = 1
-    INVALID_ARGUMENTS = 2
     UNIMPLEMENTED = 3
 
 

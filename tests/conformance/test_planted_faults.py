@@ -88,6 +88,23 @@ def test_a_wrong_gradient_is_caught_and_the_call_is_the_smallest():
         check_op("lstmLayer", platforms=["wrong_gradient"])
 
 
+def test_a_backward_pass_that_ignores_strides_is_caught():
+    nd.kernel("lstmLayer", platform="dense_backward", prepared=True)(generic)
+
+    @nd.gradient("lstmLayer", platform="dense_backward", prepared=True)
+    def prepare(call):
+        def run(*inputs):
+            outputs, backward = generic(call, "gradient")(*inputs)
+            return outputs, lambda *seeds: backward(*[g if g is None else g.ravel("K").reshape(g.shape) for g in seeds])
+
+        return run
+
+    with pytest.raises(
+        AssertionError, match=r"depends on how its arrays are stored.*the gradient of \w+ is column-major"
+    ):
+        check_op("lstmLayer", platforms=["dense_backward"])
+
+
 def declare_relu(name, slope):
     @nd.op(name)
     class Relu:

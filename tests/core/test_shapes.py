@@ -91,3 +91,22 @@ def test_a_shape_error_shows_every_known_size(shapes, message):
 def test_a_fraction_is_not_rounded_into_a_size():
     with pytest.raises(TypeError):
         H * 0.5
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        (("junk", (3,)), nd.DTypeError, "dtype is 'junk'"),
+        (("f4,(", (3,)), nd.DTypeError, "expected a NumPy dtype"),
+        ((None, (3,)), nd.DTypeError, "dtype is None"),
+        (("float32", 3), nd.ShapeError, "shape is 3"),
+        (("float32", "TB"), nd.ShapeError, "the text 'TB'"),
+        (("float32", (None, 3)), nd.ShapeError, "a name such as 'B'"),
+        (("float32", (-1, 3)), nd.ShapeError, "a name such as 'B'"),
+        (("int64", (), 3), nd.ShapeError, "values is 3"),
+        (("int64", (2,), [3]), nd.ShapeError, "do not fill"),
+    ],
+)
+def test_a_bad_spec_is_an_nd_error(arguments, error, message):
+    with pytest.raises(error, match=message):
+        Spec(*arguments)
