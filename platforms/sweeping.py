@@ -1,5 +1,6 @@
 """What a platform supplies to run every recurrent op, and the plumbing that makes kernels and gradients of it."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from itertools import starmap
 from typing import Any, Protocol, TypeAlias, cast
@@ -38,7 +39,7 @@ class Engine(Protocol):
         """Fill the outputs. Those that lengths leave partly unwritten start as zeros."""
 
     def record(self, arrays: Arrays) -> Sequence[Tape]:
-        """As `run`, and return a tape for each sweep."""
+        """As `run`, and return a tape for each sweep. One that has no rows needs none."""
 
 
 EngineMaker: TypeAlias = Callable[[Sequence[Sweep], np.dtype[Any]], Engine]
@@ -144,8 +145,8 @@ def _backward(call: Call, make_engine: EngineMaker) -> Runner:
         handed = {saved: values.astype(working) for saved, values in op.handed(given).items()}
         if "c" in handed and "squashed" not in handed:
             handed["squashed"] = np.tanh(handed["c"])
-        for saved, values in handed.items():
-            tapes[0].overwrite(saved, values)
+        for tape, (saved, values) in itertools.product(tapes, handed.items()):
+            tape.overwrite(saved, values)
         gradients = [np.full(spec.sizes, given[f"g{name}"], working) for name, spec in forward.outputs.items()]
         cell_gradient = np.zeros_like(handed["c"], order="C") if op.cell_gradient else None
         found = dict(zip(names, recurrence.backward(tapes, gradients, cell_gradient), strict=True))
