@@ -13,7 +13,7 @@ import numpy as np
 from . import shapes
 from .constants import Array
 from .declaration import Op, inputs_of, label_inputs, patterns
-from .errors import ArgumentError, DTypeError, ShapeError, blaming, suggest
+from .errors import ArgumentError, DTypeError, blaming, suggest
 from .shapes import Pattern, Solution, Spec, Whole, is_float
 
 MOST_VALUES = 64
@@ -123,10 +123,7 @@ def _by_signature(op: Op, inputs: Mapping[str, Spec | None], selected: Sequence[
     for name, pattern in wanted.items():
         if name not in given and not pattern.optional:
             raise ArgumentError(f"the input {name} is missing, expected {pattern}")
-    try:
-        solution = shapes.solve(wanted, given)
-    except shapes.Mismatch as mismatch:
-        raise (DTypeError if isinstance(mismatch, shapes.DTypeMismatch) else ShapeError)(str(mismatch)) from None
+    solution = shapes.solve(wanted, given)
     op.check_specs(given)
     by_default = [name for name, pattern in made.items() if not pattern.optional]
     outputs = {name: solution.spec(made[name]) for name in _select(made, by_default, selected)}

@@ -2,15 +2,13 @@
 
 from .patterns import Anything, Float, Pattern, Typed, Whole
 from .size import Expr, Size, fresh, provably_at_least, provably_differ, substitute, symbol
-from .solver import DTypeMismatch, Mismatch, Solution, solve
+from .solver import Solution, solve
 from .spec import Spec, as_dtype, is_float, show_shape
 
 __all__ = [
     "Anything",
-    "DTypeMismatch",
     "Expr",
     "Float",
-    "Mismatch",
     "Pattern",
     "Size",
     "Solution",

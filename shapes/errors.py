@@ -1,4 +1,4 @@
-"""The errors that a Spec can raise. They are defined here, below the core, and `nd.errors` has the rest."""
+"""The errors of Specs and of the solver. They are defined here, below the core, and `nd.errors` has the rest."""
 
 
 class Error(Exception):

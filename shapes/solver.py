@@ -8,17 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .errors import DTypeError, ShapeError
 from .patterns import Float, Pattern, Whole
 from .size import Expr, Size, fresh, provably_differ, substitute, symbol
 from .spec import Spec, show_shape
-
-
-class Mismatch(Exception):
-    """An input does not fit its pattern. The message names it, and says where the expectation came from."""
-
-
-class DTypeMismatch(Mismatch):
-    """An input has the wrong dtype."""
 
 
 class _Axis(NamedTuple):
@@ -99,7 +92,10 @@ class Solution:
 
 
 def solve(patterns: Mapping[str, Pattern], inputs: Mapping[str, Spec]) -> Solution:
-    """Fix the declared sizes from the inputs that are present, or raise a Mismatch on a provable conflict."""
+    """Fix the declared sizes from the inputs that are present, or raise on a provable conflict.
+
+    The message names the input, and says where the expectation came from.
+    """
     dtype = _shared_dtype(patterns, inputs)
     axes = [axis for name, spec in inputs.items() for axis in _axes(name, patterns[name], spec)]
     solution = Solution(axes, dtype)
@@ -122,17 +118,17 @@ def _axes(name: str, pattern: Pattern, spec: Spec) -> list[_Axis]:
     return [_Axis(name, position, *sizes) for position, sizes in enumerate(zip(declared, spec.shape, strict=False))]
 
 
-def _rank_mismatch(name: str, pattern: Pattern, spec: Spec, others: Solution) -> Mismatch:
+def _rank_mismatch(name: str, pattern: Pattern, spec: Spec, others: Solution) -> ShapeError:
     expected = " or ".join(f"{_equation(shape, others)} of rank {len(shape)}" for shape in pattern.shapes)
-    return Mismatch(f"{name} has shape {show_shape(spec.shape)} of rank {spec.ndim}, expected {expected}")
+    return ShapeError(f"{name} has shape {show_shape(spec.shape)} of rank {spec.ndim}, expected {expected}")
 
 
-def _shape_mismatch(name: str, axes: list[_Axis], solution: Solution) -> Mismatch:
+def _shape_mismatch(name: str, axes: list[_Axis], solution: Solution) -> ShapeError:
     own = [axis for axis in axes if axis.argument == name]
     solution.fix_sizes(own)
     given, expected = show_shape(axis.given for axis in own), _equation([axis.declared for axis in own], solution)
     wrong = [axis.declared for axis in own if substitute(axis.declared, solution.sizes) != axis.given]
-    return Mismatch("\n".join([f"{name} has shape {given}, expected {expected}", *solution.reasons(*wrong)]))
+    return ShapeError("\n".join([f"{name} has shape {given}, expected {expected}", *solution.reasons(*wrong)]))
 
 
 def _equation(shape: Sequence[Size], solution: Solution) -> str:
@@ -151,7 +147,7 @@ def _shared_dtype(patterns: Mapping[str, Pattern], inputs: Mapping[str, Spec]) -
         if kind == Float and spec.dtype != shared:
             witness = next((other for other, dtype in floats.items() if dtype == shared), None)
             expected = f"{shared} like {witness}" if witness else "float16, bfloat16, float32 or float64"
-            raise DTypeMismatch(f"{name} is {spec.dtype}, expected {expected}; cast it with {name}.astype('{shared}')")
+            raise DTypeError(f"{name} is {spec.dtype}, expected {expected}; cast it with {name}.astype('{shared}')")
         if not kind.admits(spec.dtype):
-            raise DTypeMismatch(f"{name} is {spec.dtype}, expected {kind.dtype or 'an integer or float dtype'}")
+            raise DTypeError(f"{name} is {spec.dtype}, expected {kind.dtype or 'an integer or float dtype'}")
     return shared

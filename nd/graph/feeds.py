@@ -9,7 +9,7 @@ import numpy as np
 
 from nd import shapes
 from nd.constants import Array
-from nd.errors import ArgumentError, DTypeError, ShapeError, suggest
+from nd.errors import ArgumentError, DTypeError, suggest
 from nd.ndarray import as_array
 from nd.shapes import Spec, Typed, is_float, substitute
 
@@ -48,11 +48,8 @@ def match_inputs(declared: Sequence[Value], given: Sequence[Spec | None]) -> lis
             raise DTypeError(
                 f"{name} is {spec.dtype}, expected {expected.dtype}; cast it with astype('{expected.dtype}')"
             )
-    try:
-        patterns = {name: Typed(expected.dtype)[expected.shape] for name, (expected, _) in checked.items()}
-        sizes = shapes.solve(patterns, {name: spec for name, (_, spec) in checked.items()}).sizes
-    except shapes.Mismatch as mismatch:
-        raise ShapeError(str(mismatch)) from None
+    patterns = {name: Typed(expected.dtype)[expected.shape] for name, (expected, _) in checked.items()}
+    sizes = shapes.solve(patterns, {name: spec for name, (_, spec) in checked.items()}).sizes
     return [
         spec or (value.spec and Spec(value.spec.dtype, [substitute(size, sizes) for size in value.spec.shape]))
         for value, spec in pairs

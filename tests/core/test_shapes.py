@@ -4,7 +4,7 @@ import random
 import pytest
 
 import nd
-from nd.shapes import DTypeMismatch, Float, Mismatch, Spec, provably_differ, solve, substitute, symbol
+from nd.shapes import Float, Spec, provably_differ, solve, substitute, symbol
 
 B, H, I, T = map(symbol, "BHIT")
 
@@ -49,7 +49,7 @@ def test_the_solver_finds_sizes_in_any_order_and_refuses_a_changed_one():
         assert solve(PATTERNS, {name: Spec("float32", shape) for name, shape in shapes.items()}).sizes == sizes
         name = rng.choice(list(shapes))
         shapes[name] = (*shapes[name][:-1], shapes[name][-1] + 1)
-        with pytest.raises(Mismatch):
+        with pytest.raises(nd.ShapeError):
             solve(PATTERNS, {name: Spec("float32", shape) for name, shape in shapes.items()})
 
 
@@ -64,7 +64,7 @@ def test_the_callers_names_are_not_the_declared_ones():
 
 def test_the_odd_dtype_is_blamed():
     specs = {n: Spec("f8" if n == "x" else "f4", s) for n, s in shapes_for(5, 3, 4, 6).items()}
-    with pytest.raises(DTypeMismatch, match=r"x is float64, expected float32 like W; cast it with x\.astype"):
+    with pytest.raises(nd.DTypeError, match=r"x is float64, expected float32 like W; cast it with x\.astype"):
         solve(PATTERNS, specs)
 
 
