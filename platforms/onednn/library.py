@@ -1,7 +1,6 @@
 """Finding and loading oneDNN, the prototypes of its functions, and its OpenMP threads."""
 
 import ctypes
-import functools
 import os
 import sys
 from collections.abc import Iterator
@@ -123,9 +122,15 @@ class Library:
         return function
 
 
+_loads: list[Library | str] = []
+"""Threads may load at once. All use the first result, since a primitive runs only on the engine that made it."""
+
+
 def library() -> Library:
     """The library, loaded on first need. Raises UnsupportedError, with the way to get it, if there is none."""
-    loaded = _load()
+    if not _loads:
+        _loads.append(_load())
+    loaded = _loads[0]
     if isinstance(loaded, str):
         raise UnsupportedError(loaded)
     return loaded
@@ -136,7 +141,6 @@ def usable_threads() -> int:
     return 1 if _forked else min(thread_limit(), available_cores())
 
 
-@functools.cache
 def _load() -> Library | str:
     try:
         return Library(os.environ.get(VARIABLE) or next(map(str, filter(Path.exists, _installed())), SONAME))

@@ -173,3 +173,16 @@ def test_a_child_forked_after_a_threaded_call_runs_and_so_does_its_parent():
         print(os.waitpid(child, 0)[1])
         """)
     assert printed == "0\n"
+
+
+def test_threads_that_make_the_first_call_together_share_one_engine():
+    printed = run_python("""
+        import threading
+        from concurrent.futures import ThreadPoolExecutor
+        from nd.platforms.onednn import library
+
+        together, installed = threading.Barrier(4, timeout=60), library._installed
+        library._installed = lambda: (together.wait(), installed())[1]
+        print(len(set(ThreadPoolExecutor(4).map(lambda _: library.library().engine.value, range(4)))))
+        """)
+    assert printed == "1\n"
