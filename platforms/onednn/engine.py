@@ -63,7 +63,8 @@ class Layer:
 
     def forward(self, arrays: Arrays, training: bool) -> Tensors:
         """oneDNN's outputs, and its workspace in training."""
-        made: Tensors = {role: np.empty(*operand.form) for role, operand in self.outputs.items()}
+        made: Tensors = {} if training else self._h_in_place(arrays)
+        made |= {role: np.empty(*operand.form) for role, operand in self.outputs.items() if role not in made}
         if self.is_empty:
             return made | {_STATES[role]: self.inputs[role].gather(arrays) for role in _STATES if role in self.inputs}
         problem = self.problem(arrays)
@@ -71,8 +72,6 @@ class Layer:
             forward = forward_pass(problem, training)
             if training:
                 made[Arg.WORKSPACE] = forward.primitive.layout(Arg.WORKSPACE).allocate()
-            elif (h := self._h_in_place(arrays)) is not None:
-                made[Arg.DST_LAYER] = h
             forward.primitive.execute(self.load(forward, arrays) | made)
         return made
 
@@ -94,11 +93,12 @@ class Layer:
                 elif not np.may_share_memory(target, values):
                     target[...] = values
 
-    def _h_in_place(self, arrays: Arrays) -> Array | None:
+    def _h_in_place(self, arrays: Arrays) -> Tensors:
         """The call's own h, if oneDNN can write straight into it."""
-        h: Array | None = None if self.sweep.adds_to_h else self.sweep.h.of(arrays)
-        fits = h is not None and h.flags.c_contiguous and h.dtype == self.outputs[Arg.DST_LAYER].form.dtype
-        return h if fits else None
+        h = None if self.sweep.adds_to_h else self.sweep.h.of(arrays)
+        if h is None or not h.flags.c_contiguous or h.dtype != self.outputs[Arg.DST_LAYER].form.dtype:
+            return {}
+        return {Arg.DST_LAYER: h}
 
 
 class Tape:
