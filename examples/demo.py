@@ -65,7 +65,8 @@ def main(arguments: list[str] | None = None) -> None:
     seconds, duration = time.perf_counter() - start, len(samples) / speech.RATE
 
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-    console.print(f"{recording.name}: {duration:.2f} s\n", style="bold")
+    name = recording.name if recording.name.isprintable() else ascii(recording.name)
+    console.print(f"{name}: {duration:.2f} s\n", style="bold")
     console.print(picture(probabilities, console.width), end="\n\n")
     segments = speech.segments_of(probabilities, len(samples))
     for begin, end in segments:

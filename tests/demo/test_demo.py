@@ -54,6 +54,8 @@ def test_a_moment_of_silence_has_no_speech(tmp_path, capsys):
     demo.main([str(path)])
     shown = capsys.readouterr().out
     assert path.name in shown and "No speech found" in shown
+    demo.main([str(path.rename(tmp_path / "\x1b[2J.wav"))])
+    assert r"\x1b[2J.wav" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
