@@ -108,7 +108,7 @@ def Einsum(*inputs: ArrayLike, equation: str, outputs: Sequence[str] | None = No
     """The product of the inputs, summed over each letter that the output lacks: \"btc,c->bt\".
 
     A letter is an axis, \"...\" stands for all the others, and a size of 1 broadcasts. Without \"->\", the output has the
-    \"...\" and then each letter that occurs once, in ASCII order.
+    \"...\" and then each letter that occurs once, in ASCII order. A call has at most 16 inputs and 52 different axes.
     """
 
 def Elementwise(*inputs: ArrayLike, steps: Sequence[str], outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:

@@ -16,10 +16,10 @@ from nd.shapes import Spec, Typed, is_float, substitute
 from .structure import Value
 
 
-def check_names(given: object, names: Collection[str], required: Collection[str]) -> None:
+def check_names(given: object, names: Collection[str], required: Collection[str], what: str = "inputs") -> None:
     listed = ", ".join(names)
     if not isinstance(given, Mapping):
-        raise ArgumentError(f"the inputs are a {type(given).__name__}, expected a dict with the keys {listed}")
+        raise ArgumentError(f"{what} is a {type(given).__name__}, expected a dict with the keys {listed}")
     for name in given:
         if name not in names:
             raise ArgumentError(f"there is no input named {name!r}{suggest(name, names) or f'; it takes {listed}'}")

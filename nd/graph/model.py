@@ -15,6 +15,7 @@ from nd.ndarray import NDArray
 from nd.shapes import Spec
 
 from .feeds import check_names, match_inputs, read_input
+from .limits import MOST_PLANS
 from .omitted import complete_inputs
 from .passes.folding import fold
 from .planning import Planner
@@ -31,6 +32,7 @@ class Model:
         self._graph = self._planner.graph
         self._input_names = tuple(value.name for value in graph.inputs)
         self._output_names = tuple(output_names)
+        self._infer = functools.lru_cache(MOST_PLANS)(functools.partial(_infer, self._graph))
 
     @property
     def inputs(self) -> dict[str, Spec | None]:
@@ -40,7 +42,7 @@ class Model:
     @property
     def outputs(self) -> dict[str, Spec | None]:
         """The Spec of each output by name, as inferred from `inputs`. None for one whose rank they leave open."""
-        return self._output_specs(self._graph)
+        return dict(zip(self._output_names, map(plain_spec, self._graph.outputs), strict=True))
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """The outputs by name, from the inputs by name. They are new arrays, which the caller may keep or change."""
@@ -56,7 +58,7 @@ class Model:
 
     def infer(self, inputs: Mapping[str, Any] | None = None) -> dict[str, Spec | None]:
         """The Spec of each output, from Specs or arrays for any of the inputs. Errors name the node."""
-        return self._output_specs(fold(self._graph, complete_inputs(self._graph, self._specs(inputs))))
+        return dict(zip(self._output_names, self._infer(*self._specs(inputs)), strict=True))
 
     def nodes(self, inputs: Mapping[str, Any] | None = None) -> list[NodeReport]:
         """The nodes that would run, with their shapes and platforms. Takes what `infer` takes."""
@@ -77,7 +79,7 @@ class Model:
         A new row starts from zeros, or from its array in `initial`, which holds one row. The number of rows is that of
         the first chunk, unless `rows` gives it.
         """
-        return Stream(self._for_streams, state, initial or {}, rows)
+        return Stream(self._for_streams, state, {} if initial is None else initial, rows)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self._graph, self._output_names)
@@ -105,7 +107,9 @@ class Model:
     def _read(self, inputs: Sequence[Any]) -> Sequence[Array]:
         declared = self._graph.inputs
         if len(inputs) != len(declared):
-            raise ArgumentError(f"{len(inputs)} inputs are given, expected {len(declared)}: {', '.join(self.inputs)}")
+            hint = "; a dict goes to model.run" if any(isinstance(each, Mapping) for each in inputs) else ""
+            expected = f"{len(declared)}: {', '.join(self.inputs)}{hint}"
+            raise ArgumentError(f"{len(inputs)} inputs are given, expected {expected}")
         for each in inputs:
             if type(each) is not ndarray or not each.dtype.isnative:
                 return list(map(read_input, declared, inputs))
@@ -117,9 +121,13 @@ class Model:
         given = [(value, inputs.get(value.name)) for value in self._graph.inputs]
         return [each if isinstance(each, Spec | None) else spec_of(read_input(value, each)) for value, each in given]
 
+    def _read_one(self, name: str, given: Any) -> Array:
+        return read_input(self._graph.inputs[self._input_names.index(name)], given)
+
     def _match(self, inputs: Mapping[str, Any]) -> dict[str, Spec | None]:
         """The Spec of every input, as far as the declared ones and these arrays tell. Raises if they do not fit."""
         return dict(zip(self._input_names, match_inputs(self._graph.inputs, self._specs(inputs)), strict=True))
 
-    def _output_specs(self, graph: Graph) -> dict[str, Spec | None]:
-        return dict(zip(self._output_names, map(plain_spec, graph.outputs), strict=True))
+
+def _infer(graph: Graph, *given: Spec | None) -> list[Spec | None]:
+    return list(map(plain_spec, fold(graph, complete_inputs(graph, given)).outputs))

@@ -69,12 +69,13 @@ class Stream:
         self._model = model
         self._state: dict[str, Array] = {}  # empty until the rows are known; replaced whole, never changed
         with blaming("stream"):
-            check_names(state, model.inputs, ())
+            check_names(state, model.inputs, (), "state")
             if not state:
                 raise ArgumentError("state is empty, expected the output to feed back for at least one input")
-            check_names(initial, state, ())
+            check_names(initial, state, (), "initial")
             self._slots = {name: _slot(model, name, output, initial.get(name)) for name, output in state.items()}
             self._chunk_names = dict.fromkeys(name for name in model.inputs if name not in state)
+            self._unbroadcast: object = None  # the rows and shapes that were last found to fit
             self._first_rows = None if rows is None else _count("rows", rows)
             if rows is not None:
                 self._require_rows()
@@ -96,8 +97,8 @@ class Stream:
     @state.setter
     def state(self, state: Mapping[str, Any]) -> None:
         with blaming("stream"):
-            check_names(state, self._slots, self._slots if state else ())
-            arrays = {name: np.array(as_array(array, name)) for name, array in state.items()}
+            check_names(state, self._slots, self._slots if isinstance(state, Mapping) and state else (), "state")
+            arrays = {name: self._model._read_one(name, array).copy() for name, array in state.items()}
             self._model._match(arrays)
         self._state = arrays
 
@@ -139,19 +140,37 @@ class Stream:
         staying = sorted(set(range(self.rows or 0)).difference(self._choose(rows)))
         self._state = {name: slot.take(self._state[name], staying) for name, slot in self._slots.items()}
 
+    def __repr__(self) -> str:
+        return (
+            f"Stream({', '.join(f'{slot.output} -> {name}' for name, slot in self._slots.items())}; rows={self.rows})"
+        )
+
     def _advance(self, inputs: Mapping[str, Any], state: dict[str, Array]) -> tuple[dict[str, Any], dict[str, Array]]:
         try:
             outputs = self._model.run({**inputs, **state})
+            after = {}
+            for name, slot in self._slots.items():
+                new, old = np.array(outputs[slot.output]), state[name]
+                if new.shape != old.shape or new.dtype != old.dtype:
+                    raise _misfit(name, Spec(old.dtype, old.shape), slot.output, Spec(new.dtype, new.shape))
+                if slot.axis is not None and old.shape[slot.axis] != 1:
+                    self._refuse_broadcast(inputs, state, old.shape[slot.axis])
+                after[name] = new
         except ShapeError as error:
             held = ", ".join(f"{name} {show_shape(array.shape)}" for name, array in state.items())
             raise ShapeError(f"{error}\n  the stream holds {held}; join and leave change its rows") from None
-        after = {}
-        for name, slot in self._slots.items():
-            new, old = np.array(outputs[slot.output]), state[name]
-            if new.shape != old.shape or new.dtype != old.dtype:
-                raise _misfit(name, Spec(old.dtype, old.shape), slot.output, Spec(new.dtype, new.shape))
-            after[name] = new
         return outputs, after
+
+    def _refuse_broadcast(self, inputs: Mapping[str, Any], state: dict[str, Array], rows: int) -> None:
+        """A file with unnamed axes would feed a chunk of one row to every row. Alone, that chunk implies one row."""
+        shapes = [np.shape(inputs[name]) for name in self._chunk_names]
+        if (rows, shapes) == self._unbroadcast:
+            return
+        declared = self._model.inputs
+        for name, shape in zip(self._chunk_names, shapes, strict=True):
+            if 1 in shape and shape.count(1) > (spec.shape.count(1) if (spec := declared[name]) else 0):
+                _check_fit(self._slots, state, self._model.infer(inputs))
+        self._unbroadcast = rows, shapes
 
     def _new_state(self, rows: int) -> dict[str, Array]:
         return {name: slot.new_rows(rows) for name, slot in self._slots.items()}
@@ -189,7 +208,7 @@ class Stream:
             self._require_rows()
             if self.rows is None:
                 raise ArgumentError("it has no rows yet; give rows= when making it, call join, or run a whole chunk")
-            chosen = as_array(list(rows) if isinstance(rows, Iterable) else [rows], "rows")
+            chosen = as_array(list(rows) if np.iterable(rows) else [rows], "rows")
             listed: list[int] = chosen.tolist()
             whole = chosen.ndim == 1 and (chosen.dtype.kind in "iu" or not listed)
             if not whole or len(set(listed)) != len(listed) or not all(0 <= row < self.rows for row in listed):
@@ -201,7 +220,8 @@ def _slot(model: Model, name: str, output: str, initial: Any) -> _Slot:
     spec, outputs = model.inputs[name], model.outputs
     if not isinstance(output, str) or output not in outputs:
         raise ArgumentError(f"there is no output named {output!r}{suggest(output, outputs)}")
-    start = None if initial is None else as_array(initial, f"the initial {name}")
+    with blaming("initial"):
+        start = None if initial is None else model._read_one(name, initial)
     free = [axis for axis, size in enumerate(spec.shape) if not isinstance(size, int)] if spec else []
     if spec is None or len(free) > 1:  # nothing tells which axis holds the rows
         if start is None:
@@ -213,7 +233,7 @@ def _slot(model: Model, name: str, output: str, initial: Any) -> _Slot:
     check_fit({name: spec})
     row = np.zeros([size if isinstance(size, int) else 1 for size in spec.shape], spec.dtype)
     if start is not None:
-        if Spec(start.dtype, ()).dtype != spec.dtype:
+        if start.dtype != spec.dtype:
             raise DTypeError(f"the initial {name} is {start.dtype}, expected {spec.dtype}")
         if start.shape != row.shape:
             raise ShapeError(

@@ -11,11 +11,11 @@ import numpy as np
 from nd.call import solve
 from nd.constants import is_constant
 from nd.declaration import Op, label_inputs
-from nd.errors import ArgumentError, UnsupportedError, blaming
+from nd.errors import ArgumentError, DTypeError, UnsupportedError, blaming
 from nd.execution import Traced, execute
 from nd.ndarray import as_array
 from nd.plugins import require_platform
-from nd.shapes import Expr, Size, Spec
+from nd.shapes import Expr, Size, Spec, is_float
 
 from .inference import input_specs
 from .model import Model
@@ -83,17 +83,24 @@ def _same(first: Any, second: Any) -> bool:
     return (first.dtype, first.shape) == (second.dtype, second.shape) and first.tobytes() == second.tobytes()
 
 
-def _operator(op: str, reflected: bool = False) -> Callable[[Tracer, Any], Any]:
+def _operator(op: str, reflected: bool = False) -> Any:
     def apply(self: Tracer, other: Any) -> Any:
+        if other is None:
+            return NotImplemented
+        if op == "Div" and not is_float(self.dtype):
+            raise DTypeError(f"/ is applied to {self!r}, expected floats; nd.ops.Div divides whole numbers")
         if type(other) in (int, float) and np.result_type(self.dtype, other) == self.dtype:
-            other = np.array(other, self.dtype)
+            try:
+                other = np.array(other, self.dtype)
+            except OverflowError:
+                raise ArgumentError(f"{op}: {other} does not fit the dtype of {self!r}") from None
         return execute(op, [other, self] if reflected else [self, other])[0]
 
     return apply
 
 
 class Tracer(Traced):
-    """What a traced function gets in place of an array. It has a dtype, a shape and arithmetic, but no data."""
+    """What a traced function gets in place of an array. It has a dtype, a shape and operators, but no data."""
 
     __array_ufunc__ = None  # so that `array + tracer` comes to us
 
@@ -121,6 +128,14 @@ class Tracer(Traced):
     __mul__, __rmul__ = _operator("Mul"), _operator("Mul", reflected=True)
     __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", reflected=True)
     __matmul__, __rmatmul__ = _operator("MatMul"), _operator("MatMul", reflected=True)
+    __pow__, __rpow__ = _operator("Pow"), _operator("Pow", reflected=True)
+    __lt__, __le__ = _operator("Less"), _operator("LessOrEqual")
+    __gt__, __ge__ = _operator("Greater"), _operator("GreaterOrEqual")
+    __eq__ = _operator("Equal")  # Python's own would give a constant False, and so a wrong model
+    __hash__ = Traced.__hash__
+
+    def __ne__(self, other: object) -> Any:
+        return NotImplemented if other is None else execute("Not", [self == other])[0]
 
     def __neg__(self) -> Any:
         return execute("Neg", [self])[0]

@@ -30,7 +30,7 @@ class Einsum(Op):
     """The product of the inputs, summed over each letter that the output lacks: "btc,c->bt".
 
     A letter is an axis, "..." stands for all the others, and a size of 1 broadcasts. Without "->", the output has the
-    "..." and then each letter that occurs once, in ASCII order.
+    "..." and then each letter that occurs once, in ASCII order. A call has at most 16 inputs and 52 different axes.
     """
 
     equation: str

@@ -1,4 +1,5 @@
 import gc
+import operator
 import pickle
 import subprocess
 import sys
@@ -232,3 +233,27 @@ def test_a_model_pickles_without_its_plans():
     assert (copy.inputs, copy.outputs) == (model.inputs, model.outputs)
     assert nd.constants.is_constant(copy._graph.nodes[0].inputs[1].data)
     np.testing.assert_array_equal(copy.run(inputs)["scores"], expected["scores"])
+
+
+@pytest.mark.parametrize("compare", [operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge])
+def test_traced_comparisons_and_powers_are_numpys(compare):
+    x, row = np.float32([[0, 1, 2], [2, np.nan, 0]]), np.float32([2, 1, 1])
+
+    def function(x):
+        return compare(x, 1), compare(row, x), x**3, 2**x
+
+    for got, expected in zip(nd.trace(function, ROWS)(x), function(x), strict=True):
+        np.testing.assert_array_equal(got, expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"), [(lambda x: x / 2, "expected floats"), (lambda x: x + 300, "not fit")]
+)
+def test_traced_integers_refuse_what_would_differ_from_numpy(function, message):
+    with pytest.raises(nd.Error, match=message):
+        nd.trace(function, nd.Spec("uint8", (2,)))
+
+
+def test_a_dict_given_by_position_is_pointed_to_run(model):
+    with pytest.raises(nd.ArgumentError, match=r"model\.run"):
+        model(tagger_inputs(2, 3))

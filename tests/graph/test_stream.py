@@ -147,3 +147,36 @@ def test_a_failed_first_chunk_does_not_fix_the_rows(model):
 def test_a_stream_that_cannot_work_is_refused_when_made(model, arguments, message):
     with pytest.raises(nd.Error, match=message):
         model.stream(**arguments)
+
+
+def running_sum(rows_of_x):
+    specs = nd.Spec("float32", (rows_of_x, 2)), nd.Spec("float32", ("B", 2))
+    return nd.trace(lambda x, total: {"next": total + x}, *specs)
+
+
+def test_one_row_is_not_broadcast_over_several():
+    stream = running_sum("N").stream({"total": "next"}, rows=3)
+    stream.run({"x": np.ones((3, 2), np.float32)})
+    for rows in (None, [0, 2]):
+        with pytest.raises(nd.ShapeError, match="the stream holds total"):
+            stream.run({"x": [[5, 5]]}, rows)
+    assert stream.run({"x": [[5, 5]]}, [1])["next"].tolist() == [[6, 6]]
+    assert stream.state["total"][:, 0].tolist() == [1, 6, 1]
+    # An input that is declared with one row is meant for them all.
+    assert running_sum(1).stream({"total": "next"}, rows=3).run({"x": [[5, 5]]})["next"].shape == (3, 2)
+
+
+def test_state_and_rows_may_come_in_any_form_of_array():
+    stream = running_sum("B").stream({"total": "next"}, initial={"total": [[1, 2]]}, rows=2)
+    stream.state = {"total": np.full((2, 2), 7, ">f4")}
+    stream.reset(np.array(1))
+    assert stream.run({"x": np.ones((2, 2), np.float32)})["next"].tolist() == [[8, 8], [2, 3]]
+    assert repr(stream) == "Stream(next -> total; rows=2)"
+
+
+def test_a_bare_array_is_no_state():
+    model, state = running_sum("B"), np.zeros((1, 2), np.float32)
+    with pytest.raises(nd.ArgumentError, match="initial is a ndarray, expected a dict with the keys total"):
+        model.stream({"total": "next"}, initial=state)
+    with pytest.raises(nd.ArgumentError, match="state is a ndarray, expected a dict"):
+        model.stream({"total": "next"}).state = state
