@@ -24,6 +24,8 @@ from .language import (
     when,
 )
 
+_HUGE_PAGE = 2**21
+
 
 class Panels(NamedTuple):
     """A matrix in panels one vector wide. Each starts on a cache line."""
@@ -36,9 +38,11 @@ class Panels(NamedTuple):
     def allocate(count: int, panel_bytes: int) -> "Panels":
         # An odd number of lines, so that the panels of one tile fall in different cache sets.
         stride = (-(-panel_bytes // CACHE_LINE) | 1) * CACHE_LINE
-        memory = np.empty(count * stride + CACHE_LINE, np.uint8)
-        start = address_of(memory)
-        return Panels(memory, start + -start % CACHE_LINE, stride)
+        # NumPy asks the system for huge pages for a large array, but only their aligned part can get them.
+        alignment = _HUGE_PAGE if count * stride >= _HUGE_PAGE else CACHE_LINE
+        spacious = np.empty(count * stride + 2 * alignment, np.uint8)
+        memory = spacious[-address_of(spacious) % alignment :][: count * stride]
+        return Panels(memory, address_of(memory), stride)
 
     @staticmethod
     def holding(rows: Array) -> "Panels":
@@ -48,15 +52,9 @@ class Panels(NamedTuple):
         panels.rows()[:, : content.shape[1]] = content
         return panels
 
-    @property
-    def size(self) -> int:
-        """The bytes of all the panels."""
-        return len(self.memory) - CACHE_LINE
-
     def rows(self) -> Array:
         """The bytes of each panel."""
-        skipped = self.address - address_of(self.memory)
-        return self.memory[skipped : skipped + self.size].reshape(-1, self.stride)
+        return self.memory.reshape(-1, self.stride)
 
 
 def pack_beside(blocks: Sequence[Array], dtype: np.dtype[Any]) -> Panels:

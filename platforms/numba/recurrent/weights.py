@@ -55,7 +55,7 @@ _UNROUNDED = Rounding.pack()
 
 
 def in_panels(panels: Panels, gates: int, form: Form, dtype: np.dtype[Any], rounding: bytes = _UNROUNDED) -> Prepared:
-    pitch = panels.size // gates
+    pitch = panels.memory.size // gates
     routine = product_routine(form, dtype)
     fields = Weights.pack(routine=routine, stride=panels.stride, vector_pitch=panels.stride, is_one_piece=True)
     return _prepared(fields + rounding, [panels.address + gate * pitch for gate in range(gates)], panels)

@@ -97,7 +97,7 @@ class Sliding(Launcher):
         panels = pack_beside(matrices, self.dtype)
         placed = dict(start=panels.address, stride=panels.stride, vector_pitch=panels.stride)
         routine = product_routine(Form.PACKED, self.dtype)
-        return Filters.pack(routine=routine, group_stride=panels.size // len(matrices), **placed), panels
+        return Filters.pack(routine=routine, group_stride=panels.memory.size // len(matrices), **placed), panels
 
 
 def sizes(call: Call) -> list[Any]:
