@@ -82,6 +82,10 @@ class Product(Record):
     out_stride: Int
     backwards: Bool
     """Visit the columns from last to first. A caller that alternates finds part of w still in cache."""
+    apart: Int
+    """So many of the last terms are summed from zero, and then added to the rest."""
+    next_w: Int
+    """The bytes from w to the part that the caller will ask for next, if that is not simply the next columns."""
     rounding: Pointer
     """For INT8: an `integers.Rounding`."""
     scratch: Pointer
@@ -91,6 +95,11 @@ class Product(Record):
 def product_routine(form: Form, dtype: np.dtype[Any]) -> int:
     """The address that `multiply` takes."""
     return compiled(product, dtype, form=form).address
+
+
+def term_bytes(form: Form) -> int:
+    """From one term to the next in a panel."""
+    return TARGET.vector_bytes // (2 if form is Form.FLOAT16 else 1)
 
 
 def multiply(
@@ -117,7 +126,7 @@ def product(whole: Product, *, form: Form) -> None:
         )
         _blocks(whole.changed(a=codes.start, a_stride=codes.stride), form)
         return
-    for is_tall in either(whole.rows > _MOST_ROWS):
+    for is_tall in either((whole.rows > _MOST_ROWS) & whole.apart.equals(0)):
         if not is_tall:  # w is read only once, so blocks of depth would gain nothing
             _blocks(whole, form)
             continue
@@ -147,23 +156,25 @@ def _blocks(p: Product, form: Form) -> None:
             with when(strip < strips - 1):  # 8 rows are 4 + 4, which beats 6 + 2
                 height.value = (height.value + strips - strip - 1) // (strips - strip)
             for rows in cases(height.value, range(1, _MOST_ROWS + 1), first=1):
-                _strip(p, form, row.value, rows, first, first + least(block, vectors - passed))
+                _strip(p, form, strip, row.value, rows, first, first + least(block, vectors - passed))
             row.value += height.value
 
 
-def _strip(p: Product, form: Form, row: Int, rows: int, first: Int, last: Int) -> None:
+def _strip(p: Product, form: Form, strip: Int, row: Int, rows: int, first: Int, last: Int) -> None:
     widest = _TILE_VECTORS[TARGET.registers][rows - 1]
     whole = least(last, p.columns // stage().lanes) if form is Form.ROWS else last
     for vector in each(first, whole, widest):
         for vectors in cases(least(whole - vector, widest), range(1, widest + 1), first=1):
-            _tile(p, row, vector, form=form, rows=rows, vectors=vectors)
+            _tile(p, strip, row, vector, form=form, rows=rows, vectors=vectors)
     if form is Form.ROWS:
         with when(whole < last):
-            _tile(p, row, whole, form=form, rows=rows, vectors=1, w_ends=True)
+            _tile(p, strip, row, whole, form=form, rows=rows, vectors=1, w_ends=True)
 
 
 @subroutine
-def _tile(p: Product, row: Int, vector: Int, *, form: Form, rows: int, vectors: int, w_ends: bool = False) -> None:
+def _tile(
+    p: Product, strip: Int, row: Int, vector: Int, *, form: Form, rows: int, vectors: int, w_ends: bool = False
+) -> None:
     lanes = stage().lanes
     a_across, a_down = _a_steps(p, form)
     w_across, w_down = _w_steps(p, form)
@@ -173,11 +184,14 @@ def _tile(p: Product, row: Int, vector: Int, *, form: Form, rows: int, vectors: 
     last_lanes = p.columns - (vector + vectors - 1) * lanes
     places = [(r, v) for r in range(rows) for v in range(vectors)]
 
+    def element(matrix: Matrix, r: int, v: int) -> Vector:
+        return matrix[r, v * lanes] if v < vectors - 1 else matrix.at(r, v * lanes).load_first(last_lanes)
+
     def load_init() -> dict[tuple[int, int], Variable[Vector]]:
         loaded = {place: Variable(splat(0.0)) for place in places}
         with when(p.has_init):
-            for (r, v), total in loaded.items():
-                total.value = init[r, v * lanes] if v < vectors - 1 else init.at(r, v * lanes).load_first(last_lanes)
+            for place, total in loaded.items():
+                total.value = element(init, *place)
         return loaded
 
     is_integer = form is Form.INT8
@@ -195,23 +209,43 @@ def _tile(p: Product, row: Int, vector: Int, *, form: Form, rows: int, vectors: 
         a.value += a_down
         w.value += w_down
 
-    terms = integers.terms(p.depth) if is_integer else p.depth
-    for _ in each(0, terms // _UNROLL):
-        for _unrolled in range(_UNROLL):
+    def add_terms(count: Int) -> None:
+        for _ in each(0, count // _UNROLL):
+            for _unrolled in range(_UNROLL):
+                next_term()
+            if rows > 3 and form is Form.PACKED:
+                ahead.value.prefetch()
+                ahead.value += TARGET.vector_bytes * _UNROLL // 2
+        for _ in each(0, count % _UNROLL):
             next_term()
-    for _ in each(0, terms % _UNROLL):
-        next_term()
 
-    if is_integer:  # a and w have now reached the scales that follow their codes
-        for (r, v), start in load_init().items():
+    def store() -> None:
+        for (r, v), total in sums.items():
+            if v < vectors - 1:
+                out[r, v * lanes] = total.value
+            else:
+                out.at(r, v * lanes).store_first(last_lanes, total.value)
+
+    # While the strips pass over one block of w, each tile fetches half a panel of the next from far memory.
+    next_block = choose(p.next_w.equals(0), choose(p.backwards, -_BLOCK_VECTORS, _BLOCK_VECTORS) * w_across, p.next_w)
+    ahead = Variable(w.value + next_block + strip % vectors * w_across + strip // vectors % 2 * p.depth * w_down // 2)
+
+    if is_integer:
+        add_terms(integers.terms(p.depth))
+        for (r, v), start in load_init().items():  # a and w have now reached the scales after their codes
             sums[r, v].value = integers.scaled(
                 sums[r, v].value, a.value + r * a_across, w.value + v * w_across, start.value
             )
-    for (r, v), total in sums.items():
-        if v < vectors - 1:
-            out[r, v * lanes] = total.value
-        else:
-            out.at(r, v * lanes).store_first(last_lanes, total.value)
+        store()
+        return
+    for part in each(0, choose(p.apart > 0, 2, 1)):
+        add_terms(choose(part > 0, p.apart, p.depth - p.apart))
+        with when(part > 0):
+            for (r, v), total in sums.items():
+                total.value += element(out, r, v)
+        store()
+        for total in sums.values():
+            total.value = splat(0.0)
 
 
 def _a_steps(p: Product, form: Form) -> tuple[Number, Number]:
@@ -224,4 +258,4 @@ def _w_steps(p: Product, form: Form) -> tuple[Number, Number]:
     """The bytes from one vector of w's columns to the next, and from one term to the next."""
     if form in (Form.ROWS, Form.OUTER):
         return TARGET.vector_bytes, p.w_stride
-    return p.w_stride, TARGET.vector_bytes // (2 if form is Form.FLOAT16 else 1)
+    return p.w_stride, term_bytes(form)

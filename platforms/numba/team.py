@@ -44,16 +44,16 @@ class Team:
     """
 
     def __init__(self, tickets: Operand, member: Int) -> None:
-        self._tickets, self._member, self._is_shared = tickets, member, tickets.present
+        self._tickets, self._member, self.is_shared = tickets, member, tickets.present
         size = Variable(Int.of(1))
-        with when(self._is_shared):
+        with when(self.is_shared):
             size.value = tickets.size(0)
         self._size, self._free = size.value, Variable(Int.of(0))
 
     def share(self, count: Int) -> Iterator[tuple[Int, Int]]:
         """A phase over `count` columns: the start and stop of each piece that falls to this member."""
         width = Variable(count)
-        with when(self._is_shared):
+        with when(self.is_shared):
             width.value = round_up(round_up(count, self._size) // self._size, max(CACHE_LINE // 4, stage().lanes))
         for piece in self._pieces():
             start = piece * width.value
@@ -70,15 +70,15 @@ class Team:
         free = self._free.value
         for turn in each(self._member, self._member + self._size):
             piece = choose(turn < self._size, turn, turn - self._size)
-            is_mine = Variable(~self._is_shared)
-            with when(self._is_shared), when(self._ticket(piece).read().equals(free)):
+            is_mine = Variable(~self.is_shared)
+            with when(self.is_shared), when(self._ticket(piece).read().equals(free)):
                 is_mine.value = self._ticket(piece).replace(free, free + 1)
             with when(is_mine.value):
                 yield piece
-                with when(self._is_shared):
+                with when(self.is_shared):
                     self._ticket(piece).write(free + 2)
         self._free.value = free + 2
-        with when(self._is_shared):
+        with when(self.is_shared):
             for piece in each(0, self._size):
                 self._wait(self._ticket(piece), free + 2)
 

@@ -29,6 +29,7 @@ from ..team import Team
 from .cells import CellKernel
 from .job import BackwardWorkspace, C, Job, Operands, Parameters, Workspace
 from .schedule import Schedule
+from .spans import Spans
 from .step import BackwardStep, Blocks, Chunk, ForwardStep
 from .transfer import Rows
 from .weights import Gated
@@ -114,6 +115,8 @@ class _Forward(_Driver):
         live_before = Variable(schedule.live(start - 1, self.rows))
         live = Variable(schedule.live(start, live_before.value))
         chunk_lines = greatest(self.rows, job.chunk_lines)
+        may_go_ahead = self.workspace.below.present & ~job.saves & ~team.is_shared
+        was_ahead = Variable(start < 0)
         with repeat_while(lambda: step.value < stop):
             first, line = step.value, Variable(Int.of(0))
             step.value = least(stop, first + chunk_lines // live.value)
@@ -124,7 +127,11 @@ class _Forward(_Driver):
                 continuing = schedule.live(now + 1, live.value)
                 saved = self.rows + taken.value
                 at = (saved, saved - live_before.value)
-                self.take_step(now, live.value, continuing, x.from_(line.value), sums.from_(line.value), *at)
+                is_odd = (now % 2).equals(1)
+                goes_ahead = may_go_ahead & continuing.equals(self.rows) & (is_odd | (now + 1 < step.value))
+                spans = Spans(job.span, is_odd, was_ahead.value, goes_ahead, self.hidden, lines(self.workspace.below))
+                self.take_step(now, live.value, continuing, spans, x.from_(line.value), sums.from_(line.value), *at)
+                was_ahead.value = goes_ahead
                 line.value += live.value
                 taken.value += live.value
                 live_before.value, live.value = live.value, continuing
@@ -159,9 +166,10 @@ class _Forward(_Driver):
         initial = self.cell.initial_sums(job, self.vectors)
         for start, stop in self.team.share(job.units):
             area = Area(count.value, start, stop)
+            self.cell.start_other_sums(job, self.vectors, self.blocks(sums), area)
             for has_weights in either(self.parameters.Wx.present):
                 if has_weights:
-                    self.Wx.apply(x, job.inputs, area, initial, sums, self.scratch, backwards=first < 0)
+                    self.Wx.apply(x, (0, job.inputs), area, initial, sums, self.scratch, backwards=first < 0)
                     continue
                 for given, total, block in self.gates_in_x(x, sums):
                     for at in area.places():
@@ -175,7 +183,9 @@ class _Forward(_Driver):
             yield now, line.value, rows.value
             line.value += rows.value
 
-    def take_step(self, now: Int, rows: Int, continuing: Int, x: Matrix, sums: Matrix, line: Int, before: Int) -> None:
+    def take_step(
+        self, now: Int, rows: Int, continuing: Int, spans: Spans, x: Matrix, sums: Matrix, line: Int, before: Int
+    ) -> None:
         """`line` and `before` say where this step and the one before are saved."""
         saves = self.job.saves
         # Without saving, the states change in place, and h has two places because threads read all of the old one.
@@ -190,6 +200,7 @@ class _Forward(_Driver):
             h0=self.hidden.from_(choose(saves, before, now % 2 * self.rows)),
             h=self.hidden.from_(choose(saves, line, (now + 1) % 2 * self.rows)),
             team=self.team,
+            spans=spans,
             scratch=self.scratch,
             gate_blocks=self.cell.gate_blocks,
             last_states=self.at_step(None),

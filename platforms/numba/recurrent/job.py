@@ -11,6 +11,7 @@ class Job(Record):
     units: Int  # H
     h_width: Int  # P
     block: Int  # H, padded to whole vectors
+    span: Int
     chunk_lines: Int
     time_step: Int  # 1 or -1
     keeps_idle_state: Bool
@@ -87,6 +88,7 @@ class Workspace(Arrays):
     sums: Operand  # the gates' arguments, for a chunk of steps
     states: Operand  # blocks: the four gates' values, c, squashed, then whatever else the cell keeps
     hidden: Operand  # h, for this step and the one before
+    below: Operand  # see `spans`; present only where steps can go ahead
     mask: Operand
     scratch: Operand  # a line for each member of the team
 

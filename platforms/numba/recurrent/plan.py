@@ -25,6 +25,7 @@ from .cells import KERNELS
 from .driver import sweep_forward
 from .job import Job
 from .schedule import LENGTH, schedules
+from .spans import MOST_ROWS_AHEAD, span_for
 
 _CHUNK_LINES = 48
 _KEPT_ELEMENTS = 8192  # a workspace up to this size stays with the plan, as allocating it would show in the time
@@ -37,6 +38,7 @@ class Plan:
         self.sweep, self.cell, self.dtype = sweep, KERNELS[type(sweep.cell)], working_dtype(stored)
         self.steps, self.rows, self.inputs = sweep.x.shape
         self.block = TARGET.padded(max(sweep.units, 1), self.dtype)
+        self.span = span_for(sweep, TARGET.lanes(self.dtype))
         self.kernel = compiled(sweep_forward, self.dtype, cell=self.cell).run
         self.parameters = parameters.Parameters(sweep, self.cell, self.block, self.dtype, backward=False)
 
@@ -146,6 +148,7 @@ class Plan:
             (every if self.saves_sums else chunk, self.cell.sum_blocks * self.block),
             (rows + every if saves else rows, self.cell.state_blocks(sweep) * self.block),
             (rows + every if saves else 2 * rows, sweep.h_width),
+            (2 * rows, len(sweep.Wr) * self.block) if self.span < sweep.units and rows <= MOST_ROWS_AHEAD else None,
             (rows, self.inputs) if sweep.mask else None,
             (team, scratch // self.dtype.itemsize + 1) if is_integer else None,
         ]
@@ -173,6 +176,7 @@ class Plan:
             units=sweep.units,
             h_width=sweep.h_width,
             block=self.block,
+            span=self.span,
             chunk_lines=_CHUNK_LINES,
             time_step=1 if sweep.order is Order.FORWARD else -1,
             keeps_idle_state=sweep.keeps_idle_state,

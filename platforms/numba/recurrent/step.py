@@ -8,6 +8,7 @@ from ..integers import to_code
 from ..language import Area, Bool, Int, Matrix, Number, Operand, Pointer, when
 from ..team import Team
 from .job import SQUASHED, C, Job, Operands, Parameters
+from .spans import Spans
 from .transfer import Rows, from_code
 from .weights import Gated
 
@@ -73,6 +74,7 @@ class Step:
 @attrs.frozen(kw_only=True)
 class ForwardStep(Step):
     team: Team
+    spans: Spans
     scratch: Pointer
     gate_blocks: tuple[int, ...]
     """The block of each of the Sweep's gates."""
@@ -83,11 +85,11 @@ class ForwardStep(Step):
     def share(self, columns: Int) -> Iterator[Area]:
         """A phase. The next one sees all that any thread wrote in it."""
         for start, stop in self.team.share(columns):
-            yield Area(self.rows, start, stop)
+            yield from self.spans.within(Area(self.rows, start, stop))
 
     def add_recurrent(self, gates: range, h: Matrix, sums: Matrix, area: Area) -> None:
         with when(self.parameters.Wr.present):
-            self.Wr(gates).apply(h, self.job.h_width, area, sums, sums, self.scratch, self.is_odd)
+            self.spans.add_product(self.Wr(gates), h, sums, area, self.scratch)
 
     def deliver_states(self, area: Area) -> None:
         """Write whichever of the gates, c and squashed the caller wants."""

@@ -25,7 +25,7 @@ from ..language import (
     stage,
 )
 from ..packing import Panels, pack_below, pack_beside
-from ..product import Form, multiply, product_routine
+from ..product import Form, multiply, product_routine, term_bytes
 from .job import Job
 
 
@@ -36,12 +36,13 @@ class Weights(Record):
     outer_routine: Pointer
     stride: Int
     vector_pitch: Int
+    term_pitch: Int
     is_one_piece: Bool
     """The blocks follow one another, so that one product can take several."""
 
-    def block(self, gate: Int, column: Number = 0) -> Matrix:
+    def block(self, gate: Int, column: Number = 0, term: Number = 0) -> Matrix:
         start = Pointer.to(Rounding(self.tail).tail.word(gate))
-        return Matrix(start + Int.of(column) // stage().lanes * self.vector_pitch, self.stride)
+        return Matrix(start + Int.of(column) // stage().lanes * self.vector_pitch + term * self.term_pitch, self.stride)
 
 
 class Prepared(NamedTuple):
@@ -57,7 +58,8 @@ _UNROUNDED = Rounding.pack()
 def in_panels(panels: Panels, gates: int, form: Form, dtype: np.dtype[Any], rounding: bytes = _UNROUNDED) -> Prepared:
     pitch = panels.memory.size // gates
     routine = product_routine(form, dtype)
-    fields = Weights.pack(routine=routine, stride=panels.stride, vector_pitch=panels.stride, is_one_piece=True)
+    pitches = dict(vector_pitch=panels.stride, term_pitch=term_bytes(form))
+    fields = Weights.pack(routine=routine, stride=panels.stride, is_one_piece=True, **pitches)
     return _prepared(fields + rounding, [panels.address + gate * pitch for gate in range(gates)], panels)
 
 
@@ -70,7 +72,9 @@ def as_they_lie(blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
     stride = blocks[0].strides[0]
     if any(block.strides != (stride, dtype.itemsize) or block.dtype != dtype for block in blocks):
         return packed(blocks, dtype)
-    fields = Weights.pack(routine=product_routine(Form.ROWS, dtype), stride=stride, vector_pitch=TARGET.vector_bytes)
+    fields = Weights.pack(
+        routine=product_routine(Form.ROWS, dtype), stride=stride, vector_pitch=TARGET.vector_bytes, term_pitch=stride
+    )
     return _prepared(fields + _UNROUNDED, [address_of(block) for block in blocks], blocks)
 
 
@@ -97,22 +101,33 @@ class Gated(NamedTuple):
     """In one block."""
 
     def apply(
-        self, a: Matrix, depth: Int, area: Area, init: Matrix | None, out: Matrix, scratch: Pointer, backwards: Bool
+        self,
+        a: Matrix,
+        terms: tuple[Number, Int],
+        area: Area,
+        init: Matrix | None,
+        out: Matrix,
+        scratch: Pointer,
+        backwards: Bool,
+        apart: Number = 0,
     ) -> None:
-        """out = init + a @ W, over the area's columns of each gate."""
+        """out = init + a @ W, over the area's columns of each gate, and this range of the rows of W."""
         weights, width = Weights(self.header.data), area.stop - area.start
+        gate_pitch = self.job.block // stage().lanes * weights.vector_pitch
         for first, count in self._runs(weights.is_one_piece & width.equals(self.columns), backwards):
             at = first * self.job.block + area.start
             multiply(
                 weights.routine,
-                (area.rows, (count - 1) * self.job.block + width, depth),
-                a,
-                weights.block(self.gates.start + first, area.start),
+                (area.rows, (count - 1) * self.job.block + width, terms[1] - terms[0]),
+                a.from_(0, terms[0]),
+                weights.block(self.gates.start + first, area.start, terms[0]),
                 out.from_(0, at),
                 init and init.from_(0, at),
                 backwards=backwards,
                 rounding=weights.tail,
                 scratch=scratch,
+                apart=apart,
+                next_w=choose(count < len(self.gates), choose(backwards, -1, 1) * gate_pitch, 0),
             )
 
     def apply_transposed(self, deltas: Matrix, area: Area, out: Matrix, adds: bool, backwards: Bool) -> None:

@@ -6,7 +6,7 @@ from typing import ClassVar
 from nd.ops.recurrent.recurrence import Sweep
 from nd.ops.recurrent.views import ABSENT, Gates, View
 
-from ...language import Matrix
+from ...language import Area, Matrix
 from ..job import Job
 from ..step import BackwardStep, Blocks, Chunk, ForwardStep
 
@@ -37,6 +37,10 @@ class CellKernel:
     def initial_sums(job: Job, vectors: Blocks) -> Matrix:
         """What the product with Wx is added to."""
         return vectors[0]
+
+    @staticmethod
+    def start_other_sums(job: Job, vectors: Blocks, sums: Blocks, area: Area) -> None:
+        """Fill any block of the sums that Wx does not."""
 
     @staticmethod
     def forward(step: ForwardStep) -> None:

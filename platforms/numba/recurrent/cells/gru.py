@@ -3,9 +3,10 @@
 from nd.ops.recurrent.cells import Gru
 from nd.ops.recurrent.recurrence import Sweep
 
-from ...language import Area, either, fma
+from ...language import Area, either, fma, when
 from ..activations import activate, back_through
-from ..step import BackwardStep, Chunk, ForwardStep
+from ..job import Job
+from ..step import BackwardStep, Blocks, Chunk, ForwardStep
 from .base import CellKernel, Slot, every
 
 # In this order Wx fills the first three blocks and Wr the last three, each in one product. The last block is what
@@ -30,6 +31,12 @@ class GruKernel(CellKernel):
         return 4
 
     @staticmethod
+    def start_other_sums(job: Job, vectors: Blocks, sums: Blocks, area: Area) -> None:
+        with when(job.reset_after):
+            for at in area.places():
+                sums[RESET][at] = vectors[RESET][at]
+
+    @staticmethod
     def forward(step: ForwardStep) -> None:
         job, sums, h0 = step.job, step.sums, step.h0
         n, r, u, reset = step.gates.first(4)
@@ -43,9 +50,6 @@ class GruKernel(CellKernel):
 
         for reset_after in either(job.reset_after):
             for area in step.share(job.units):
-                if reset_after:
-                    for at in area.places():
-                        sums[RESET][at] = step.vectors[RESET][at]
                 step.add_recurrent(_ALL if reset_after else _GATES, h0, sums[R], area)
                 activate(job.gate, r, sums[R], area)
                 activate(job.gate, u, sums[U], area)
