@@ -7,6 +7,7 @@ import numpy as np
 
 from nd.constants import Array
 
+from . import pool
 from .language import (
     CACHE_LINE,
     TARGET,
@@ -35,12 +36,13 @@ class Panels(NamedTuple):
     stride: int
 
     @staticmethod
-    def allocate(count: int, panel_bytes: int) -> "Panels":
+    def allocate(count: int, panel_bytes: int, is_kept: bool = True) -> "Panels":
+        """Panels that serve one call only are not kept: their memory is the pool's."""
         # An odd number of lines, so that the panels of one tile fall in different cache sets.
         stride = (-(-panel_bytes // CACHE_LINE) | 1) * CACHE_LINE
         # NumPy asks the system for huge pages for a large array, but only their aligned part can get them.
-        alignment = _HUGE_PAGE if count * stride >= _HUGE_PAGE else CACHE_LINE
-        spacious = np.empty(count * stride + 2 * alignment, np.uint8)
+        alignment = _HUGE_PAGE if is_kept and count * stride >= _HUGE_PAGE else CACHE_LINE
+        spacious = (np.empty if is_kept else pool.empty)((count * stride + 2 * alignment,), np.uint8)
         memory = spacious[-address_of(spacious) % alignment :][: count * stride]
         return Panels(memory, address_of(memory), stride)
 
@@ -57,19 +59,19 @@ class Panels(NamedTuple):
         return self.memory.reshape(-1, self.stride)
 
 
-def pack_beside(blocks: Sequence[Array], dtype: np.dtype[Any]) -> Panels:
+def pack_beside(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True) -> Panels:
     """Matrices of one shape side by side, each padded with zeros to whole vectors, and to at least one."""
     depth, columns = blocks[0].shape
     vectors = -(-max(columns, 1) // TARGET.lanes(dtype))
-    panels = Panels.allocate(len(blocks) * vectors, depth * TARGET.vector_bytes)
+    panels = Panels.allocate(len(blocks) * vectors, depth * TARGET.vector_bytes, is_kept)
     _pack_each(blocks, dtype, panels, vectors * panels.stride)
     return panels
 
 
-def pack_below(blocks: Sequence[Array], dtype: np.dtype[Any]) -> Panels:
+def pack_below(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True) -> Panels:
     """Matrices of one shape, one under the other."""
     depth, columns = blocks[0].shape
-    panels = Panels.allocate(-(-columns // TARGET.lanes(dtype)), len(blocks) * depth * TARGET.vector_bytes)
+    panels = Panels.allocate(-(-columns // TARGET.lanes(dtype)), len(blocks) * depth * TARGET.vector_bytes, is_kept)
     _pack_each(blocks, dtype, panels, depth * TARGET.vector_bytes)
     return panels
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import nd
+from nd.platforms.numba import pool
 from nd.platforms.numba.recurrent import weights
 
 rng = np.random.default_rng(3)
@@ -21,7 +22,7 @@ def sequence(T, B=1, dtype=np.float32):
 @pytest.fixture
 def packings(monkeypatch):
     made, pack = [], weights.pack_beside
-    monkeypatch.setattr(weights, "pack_beside", lambda blocks, dtype: made.append(len(blocks)) or pack(blocks, dtype))
+    monkeypatch.setattr(weights, "pack_beside", lambda blocks, *rest: made.append(len(blocks)) or pack(blocks, *rest))
     return made
 
 
@@ -86,3 +87,19 @@ def test_working_memory_does_not_grow_with_the_sequence(dtype, direction):
             return traced(lambda: nd.ops.lstmLayer(x, *both, **call))[1]
 
     assert peak(20_000) < peak(200) + 4096
+
+
+def test_pooled_memory_is_used_again_but_never_while_a_view_of_it_lives():
+    shape = (701, 1009)
+    first = pool.empty(shape, np.float32)
+    view, address = first[3:].T, first.ctypes.data
+    del first
+    second = pool.empty(shape, np.float32)
+    assert not np.shares_memory(second, view)
+    del view
+    assert address in [each.ctypes.data for each in [pool.empty(shape, np.float32) for _ in range(8)]]
+
+
+def test_the_pool_is_bounded():
+    held, _ = traced(lambda: [pool.empty((2**20 + size,), np.float64) for size in range(40)])
+    assert held <= pool.MOST_KEPT + 2**16

@@ -39,9 +39,11 @@ class Parameters:
         self._dtype = dtype
         T, B, _ = sweep.x.shape
         Wx, Wr, projection = matrices(sweep, cell)
-        full = _Layouts("transposed", weights.transposed, weights.transposed)
-        if not backward:
-            full = _Layouts("packed", weights.packed, weights.as_they_lie if T * B <= FEW_ROWS else weights.packed)
+        layout = weights.transposed if backward else weights.packed
+        lies = not backward and T * B <= FEW_ROWS
+        full = _Layouts(
+            layout.__name__, layout, weights.as_they_lie if lies else functools.partial(layout, is_kept=False)
+        )
         gated = _narrow_layouts(sweep) or full
         self._matrices = [(views and (*views, *sweep.weight_scales), gated) for views in (Wx, Wr)] + [
             (projection, full)

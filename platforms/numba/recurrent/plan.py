@@ -16,7 +16,7 @@ from nd.ops.recurrent.recurrence import Order, Sweep
 from nd.ops.recurrent.views import ABSENT, Arrays
 from nd.platforms.sweeping import working_dtype
 
-from .. import integers, threads
+from .. import integers, pool, threads
 from ..buffers import shape_for
 from ..language import TARGET, Storage, compiled
 from ..team import new_tickets
@@ -117,7 +117,7 @@ class Plan:
             shapes = self._buffer_shapes(len(schedule), int(schedule[:, LENGTH].sum()) if saves else None, team)
         else:
             shapes = self._usual_shapes
-        return schedule, *[shape and np.empty(shape, self.dtype) for shape in shapes]
+        return schedule, *[shape and pool.empty(shape, self.dtype) for shape in shapes]
 
     def run(self, job: bytes, *arguments: Any, team: int = 1, abandoned: threading.Event | None = None) -> None:
         """Take one group of rows through all its steps. `arguments` are the operands, parameters and workspace."""

@@ -12,7 +12,7 @@ from nd.ops.recurrent.recurrence import Order
 from nd.ops.recurrent.views import Arrays, View
 from nd.platforms.sweeping import Saved
 
-from .. import threads
+from .. import pool, threads
 from ..buffers import contents, shape_for
 from ..language import compiled
 from . import parameters
@@ -81,10 +81,10 @@ class SavedSweep:
         gate_columns = len(plan.cell.gate_blocks) * plan.block
 
         def empty(count: int, columns: int) -> Array:
-            return np.empty(shape_for(count, columns, plan.dtype), plan.dtype)
+            return pool.empty(shape_for(count, columns, plan.dtype), plan.dtype)
 
         def zeros(count: int, columns: int) -> Array:
-            return np.zeros(shape_for(count, columns, plan.dtype), plan.dtype)
+            return pool.zeros(shape_for(count, columns, plan.dtype), plan.dtype)
 
         return BackwardWorkspace.named(
             offsets=offsets,

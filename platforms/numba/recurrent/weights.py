@@ -63,24 +63,24 @@ def in_panels(panels: Panels, gates: int, form: Form, dtype: np.dtype[Any], roun
     return _prepared(fields + rounding, [panels.address + gate * pitch for gate in range(gates)], panels)
 
 
-def packed(blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
-    return in_panels(pack_beside(blocks, dtype), len(blocks), Form.PACKED, dtype)
+def packed(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True) -> Prepared:
+    return in_panels(pack_beside(blocks, dtype, is_kept), len(blocks), Form.PACKED, dtype)
 
 
 def as_they_lie(blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
     """With no copy if the rows are contiguous, which beats packing for a few steps."""
     stride = blocks[0].strides[0]
     if any(block.strides != (stride, dtype.itemsize) or block.dtype != dtype for block in blocks):
-        return packed(blocks, dtype)
+        return packed(blocks, dtype, is_kept=False)
     fields = Weights.pack(
         routine=product_routine(Form.ROWS, dtype), stride=stride, vector_pitch=TARGET.vector_bytes, term_pitch=stride
     )
     return _prepared(fields + _UNROUNDED, [address_of(block) for block in blocks], blocks)
 
 
-def transposed(blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
+def transposed(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True) -> Prepared:
     """For the backward pass."""
-    panels = pack_below([block.T for block in blocks], dtype)
+    panels = pack_below([block.T for block in blocks], dtype, is_kept)
     pitch = blocks[0].shape[1] * TARGET.vector_bytes
     routines = dict(routine=product_routine(Form.PACKED, dtype), outer_routine=product_routine(Form.OUTER, dtype))
     fields = Weights.pack(stride=panels.stride, is_one_piece=True, **routines)

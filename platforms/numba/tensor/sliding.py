@@ -9,6 +9,7 @@ import numpy as np
 from nd.call import Call
 from nd.constants import Array, derived, is_constant
 
+from .. import pool
 from ..buffers import shape_for
 from ..language import CACHE_LINE, TARGET, address_of, compiled
 from ..packing import Panels, pack_beside
@@ -72,7 +73,7 @@ class Sliding(Launcher):
                 self._kernel,
                 self._record,
                 filters[0],
-                (x, bias, out, np.empty(self._windows, self.dtype), filters),
+                (x, bias, out, pool.empty(self._windows, self.dtype), filters),
                 *r,
                 *c,
             )
@@ -94,7 +95,7 @@ class Sliding(Launcher):
             routine = product_routine(Form.ROWS, self.dtype)
             lying = dict(start=address_of(first), stride=first.strides[0], vector_pitch=TARGET.vector_bytes)
             return Filters.pack(routine=routine, **lying), first
-        panels = pack_beside(matrices, self.dtype)
+        panels = pack_beside(matrices, self.dtype, is_kept)
         placed = dict(start=panels.address, stride=panels.stride, vector_pitch=panels.stride)
         routine = product_routine(Form.PACKED, self.dtype)
         return Filters.pack(routine=routine, group_stride=panels.memory.size // len(matrices), **placed), panels
