@@ -28,6 +28,7 @@ from .schedule import LENGTH, schedules
 from .spans import MOST_ROWS_AHEAD, span_for
 
 _CHUNK_LINES = 48
+_NEAREST_CACHE = 32 * 1024  # recurrent weights that fit in it get shorter chunks, whose sums then leave them there
 _KEPT_ELEMENTS = 8192  # a workspace up to this size stays with the plan, as allocating it would show in the time
 _ACTIVATION_COST = 100  # of one unit's activations, in multiply-adds of the same time
 _STORAGE = {"float16": Storage.FLOAT16, "bfloat16": Storage.BFLOAT16}
@@ -44,6 +45,7 @@ class Plan:
 
         Wx, Wr, projection = (sum(math.prod(v.shape) for v in each) for each in parameters.matrices(sweep, self.cell))
         self.recurrent_bytes = (Wr + projection) * self.dtype.itemsize
+        self._chunk_lines = _CHUNK_LINES // (2 if self.recurrent_bytes < _NEAREST_CACHE else 1)
         self.line_cost = Wx + Wr + projection + _ACTIVATION_COST * self.block + self.inputs
         """One step of one row, in multiply-adds."""
         self.needs_whole_rows = any(sweep.gate_gain) or bool(sweep.cell_gain)
@@ -138,7 +140,7 @@ class Plan:
 
     def _buffer_shapes(self, rows: int, saved_lines: int | None, team: int = 1) -> list[tuple[int, int] | None]:
         """Of the buffers after the schedule. `saved_lines` is how many steps all rows take, if they are saved."""
-        sweep, chunk = self.sweep, min(max(rows, _CHUNK_LINES), rows * self.steps)
+        sweep, chunk = self.sweep, min(max(rows, self._chunk_lines), rows * self.steps)
         saves = saved_lines is not None
         every = saved_lines if saved_lines is not None else chunk
         is_integer = sweep.coding or sweep.weight_precision is Precision.INT8
@@ -177,7 +179,7 @@ class Plan:
             h_width=sweep.h_width,
             block=self.block,
             span=self.span,
-            chunk_lines=_CHUNK_LINES,
+            chunk_lines=self._chunk_lines,
             time_step=1 if sweep.order is Order.FORWARD else -1,
             keeps_idle_state=sweep.keeps_idle_state,
             adds_to_h=sweep.adds_to_h,

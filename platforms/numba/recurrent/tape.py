@@ -22,7 +22,7 @@ from .job import SQUASHED, BackwardWorkspace, C, Workspace
 from .plan import Plan
 from .schedule import FIRST_TIME, LENGTH, ROW
 
-_CHUNK_LINES = 192
+_CHUNK_LINES = 96
 """The depth of the products that give the weights' gradients."""
 
 _COST = 2
