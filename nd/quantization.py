@@ -18,6 +18,7 @@ from .shapes import is_float
 __all__ = ["QuantizedLstm", "quantize_lstm"]
 
 _FINEST = Coding(scale=127.0, shift=128)  # of the codings that span h's [-1, 1]
+_LEAST_RANGE = 1e-30  # of x, so that its scale fits float32
 _TRADES = 2 ** np.arange(-6, 3, 0.5)
 
 
@@ -72,7 +73,7 @@ def quantize_lstm(
             raise ArgumentError("samples is empty or all zeros, expected data that covers the range of x")
 
     low, high = float(x.min(initial=0)), float(x.max(initial=0))
-    finest_x = (LARGEST_CODE - 1) / (high - low)  # a code is kept spare for the rounding of the shift
+    finest_x = (LARGEST_CODE - 1) / max(high - low, _LEAST_RANGE)  # a code is spare for the rounding of the shift
 
     def candidate(trade: float) -> QuantizedLstm:
         x_scale, data_scale = finest_x / max(trade, 1), _FINEST.scale * min(trade, 1)
@@ -95,17 +96,14 @@ def _quantize_weights(
     return dict(Wx=constant(Wx), Wr=constant(Wr), Wscale=constant(scales), b=constant(np.asarray(b, np.float32)))
 
 
-def _floats(name: str, value: ArrayLike) -> Array:
-    array = as_array(value, name)
-    if not is_float(array.dtype):
-        raise DTypeError(f"{name} is {array.dtype}, expected a float dtype")
-    return array.astype(np.float32, copy=False)
-
-
+@np.errstate(over="ignore")
 def _finite(name: str, value: ArrayLike) -> Array:
-    array = _floats(name, value)
-    if not np.isfinite(array).all():
-        raise ArgumentError(f"{name} holds {array[~np.isfinite(array)][0]}, expected finite numbers")
+    given = as_array(value, name)
+    if not is_float(given.dtype):
+        raise DTypeError(f"{name} is {given.dtype}, expected a float dtype")
+    array = given.astype(np.float32, copy=False)
+    if (wrong := given[~np.isfinite(array)]).size:
+        raise ArgumentError(f"{name} holds {wrong[0]}, expected finite numbers in the range of float32")
     return array
 
 

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeAlias, cast
 import numpy as np
 
 from nd.call import Call, solve
-from nd.constants import Array
+from nd.constants import Array, is_constant
 from nd.kernels import Bound, Runner, gradient, kernel
 from nd.ops.recurrent.backward import BackwardOp, Saved, forward_call
 from nd.ops.recurrent.recurrence import RecurrentOp, Sweep, sweeps_of
@@ -108,7 +108,9 @@ class Recurrence:
 
     def record(self, *inputs: Array | None) -> tuple[list[Array], Sequence[Tape]]:
         outputs = [*starmap(self.allocate, self.outputs)]
-        return outputs, self.engine.record((*inputs, *outputs))
+        # Views of our own, so that the shapes which were validated cannot change under the backward pass.
+        own = [array if array is None or is_constant(array) else array.view() for array in (*inputs, *outputs)]
+        return outputs, self.engine.record(own)
 
     def vjp(self, *inputs: Array | None) -> tuple[list[Array], Runner]:
         outputs, tapes = self.record(*inputs)

@@ -36,6 +36,10 @@ class Operand:
         """The dense tensor. It is the caller's own array if that already lies so."""
         if len(self.blocks) == len(self.blocks[0]) == 1 and not any(self.offsets):
             return np.require(self.blocks[0][0].of(arrays), self.form.dtype, ("C", "A"))
+        return self._summed(arrays)
+
+    @np.errstate(all="ignore")
+    def _summed(self, arrays: Arrays) -> Array:
         tensor = np.empty(self.form.sizes, self.form.dtype)
         for part, views, offset in zip(self._parts(tensor), self.blocks, self.offsets, strict=True):
             part[...] = views[0].of(arrays) if views else offset
@@ -45,6 +49,7 @@ class Operand:
                 part += offset
         return tensor
 
+    @np.errstate(all="ignore")
     def add_gradient(self, tensor: Array, gradients: Arrays) -> None:
         for part, views in zip(self._parts(tensor), self.blocks, strict=True):
             for view in views:

@@ -199,3 +199,19 @@ def test_explain_answers_for_named_sizes():
     inputs = [nd.Spec("float32", ("T", "B", 7)), *layer()[1:]]
     assert "onednn" in nd.explain("lstmLayer", inputs).accepted
     assert "clipping" in nd.explain("lstmLayer", inputs, cell_clip=1.0).declined["onednn"]
+
+
+@pytest.mark.parametrize("platform", ["generic", "numba", "onednn"])
+def test_reshaping_an_input_in_place_does_not_reach_the_backward_pass(platform):
+    inputs = layer()
+    outputs, backward = nd.vjp("lstmLayer", inputs, platform=platform)
+    expected = backward(list(outputs))
+    for array in inputs:
+        array.shape = array.shape[::-1]
+    assert_close(backward(list(outputs)), expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_biases_that_sum_to_nan_raise_no_warning():
+    x, Wx, Wr, b = layer("gruLayer")
+    assert_as_generic("gruLayer", [x, Wx, Wr, b + np.inf], br=b - np.inf)

@@ -163,3 +163,14 @@ def test_data_beyond_the_samples_is_refused_unless_it_may_be_clipped():
 def test_quantize_lstm_refuses_bad_input(change, message):
     with pytest.raises(nd.Error, match=f"quantize_lstm: .*{message}"):
         quantize_lstm(**dict(zip(["samples", "Wx", "Wr", "b"], layer(), strict=True)) | change)
+
+
+@pytest.mark.filterwarnings("error")
+def test_samples_at_the_ends_of_float32():
+    x, *weights = layer()
+    faint = x * np.float32(1e-40)
+    np.testing.assert_allclose(quantize_lstm(faint, *weights)(faint).h, nd.ops.lstmLayer(faint, *weights).h, atol=0.02)
+    with pytest.raises(
+        nd.ArgumentError, match=r"samples holds 1e\+300, expected finite numbers in the range of float32"
+    ):
+        quantize_lstm(np.full(x.shape, 1e300), *weights)
