@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar, dataclas
 
 import attrs
 
-from .attributes import choices, fixed_length, plain, with_converters
+from .attributes import alternatives, choices, fixed_length, item_type, plain, with_converters
 from .catalog import registry
 from .errors import ArgumentError, Error, suggest
 from .positional import Convention
@@ -210,6 +210,8 @@ def _restore(module: str, name: str, values: Mapping[str, object]) -> Op:
 
 
 def _stand_in(annotation: Any) -> object:
-    by_type: dict[Any, object] = {tuple: (1,) * (fixed_length(annotation) or 1), str: ""}
-    kind = typing.get_origin(annotation) or annotation
-    return next(iter(choices(annotation)), by_type.get(kind, 1 if kind in (bool, int, float) else "float32"))
+    member = alternatives(annotation)[0]
+    kind = typing.get_origin(member) or member
+    if kind is tuple:
+        return tuple(_stand_in(item_type(member, at)) for at in range(fixed_length(member) or 1))
+    return next(iter(choices(member)), "" if kind is str else 1 if kind in (bool, int, float, Any) else "float32")

@@ -232,3 +232,15 @@ def test_only_an_attribute_that_holds_data_may_be_nan():
         nd.ops.ConstantOfShape([2, 3], value=np.nan, dtype="int32")
     with pytest.raises(nd.ArgumentError, match="scale is nan"):
         nd.ops.affine(x, scale=np.nan)
+
+
+def test_a_required_attribute_may_be_a_union_or_a_tuple_of_any_readable_type():
+    @nd.op("labelled")
+    class Labelled:
+        labels: tuple[str, ...]
+        limit: int | None
+
+        def signature(self, B):
+            return dict(x=nd.Float[B, len(self.labels)]), dict(y=nd.Float[B])
+
+    assert nd.infer("labelled", [x], labels=["a", "b", "c"], limit=None).y.shape == (2,)
