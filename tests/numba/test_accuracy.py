@@ -73,3 +73,9 @@ def check_half_precision(dtype):
             got = activated(values[keep], "affine", candidate_alpha=factor, candidate_beta=0.0)
             expected = (wide[keep] * np.float32(factor)).astype(dtype)
             np.testing.assert_array_equal(got.astype(np.float32), expected.astype(np.float32))
+
+
+def test_an_absent_peephole_does_not_see_a_nan_state():
+    gates, c0 = np.float32([[0.5, 1, 2, 0]]), np.float32([[np.nan]])
+    activated = nd.ops.LstmUnitFunctor(gates, c0, np.float32([1]), platform="numba")[0]
+    np.testing.assert_allclose(activated, [[0.462117, np.nan, 0.880797, 0.5]], atol=1e-6)

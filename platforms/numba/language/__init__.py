@@ -13,14 +13,16 @@ from .formats import Storage
 from .memory import CACHE_LINE, Area, Matrix, Pointer, on_stack
 from .records import Arrays, Operand, Record, address_of
 from .routines import call, flushing_denormals, subroutine
-from .scalars import Bool, Int, Number, choose, greatest, least, round_up
+from .scalars import NO, YES, Bool, Int, Number, choose, greatest, least, round_up
 from .stage import stage
 from .target import TARGET
 from .vectors import Real, Vector, fma, polynomial, splat, transposed, where
 
 __all__ = [
     "CACHE_LINE",
+    "NO",
     "TARGET",
+    "YES",
     "Area",
     "Arrays",
     "Atomic",

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeAlias, TypeVar, overload
 
+from llvmlite import ir
+
 from .stage import WORD, Code, emit
 
 
@@ -29,6 +31,9 @@ class Bool(Value):
 
     def __invert__(self) -> Bool:
         return Bool(emit().not_(self.code))
+
+
+YES, NO = Bool(ir.IntType(1)(1)), Bool(ir.IntType(1)(0))
 
 
 def _arithmetic(instruction: str, swapped: bool = False) -> Callable[[Int, Number], Int]:

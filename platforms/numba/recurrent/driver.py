@@ -9,6 +9,8 @@ from typing import Any
 
 from ..buffers import capacity, lines
 from ..language import (
+    NO,
+    YES,
     Area,
     Bool,
     Int,
@@ -116,7 +118,7 @@ class _Forward(_Driver):
         live = Variable(schedule.live(start, live_before.value))
         chunk_lines = greatest(self.rows, job.chunk_lines)
         may_go_ahead = self.workspace.below.present & ~job.saves & ~team.is_shared
-        was_ahead = Variable(start < 0)
+        was_ahead = Variable(NO)
         with repeat_while(lambda: step.value < stop):
             first, line = step.value, Variable(Int.of(0))
             step.value = least(stop, first + chunk_lines // live.value)
@@ -167,11 +169,17 @@ class _Forward(_Driver):
         for start, stop in self.team.share(job.units):
             area = Area(count.value, start, stop)
             self.cell.start_other_sums(job, self.vectors, self.blocks(sums), area)
-            for has_weights in either(self.parameters.Wx.present):
-                if has_weights:
-                    self.Wx.apply(x, (0, job.inputs), area, initial, sums, self.scratch, backwards=first < 0)
+            is_unpadded = self.workspace.unpadded.present
+            for is_direct in either(self.parameters.Wx.present & ~is_unpadded):
+                if is_direct:
+                    self.Wx.apply(x, (0, job.inputs), area, initial, sums, self.scratch)
                     continue
-                for given, total, block in self.gates_in_x(x, sums):
+                side_by_side = x.unless(is_unpadded, lines(self.workspace.unpadded))
+                with when(is_unpadded):
+                    whole = self.area(count.value, len(self.Wx.gates) * job.units)
+                    joined = self.Wx._replace(gates=range(1), columns=whole.stop)
+                    joined.apply(x, (0, job.inputs), whole, None, side_by_side, self.scratch)
+                for given, total, block in self.gates_in_x(side_by_side, sums):
                     for at in area.places():
                         total[at] = given[at] + self.blocks(initial)[block][at]
 
@@ -231,8 +239,8 @@ class _Backward(_Driver):
             self.undo_chunk(first.value, last)
 
         with when(start.equals(0)):
-            whole.write(given.h0, self.dh, h_area, adds=True)
-            whole.write(given.c0, self.d_states, c_area, adds=True)
+            whole.write(given.h0, self.dh, h_area, adds=YES)
+            whole.write(given.c0, self.d_states, c_area, adds=YES)
 
     def taken_before(self, step: Int) -> Int:
         return self.own.offsets.data.word(step)
@@ -250,7 +258,7 @@ class _Backward(_Driver):
 
         for has_weights in either(self.parameters.Wx.present):
             if has_weights:
-                self.Wx.apply_transposed(deltas, x_area, dx, adds=True, backwards=first < 0)
+                self.Wx.apply_transposed(deltas, x_area, dx, adds=True)
                 self.Wx.add_gradient(lines(own.d_Wx), self.inputs.from_(origin), job.inputs, deltas, count)
                 continue
             for given, delta, _ in self.gates_in_x(dx, deltas):
@@ -258,7 +266,7 @@ class _Backward(_Driver):
                     given.at(line, unit).store_first(job.units - unit, delta[line, unit])
         for now in each(first, last):
             line, rows = self.taken_before(now), self.taken_before(now + 1) - self.taken_before(now)
-            self.at_step(now).write(self.operands.x, dx.from_(line - origin), self.area(rows, job.inputs), adds=True)
+            self.at_step(now).write(self.operands.x, dx.from_(line - origin), self.area(rows, job.inputs), adds=YES)
 
         chunk = Chunk(
             job=job,
@@ -297,5 +305,5 @@ class _Backward(_Driver):
         entering = lines(own.entering).from_(line)
         for at in step.h_area.places():
             entering[at] = step.h0[at]
-        step.sequences.read(self.dh, self.operands.h, step.h_area, adds=True)
+        step.sequences.read(self.dh, self.operands.h, step.h_area, adds=YES)
         self.cell.backward(step)

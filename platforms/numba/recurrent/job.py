@@ -29,7 +29,7 @@ class Job(Record):
     code_scale: Vector
     code_shift: Vector
 
-    has_peepholes: Bool
+    peepholes: Int  # a bit for each of i, f and o
     coupled: Bool
     cell_clip: Vector  # NaN for none: no comparison with it holds
     projection_clip: Vector
@@ -86,6 +86,7 @@ class Workspace(Arrays):
     schedule: Operand
     inputs: Operand
     sums: Operand  # the gates' arguments, for a chunk of steps
+    unpadded: Operand  # the product with a Wx whose gates were packed with no padding between them
     states: Operand  # blocks: the four gates' values, c, squashed, then whatever else the cell keeps
     hidden: Operand  # h, for this step and the one before
     below: Operand  # see `spans`; present only where steps can go ahead

@@ -17,6 +17,8 @@ from . import narrow, weights
 from .cells import CellKernel
 from .weights import Prepared
 
+_WORTH_UNPADDING = 6  # multiply-adds saved for each sum, which pay for moving it
+
 Layout = Callable[[Sequence[Array], np.dtype[Any]], Prepared]
 
 
@@ -37,7 +39,7 @@ class Parameters:
 
     def __init__(self, sweep: Sweep, cell: type[CellKernel], block: int, dtype: np.dtype[Any], backward: bool) -> None:
         self._dtype = dtype
-        T, B, _ = sweep.x.shape
+        T, B, inputs = sweep.x.shape
         Wx, Wr, projection = matrices(sweep, cell)
         layout = weights.transposed if backward else weights.packed
         lies = not backward and T * B <= FEW_ROWS
@@ -48,6 +50,15 @@ class Parameters:
         self._matrices = [(views and (*views, *sweep.weight_scales), gated) for views in (Wx, Wr)] + [
             (projection, full)
         ]
+
+        padding = 1 - sweep.units / block
+        self.is_unpadded = (
+            gated is full and not backward and len(Wx) > 1 and inputs * padding >= _WORTH_UNPADDING and padding > 0.1
+        )
+        """Whether Wx is packed as one block, whose product is then spread over those of the gates."""
+        if self.is_unpadded:
+            joined = (functools.partial(_joined, layout) for layout in (full.of_constant, full.of_plain))
+            self._matrices[0] = (Wx, _Layouts("joined", *joined))
 
         slots = cell.vectors(sweep)
         self.vectors_shape = buffers.shape_for(1, len(slots) * block, dtype)
@@ -91,6 +102,10 @@ class Parameters:
             else:
                 line[filled := place] = values
         return buffer
+
+
+def _joined(layout: Layout, blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
+    return layout([np.hstack(blocks)], dtype)
 
 
 def _narrow_layouts(sweep: Sweep) -> _Layouts | None:

@@ -48,7 +48,7 @@ class Plan:
         self._chunk_lines = _CHUNK_LINES // (2 if self.recurrent_bytes < _NEAREST_CACHE else 1)
         self.line_cost = Wx + Wr + projection + _ACTIVATION_COST * self.block + self.inputs
         """One step of one row, in multiply-adds."""
-        self.needs_whole_rows = any(sweep.gate_gain) or bool(sweep.cell_gain)
+        self.needs_whole_rows = any(sweep.gate_gain) or bool(sweep.cell_gain) or self.parameters.is_unpadded
 
         self._stored = stored
         views = (sweep.x, sweep.mask, sweep.h0, sweep.c0, sweep.h, sweep.c, sweep.squashed, sweep.h_last, sweep.c_last)
@@ -148,6 +148,7 @@ class Plan:
         sizes = [
             (every, self.inputs),
             (every if self.saves_sums else chunk, self.cell.sum_blocks * self.block),
+            (chunk, len(sweep.Wx) * sweep.units) if self.parameters.is_unpadded else None,
             (rows + every if saves else rows, self.cell.state_blocks(sweep) * self.block),
             (rows + every if saves else 2 * rows, sweep.h_width),
             (2 * rows, len(sweep.Wr) * self.block) if self.span < sweep.units and rows <= MOST_ROWS_AHEAD else None,
@@ -183,7 +184,10 @@ class Plan:
             time_step=1 if sweep.order is Order.FORWARD else -1,
             keeps_idle_state=sweep.keeps_idle_state,
             adds_to_h=sweep.adds_to_h,
-            x_gates=sum(sweep.x_gates.find(letter) % 4 * 4**block for block, letter in enumerate(sweep.cell.gates)),
+            x_gates=sum(
+                (sweep.x_gates or sweep.cell.gates).index(letter) * 4**block
+                for block, letter in enumerate(sweep.cell.gates)
+            ),
             saves=saves,
             saves_sums=saves and self.saves_sums,
             storage=storage,
@@ -192,7 +196,7 @@ class Plan:
             rounds_h=bool(coding),
             code_scale=coding.scale if coding else 1,
             code_shift=coding.shift if coding else 0,
-            has_peepholes=any(sweep.peepholes),
+            peepholes=sum(bool(view) << bit for bit, view in enumerate(sweep.peepholes)),
             coupled=option("coupled"),
             cell_clip=bound("cell_clip"),
             projection_clip=bound("projection_clip"),

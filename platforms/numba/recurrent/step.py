@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import attrs
 
 from ..integers import to_code
-from ..language import Area, Bool, Int, Matrix, Number, Operand, Pointer, when
+from ..language import YES, Area, Bool, Int, Matrix, Number, Operand, Pointer, when
 from ..team import Team
 from .job import SQUASHED, C, Job, Operands, Parameters
 from .spans import Spans
@@ -128,7 +128,7 @@ class BackwardStep(Step):
 
     def add_given(self, gradient: Matrix, given: Operand) -> None:
         """Add the gradient that the caller gave for an output, if any."""
-        self.sequences.read(gradient, given, self.units, adds=True)
+        self.sequences.read(gradient, given, self.units, adds=YES)
 
     def add_to_vector(self, block: int, gradient: Matrix) -> None:
         for at in self.units.places():

@@ -5,6 +5,7 @@ import numpy as np
 from ..copying import copy_run, pieces
 from ..integers import to_code
 from ..language import (
+    NO,
     Area,
     Bool,
     Int,
@@ -31,8 +32,8 @@ class Rows:
     def __init__(self, job: Job, schedule: Operand, step: Int | None = None) -> None:
         self._job, self._schedule, self._step = job, schedule, step
 
-    def read(self, into: Matrix, array: Operand, area: Area, storage: Number = 0, adds: bool = False) -> None:
-        self._move(array, into, area, 0, Int.of(storage), Int.of(adds) > 0, outward=False)
+    def read(self, into: Matrix, array: Operand, area: Area, storage: Number = 0, adds: Bool = NO) -> None:
+        self._move(array, into, area, 0, Int.of(storage), adds, outward=False)
 
     def write(
         self,
@@ -40,12 +41,11 @@ class Rows:
         out_of: Matrix,
         area: Area,
         storage: Number = 0,
-        adds: Bool | bool = False,
+        adds: Bool = NO,
         first: Number = 0,
     ) -> None:
         """`first` skips so many lines."""
-        adding = adds if isinstance(adds, Bool) else Int.of(adds) > 0
-        self._move(array, out_of, area, first, Int.of(storage), adding, outward=True)
+        self._move(array, out_of, area, first, Int.of(storage), adds, outward=True)
 
     def _move(
         self, array: Operand, buffer: Matrix, area: Area, first: Number, storage: Int, adds: Bool, outward: bool

@@ -10,6 +10,7 @@ from nd.constants import Array
 
 from ..integers import Rounding
 from ..language import (
+    NO,
     TARGET,
     Area,
     Bool,
@@ -108,7 +109,7 @@ class Gated(NamedTuple):
         init: Matrix | None,
         out: Matrix,
         scratch: Pointer,
-        backwards: Bool,
+        backwards: Bool = NO,
         apart: Number = 0,
     ) -> None:
         """out = init + a @ W, over the area's columns of each gate, and this range of the rows of W."""
@@ -116,6 +117,11 @@ class Gated(NamedTuple):
         gate_pitch = self.job.block // stage().lanes * weights.vector_pitch
         for first, count in self._runs(weights.is_one_piece & width.equals(self.columns), backwards):
             at = first * self.job.block + area.start
+            # After these columns of the last gate come the next columns of the first.
+            is_last = first.equals(choose(backwards, 0, len(self.gates) - 1))
+            onward = choose(
+                is_last, width // stage().lanes * weights.vector_pitch - (len(self.gates) - 1) * gate_pitch, gate_pitch
+            )
             multiply(
                 weights.routine,
                 (area.rows, (count - 1) * self.job.block + width, terms[1] - terms[0]),
@@ -127,10 +133,10 @@ class Gated(NamedTuple):
                 rounding=weights.tail,
                 scratch=scratch,
                 apart=apart,
-                next_w=choose(count < len(self.gates), choose(backwards, -1, 1) * gate_pitch, 0),
+                next_w=choose(count < len(self.gates), choose(backwards, 0 - onward, onward), 0),
             )
 
-    def apply_transposed(self, deltas: Matrix, area: Area, out: Matrix, adds: bool, backwards: Bool) -> None:
+    def apply_transposed(self, deltas: Matrix, area: Area, out: Matrix, adds: bool, backwards: Bool = NO) -> None:
         """out = deltas @ Wᵀ, or with `adds`, out += that."""
         weights = Weights(self.header.data)
         # The padding between blocks holds anything, so a product may cross blocks only where there is none.
@@ -145,8 +151,8 @@ class Gated(NamedTuple):
         size = (width, (len(self.gates) - 1) * self.job.block + self.columns, lines)
         multiply(Weights(self.header.data).outer_routine, size, a, deltas, own, own)
 
-    def _runs(self, as_one: Bool, backwards: Bool | None = None) -> Iterator[tuple[Int, Int]]:
+    def _runs(self, as_one: Bool, backwards: Bool = NO) -> Iterator[tuple[Int, Int]]:
         """The first gate and the number of gates of each product."""
         count = choose(as_one, len(self.gates), 1)
         for passed in each(0, len(self.gates), count):
-            yield passed if backwards is None else choose(backwards, len(self.gates) - count - passed, passed), count
+            yield choose(backwards, len(self.gates) - count - passed, passed), count

@@ -3,7 +3,7 @@
 from nd.ops.recurrent.cells import Lstm
 from nd.ops.recurrent.recurrence import Sweep
 
-from ...language import Area, Matrix, either, fma, when
+from ...language import Area, Bool, Matrix, either, fma, when
 from ..activations import Setting, activate, back_through, unless_clipped
 from ..job import FIRST_OWN_BLOCK, Job
 from ..step import BackwardStep, Blocks, Chunk, ForwardStep, Step
@@ -142,7 +142,7 @@ def _open_gate(step: ForwardStep, gate: int, seen: Matrix, area: Area) -> None:
     """From a gate's sum to its value. `seen` is the cell state that its peephole sees."""
     job, total = step.job, step.sums[gate]
     if gate in _PEEPHOLES:
-        with when(job.has_peepholes):
+        with when(_has_peephole(job, gate)):
             for at in area.places():
                 total[at] = fma(step.vectors[_PEEPHOLES[gate]][at], seen[at], total[at])
     with when(job.normalises_gates):
@@ -160,10 +160,14 @@ def _close_gate(step: BackwardStep, gate: int, seen: Matrix) -> None:
         gain, d_gain = step.vectors[_GAINS + gate], step.d_vectors[_GAINS + gate]
         back_through_norm(job, delta, gain, d_gain, step.states[_GATE_NORMS + 2 * gate], area)
     if gate in _PEEPHOLES:
-        with when(job.has_peepholes):
+        with when(_has_peephole(job, gate)):
             for at in area.places():
                 step.d_vectors[_PEEPHOLES[gate]][at] += delta[at] * seen[at]
                 step.dc[at] += delta[at] * step.vectors[_PEEPHOLES[gate]][at]
+
+
+def _has_peephole(job: Job, gate: int) -> Bool:
+    return (job.peepholes // (1 << list(_PEEPHOLES).index(gate)) % 2).equals(1)
 
 
 def _setting(job: Job, gate: int) -> Setting:
