@@ -122,7 +122,7 @@ class Arrays:
         return Operand(Pointer.to((self.pointer + tuple.__basicsize__).word(self._named + index)))
 
     @classmethod
-    def named(cls, *arrays: Array | None, **by_name: Array | None) -> Any:
+    def named(cls, *arrays: object, **by_name: object) -> Any:
         """The tuple as Python hands it to a kernel, with the same names."""
         return cls._tuple_type()(*arrays, **by_name)
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from nd.ops.recurrent.activations import Activation, Function
+from nd.ops.recurrent.activations import SIGMOID, TANH, Activation, Function
+from nd.ops.recurrent.cells import Cell
 
 from .. import functions
 from ..language import Area, Bool, Int, Matrix, Real, Record, Vector, cases, subroutine, when, where
@@ -62,14 +63,22 @@ _RULES = {
 }
 
 
-def setting(activation: Activation, clip: float = 0.0) -> bytes:
-    number = list(_RULES).index(activation.function)
-    return Setting.pack(function=number, alpha=activation.alpha, beta=activation.beta, clips=clip > 0, bound=clip)
+def settings(cell: Cell) -> bytes:
+    """A Setting each for the gates, the candidate and the output."""
+    clips = [getattr(cell, "gate_clip", 0.0)] * 2 + [0.0]
+    return b"".join(
+        Setting.pack(function=list(_RULES).index(f.function), alpha=f.alpha, beta=f.beta, clips=clip > 0, bound=clip)
+        for f, clip in zip(_activations(cell), clips, strict=True)
+    )
 
 
-def needs_argument(activation: Activation) -> bool:
-    """Whether the backward pass reads the argument."""
-    return not _RULES[activation.function].by_value
+def needs_arguments(cell: Cell) -> bool:
+    """Whether the backward pass reads the sums of the gates, and not only their values."""
+    return getattr(cell, "gate_clip", 0) > 0 or not all(_RULES[f.function].by_value for f in _activations(cell)[:2])
+
+
+def _activations(cell: Cell) -> list[Activation]:
+    return [getattr(cell, role, usual) for role, usual in dict(gate=SIGMOID, candidate=TANH, output=TANH).items()]
 
 
 @subroutine

@@ -14,10 +14,8 @@ from nd.ops.recurrent.views import Arrays, View
 from .. import buffers
 from ..product import FEW_ROWS
 from . import narrow, weights
-from .cells import CellKernel
+from .geometry import Geometry
 from .weights import Prepared
-
-_WORTH_UNPADDING = 6  # multiply-adds saved for each sum, which pay for moving it
 
 Layout = Callable[[Sequence[Array], np.dtype[Any]], Prepared]
 
@@ -28,37 +26,24 @@ class _Layouts(NamedTuple):
     of_plain: Layout
 
 
-def matrices(sweep: Sweep, cell: type[CellKernel]) -> list[Sequence[View]]:
-    """The blocks of Wx, Wr and the projection, in the kernel's order. Empty for a matrix that is absent."""
-    Wx = [sweep.Wx[cell.gate_blocks.index(block)] for block in range(len(sweep.Wx))]
-    return [views if any(views) else () for views in (Wx, sweep.Wr, [sweep.projection])]
-
-
 class Parameters:
     """Lays out `job.Parameters` for one call shape."""
 
-    def __init__(self, sweep: Sweep, cell: type[CellKernel], block: int, dtype: np.dtype[Any], backward: bool) -> None:
+    def __init__(self, geometry: Geometry, backward: bool) -> None:
+        sweep, cell, block, dtype = geometry.sweep, geometry.cell, geometry.block, geometry.dtype
         self._dtype = dtype
-        T, B, inputs = sweep.x.shape
-        Wx, Wr, projection = matrices(sweep, cell)
         layout = weights.transposed if backward else weights.packed
-        lies = not backward and T * B <= FEW_ROWS
-        full = _Layouts(
-            layout.__name__, layout, weights.as_they_lie if lies else functools.partial(layout, is_kept=False)
-        )
+        lies = not backward and geometry.steps * geometry.rows <= FEW_ROWS
+        of_plain = weights.as_they_lie if lies else functools.partial(layout, is_kept=False)
+        full = _Layouts(layout.__name__, layout, of_plain)
+        joined = _Layouts("joined", functools.partial(_joined, layout), functools.partial(_joined, of_plain))
         gated = _narrow_layouts(sweep) or full
-        self._matrices = [(views and (*views, *sweep.weight_scales), gated) for views in (Wx, Wr)] + [
-            (projection, full)
+        Wx, Wr, projection = geometry.matrices
+        self._matrices = [
+            (Wx + sweep.weight_scales, joined if geometry.is_unpadded and not backward else gated),
+            (Wr + sweep.weight_scales, gated),
+            (projection, full),
         ]
-
-        padding = 1 - sweep.units / block
-        self.is_unpadded = (
-            gated is full and not backward and len(Wx) > 1 and inputs * padding >= _WORTH_UNPADDING and padding > 0.1
-        )
-        """Whether Wx is packed as one block, whose product is then spread over those of the gates."""
-        if self.is_unpadded:
-            joined = (functools.partial(_joined, layout) for layout in (full.of_constant, full.of_plain))
-            self._matrices[0] = (Wx, _Layouts("joined", *joined))
 
         slots = cell.vectors(sweep)
         self.vectors_shape = buffers.shape_for(1, len(slots) * block, dtype)
@@ -91,16 +76,12 @@ class Parameters:
         layout = layouts.of_constant if all(map(is_constant, sources)) else layouts.of_plain
         return derived(sources, key, lambda: layout([view.of(arrays) for view in views], self._dtype))
 
+    @np.errstate(all="ignore")
     def _vectors(self, arrays: Arrays) -> Array:
         buffer = np.zeros(self.vectors_shape, self._dtype)
-        line, filled = buffers.contents(buffer)[0], None
+        line = buffers.contents(buffer)[0]
         for place, term in self.vector_terms:
-            values = term.of(arrays) if isinstance(term, View) else term
-            if place is filled:
-                with np.errstate(all="ignore"):
-                    line[place] += values
-            else:
-                line[filled := place] = values
+            line[place] += term.of(arrays) if isinstance(term, View) else term
         return buffer
 
 

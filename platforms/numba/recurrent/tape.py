@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nd.constants import Array, is_constant
+from nd.constants import Array
 from nd.ops.recurrent.cells import Sru
 from nd.ops.recurrent.recurrence import Order
 from nd.ops.recurrent.views import Arrays, View
@@ -15,7 +15,6 @@ from nd.platforms.sweeping import Saved
 from .. import pool, threads
 from ..buffers import contents, shape_for
 from ..language import compiled
-from . import parameters
 from .cells.sru import D_MASK
 from .driver import sweep_backward
 from .job import SQUASHED, BackwardWorkspace, C, Workspace
@@ -31,9 +30,7 @@ _COST = 2
 
 class SavedSweep:
     def __init__(self, plan: Plan, arrays: Arrays) -> None:
-        self._plan = plan
-        # Views of our own, so that the shapes which were validated cannot change under the backward pass.
-        self._arrays = [a if a is None or is_constant(a) else a.view() for a in arrays]
+        self._plan, self._arrays = plan, arrays
         self._groups: list[Any] = []
 
     def keep(self, workspace: tuple[Any, ...]) -> None:
@@ -105,7 +102,7 @@ class SavedSweep:
         """Add what one group summed to the gradients of the weights."""
         plan, sweep = self._plan, self._plan.sweep
         totals = (own.d_Wx, own.d_Wr, own.d_projection)
-        for views, total in zip(parameters.matrices(sweep, plan.cell), totals, strict=True):
+        for views, total in zip(plan.matrices, totals, strict=True):
             for block, view in enumerate(views):
                 view.of(gradients)[...] += self._block(contents(total), block, view.shape[1])
         (d_vectors,) = contents(own.d_vectors)

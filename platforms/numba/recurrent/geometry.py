@@ -1,0 +1,70 @@
+"""The sizes that a sweep's buffers and loops follow from."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nd.ops.recurrent.precision import Precision
+from nd.ops.recurrent.recurrence import Sweep
+from nd.ops.recurrent.views import Gates
+from nd.platforms.sweeping import working_dtype
+
+from .. import integers
+from ..buffers import shape_for
+from ..language import TARGET
+from .activations import needs_arguments
+from .cells import KERNELS
+from .job import Workspace
+from .spans import MOST_ROWS_AHEAD, span_for
+
+_CHUNK_LINES = 48
+_NEAREST_CACHE = 32 * 1024  # recurrent weights that fit in it get shorter chunks, whose sums then leave them there
+_ACTIVATION_COST = 100  # of one unit's activations, in multiply-adds of the same time
+_WORTH_UNPADDING = 6  # multiply-adds saved for each sum, which pay for moving it
+
+
+class Geometry:
+    def __init__(self, sweep: Sweep, stored: np.dtype[Any]) -> None:
+        self.sweep, self.stored, self.dtype = sweep, stored, working_dtype(stored)
+        self.cell = cell = KERNELS[type(sweep.cell)]
+        self.steps, self.rows, self.inputs = sweep.x.shape
+        self.block = TARGET.padded(max(sweep.units, 1), self.dtype)
+        self.span = span_for(sweep, TARGET.lanes(self.dtype))
+        self.saves_sums = needs_arguments(sweep.cell)
+
+        Wx = tuple(sweep.Wx[cell.gate_blocks.index(block)] for block in range(len(sweep.Wx)))
+        self.matrices: list[Gates] = [views if any(views) else () for views in (Wx, sweep.Wr, (sweep.projection,))]
+        """The blocks of Wx, Wr and the projection, in the kernel's order. Empty for a matrix that is absent."""
+
+        input_weights, *recurrent = (sum(math.prod(view.shape) for view in views) for views in self.matrices)
+        self.recurrent_bytes = sum(recurrent) * self.dtype.itemsize
+        self.chunk_lines = _CHUNK_LINES // (2 if self.recurrent_bytes < _NEAREST_CACHE else 1)
+        self.line_cost = input_weights + sum(recurrent) + _ACTIVATION_COST * self.block + self.inputs
+        """One step of one row, in multiply-adds."""
+
+        padding = 1 - sweep.units / self.block
+        is_narrow = bool(sweep.coding) or sweep.weight_precision is not Precision.FULL
+        self.is_unpadded = len(Wx) > 1 and not is_narrow and padding > 0.1 and self.inputs * padding >= _WORTH_UNPADDING
+        """Whether Wx is packed as one block, whose product is then spread over those of the gates."""
+        self.needs_whole_rows = any(sweep.gate_gain) or bool(sweep.cell_gain) or self.is_unpadded
+
+    def workspace_shapes(self, rows: int, saved_lines: int | None = None, team: int = 1) -> list[Any]:
+        """The shape, or None, of each buffer after the schedule. `saved_lines` counts the rows' steps, if saved."""
+        sweep, cell, block = self.sweep, self.cell, self.block
+        chunk = min(max(rows, self.chunk_lines), rows * self.steps)
+        saves, every = saved_lines is not None, chunk if saved_lines is None else saved_lines
+        is_integer = sweep.coding or sweep.weight_precision is Precision.INT8
+        scratch = integers.scratch_bytes(chunk, max(self.inputs, sweep.h_width)) // self.dtype.itemsize + 1
+        _, *sizes = Workspace.named(
+            schedule=None,
+            inputs=(every, self.inputs),
+            sums=(every if self.saves_sums else chunk, cell.sum_blocks * block),
+            unpadded=(chunk, len(sweep.Wx) * sweep.units) if self.is_unpadded else None,
+            states=(rows + every if saves else rows, cell.state_blocks(sweep) * block),
+            hidden=(rows + every if saves else 2 * rows, sweep.h_width),
+            below=(2 * rows, len(sweep.Wr) * block) if self.span < sweep.units and rows <= MOST_ROWS_AHEAD else None,
+            mask=(rows, self.inputs) if sweep.mask else None,
+            scratch=(team, scratch) if is_integer else None,
+        )
+        return [size and shape_for(size[0], size[1], self.dtype) for size in sizes]
