@@ -18,6 +18,7 @@ from .errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, bla
 from .kernels import Purpose, Runner
 from .limits import MOST_ITEMS, out_of_memory
 from .ndarray import NDArray, as_array
+from .plugins import require_platform
 from .settings import preferred_platform
 from .shapes import Spec, is_float
 
@@ -206,6 +207,9 @@ def _solve_symbolically(op: str, inputs: Sequence[Any], keywords: dict[str, Any]
             Spec(array.dtype, array.shape, _shape_values(binding, position, array)) if shape_giving else spec_of(array)
         )
     call = solve(binding.op, specs, binding.outputs)
+    if platform is not None:
+        with blaming(op):
+            require_platform(platform)
     if out is not None:
         destinations.check(call, out)
     return call, platform
