@@ -1,6 +1,7 @@
 """The op reference, as Markdown."""
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 
 import attrs
@@ -79,6 +80,7 @@ def _by_shape_function(declared: type[Op]) -> Iterator[str]:
         made = solve(declared._build(case.attributes), specs).outputs
         arguments = [*map(str, specs), *(f"{name}={plain(value)!r}" for name, value in case.attributes.items())]
         results = ", ".join(f"`{name}: {spec}`" for name, spec in made.items())
+        results = re.sub(r"\?\d+", "?", results)  # the number of an unknown size depends on what ran before
         yield f"For example, `{declared.name}({', '.join(arguments)})` gives {results}."
 
 
