@@ -47,6 +47,7 @@ def tensor_calls(new, axis, T, B, I, H, P):
     if axis != "P":
         yield "MatMul", [new(T, B, I), new(I, H)], {}
         yield "Gemm", [new(T, I, B), new(H, I), new(H)], dict(trans_a=True, trans_b=True)
+        yield "Elementwise", [new(T, 16 * H), new(16 * H)], dict(steps=("Sigmoid 0", "Mul 2 1"))
         yield "Elementwise", [new(B, T, H).T, new(H, 1, 1), new(T, B)], dict(steps=("Add 0 1", "Tanh 3", "Mul 4 2"))
 
 

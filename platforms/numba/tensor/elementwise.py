@@ -26,6 +26,7 @@ from ..language import (
     Variable,
     Vector,
     cases,
+    choose,
     compiled,
     each,
     least,
@@ -67,17 +68,31 @@ class _Operands(Arrays):
 def run_steps(arrays: _Operands, start: Int, stop: Int) -> None:
     """Compute the elements `start..stop` of the output, in the order of its memory. The inputs follow `out`."""
     itemsize, inputs, steps = stage().dtype.itemsize, arrays.walks.size(0), arrays.steps.size(0)
-    values = Matrix(on_stack((MOST_VALUES + 1) * _BLOCK * itemsize).aligned(), _BLOCK * itemsize)
+    blocks = Matrix(on_stack((MOST_VALUES + 1) * _BLOCK * itemsize).aligned(), _BLOCK * itemsize)
+    addresses = on_stack(8 * MOST_VALUES)  # where each value's block lies
+
+    def place(value: Int, block: Pointer) -> None:
+        (addresses + 8 * value).write(block.address.code)
+
     for first in each(start, stop, _BLOCK):
-        count = least(stop - first, _BLOCK)
+        count, out = least(stop - first, _BLOCK), arrays.out.data.elements(first)
+        is_full = count.equals(_BLOCK)  # then whole vectors stay within the caller's arrays
         for index in each(0, inputs):
-            _gather(values.at(index), arrays.more(index).data, arrays.walks, index, first, count)
+            data, walk = arrays.more(index).data, arrays.walks.at(index, 0)
+            in_place = is_full & (walk.word(0) >= stop) & walk.word(1).equals(itemsize)
+            place(index, choose(in_place, data.elements(first), blocks.at(index)))
+            with when(~in_place):
+                _gather(blocks.at(index), data, arrays.walks, index, first, count)
         for index in each(0, steps):
-            operation, left, right = (arrays.steps.at(index).word(field) for field in range(3))
+            operation, *operands = (arrays.steps.at(index).word(field) for field in range(3))
+            left, right = (Pointer.to(addresses.word(operand)) for operand in operands)
+            result = choose(is_full & index.equals(steps - 1), out, blocks.at(inputs + index))
+            place(inputs + index, result)
             for operate in cases(operation, _OPERATIONS.values()):
-                for column in each(0, count, stage().lanes):
-                    values[inputs + index, column] = operate(values[left, column], values[right, column])
-        copy_run(arrays.out.data.elements(first), values.at(inputs + steps - 1), Int.of(itemsize), count)
+                for at in each(0, count, stage().lanes):
+                    result.elements(at).store(operate(left.elements(at).load(), right.elements(at).load()))
+        with when(~is_full):
+            copy_run(out, blocks.at(inputs + steps - 1), Int.of(itemsize), count)
 
 
 def _gather(target: Pointer, data: Pointer, walks: Operand, index: Int, first: Int, count: Int) -> None:
