@@ -25,6 +25,21 @@ assert np.allclose(model(x)[0].ravel(), [0.369606, 0.767664], atol=1e-5)
 print(ops.OWNER, nd.explain("lstmLayer", [x, Wx, Wr]).chosen, nd.__file__)
 """
 
+TYPED_PROGRAM = """\
+import numpy as np
+import nd
+
+x = np.zeros((5, 3, 4))
+nd.ops.lstmLayer(x, nd.constant(x), x, b=x, direction="concat", cell_clip=1).h
+nd.ops.Concat(x, x, axis=0)
+nd.ops.myOwnOp(x)
+nd.testing.check_op("lstmLayer").valid + 1
+nd.ops.lstmLayer(x, x, x, direction="sideways")
+nd.ops.lstmLayer(x, x, x, cellclip=1.0)
+nd.ops.lstmLayer(x)
+nd.load(3)
+"""
+
 
 def call(*command, cwd=None, status=0):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "GIT_"))}
@@ -115,15 +130,8 @@ def test_a_missing_extra_is_named(from_wheel, tmp_path, use, package):
 
 
 def test_mypy_sees_the_signatures_of_the_ops(from_wheel, tmp_path):
-    (tmp_path / "program.py").write_text(
-        "import nd, numpy\n"
-        "x = numpy.ones(3)\n"
-        "nd.ops.lstmLayer(x, x, x, cell_clip=1.0).hL\n"
-        "nd.ops.lstmLayer(x, x, x, cell_clipp=1.0)\n"
-        "nd.ops.lstmLayer(x, x, x, direction='sideways')\n"
-        "nd.load(3)\n"
-    )
+    (tmp_path / "program.py").write_text(TYPED_PROGRAM)
     command = (sys.executable, "-m", "mypy", "--python-executable", from_wheel / "bin/python", "program.py")
     errors = [line for line in call(*command, cwd=tmp_path, status=1).splitlines() if ": error:" in line]
-    assert [line.split(":")[1] for line in errors] == ["4", "5", "6"], errors
-    assert 'did you mean "cell_clip"' in errors[0]
+    assert [line.split(":")[1] for line in errors] == ["9", "10", "11", "12"], errors
+    assert 'did you mean "cell_clip"' in errors[1]
