@@ -52,8 +52,14 @@ class SavedSweep:
         if sweep.mask:  # the kernel finds the gradient of x * mask
             operands = (np.zeros(sweep.x.shape, plan.dtype), *operands[1:])
         shared = operands, plan.backward_parameters(self._arrays)
-        owns = [self._workspace(group.schedule, cell_gradient) for group in self._groups]
-        tasks = [functools.partial(self._undo, *shared, *pair) for pair in zip(self._groups, owns, strict=True)]
+        owns: list[Any] = [None] * len(self._groups)
+
+        def undo(index: int, abandoned: threading.Event | None) -> None:
+            group = self._groups[index]
+            owns[index] = self._workspace(group.schedule, cell_gradient)
+            self._undo(*shared, group, owns[index], abandoned)
+
+        tasks = [functools.partial(undo, index) for index in range(len(owns))]
         threads.run_tasks(tasks, threads.threads_for(_COST * plan.steps * plan.rows * plan.line_cost))
         with np.errstate(all="ignore"):
             for group, own in zip(self._groups, owns, strict=True):
