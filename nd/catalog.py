@@ -56,8 +56,10 @@ class Registry(Mapping[str, "type[Op]"]):
             raise ArgumentError(f"an op named {declared.name!r} is already declared, in {first.__module__}")
 
     def _load_families(self, wanted: str = "") -> Iterator[object]:
-        likeliest_first = -1 if wanted[:1].isupper() else 1  # the last family has ONNX's names, which are capitalised
-        yield from map(importlib.import_module, plugins.OP_FAMILIES[::likeliest_first])
+        likeliest = (
+            plugins.OP_FAMILIES[-1:] if wanted[:1].isupper() else ()
+        )  # it has ONNX's names, which are capitalised
+        yield from map(importlib.import_module, likeliest + plugins.OP_FAMILIES)
         yield from map(plugins.load, plugins.entry_points("nd.ops").values())
 
 

@@ -9,7 +9,9 @@ from .errors import ArgumentError, suggest
 DEFAULT_PLATFORMS = ("numba", "onednn", "generic")
 """In the order of preference, which never depends on sizes."""
 
-OP_FAMILIES = ("nd.ops.recurrent", "nd.ops.tensor")
+_RECURRENT = ("layers", "lstm", "gru", "rnn", "sru", "units", "quantized", "gradients")
+OP_FAMILIES = (*(f"nd.ops.recurrent.{module}" for module in _RECURRENT), "nd.ops.tensor")
+"""A lookup imports these in turn until it finds its op."""
 
 declared_platforms: dict[str, None] = dict.fromkeys(DEFAULT_PLATFORMS)
 """Platforms that exist without an entry point: ours, and any that a kernel has named."""

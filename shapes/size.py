@@ -25,16 +25,13 @@ _Product: TypeAlias = tuple[_Factor, ...]
 class Expr:
     """A size that is not yet a number. It prints as `2*H + 1`, and equals that text."""
 
-    __slots__ = ("_text", "terms")
+    __slots__ = ("_text", "symbols", "terms")
 
     def __init__(self, terms: Mapping[_Product, int]) -> None:
         self.terms = dict(sorted(terms.items(), key=lambda term: (term[1] < 0, -len(term[0]), str(term[0]))))
-        self._text = _show(self.terms)
-
-    @property
-    def symbols(self) -> frozenset[str]:
+        self.symbols = frozenset(name for product in terms for factor in product for name in _symbols_of(factor))
         """The names that this size depends on."""
-        return frozenset(name for product in self.terms for factor in product for name in _symbols_of(factor))
+        self._text = _show(self.terms)
 
     def is_linear_in(self, name: str) -> bool:
         """Whether this is `k * name` plus terms that are free of `name`."""

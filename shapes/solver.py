@@ -68,6 +68,9 @@ class Solution:
         unknown = self._unknown(axis.declared)
         if len(unknown) != 1:
             return False
+        if axis.declared == unknown[0]:  # the usual case needs no algebra
+            self.sizes[unknown[0]], self.origins[unknown[0]] = axis.given, axis
+            return True
         name, primed, declared = unknown[0], f"{unknown[0]}'", self._evaluate(axis.declared)
         if not isinstance(declared, Expr) or not declared.is_linear_in(primed):
             return False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -40,8 +41,7 @@ class View:
 
     def split(self, count: int) -> tuple[View, ...]:
         """Equal blocks of the last axis."""
-        width = self.shape[-1] // count if self else 0
-        return tuple(self[..., block * width : (block + 1) * width] for block in range(count))
+        return _split(self, count) if self else (self,) * count
 
     def gates(self, stored: str, wanted: str) -> tuple[View, ...]:
         """The blocks of the last axis, which has a letter each in `stored`, in the order of `wanted`."""
@@ -64,6 +64,13 @@ class View:
             View(0, steps=(step,)).of([np.ndarray(self.shape, np.bool_, b"\0", strides=(0,) * len(self.shape))]).shape
         )
         return View(self.source, shape, (*self.steps, step))
+
+
+@functools.lru_cache(maxsize=1024)
+def _split(view: View, count: int) -> tuple[View, ...]:
+    """Cached, as every new length of x splits the same weights again."""
+    width = view.shape[-1] // count
+    return tuple(view[..., block * width : (block + 1) * width] for block in range(count))
 
 
 ABSENT = View()
