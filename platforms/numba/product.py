@@ -47,6 +47,7 @@ _UNROLL = 4
 # A block of w this many vectors wide and terms deep stays in the second-level cache while every row passes over it.
 _BLOCK_VECTORS = 12
 _BLOCK_DEPTH = 512
+_NEAR_DEPTH = 128  # a w no deeper is likely to be in that cache already, and fetching ahead would only crowd the first
 
 
 class Form(enum.Enum):
@@ -126,8 +127,9 @@ def product(whole: Product, *, form: Form) -> None:
         )
         _blocks(whole.changed(a=codes.start, a_stride=codes.stride), form)
         return
-    for is_tall in either((whole.rows > _MOST_ROWS) & whole.apart.equals(0)):
-        if not is_tall:  # w is read only once, so blocks of depth would gain nothing
+    # Few rows read w only once, so blocks of depth would gain nothing; and terms summed apart must stay in one block.
+    for is_blocked in either((whole.rows > _MOST_ROWS) & whole.apart.equals(0)):
+        if not is_blocked:
             _blocks(whole, form)
             continue
         for done in each(0, greatest(whole.depth, 1), _BLOCK_DEPTH):
@@ -215,7 +217,7 @@ def _tile(
                 next_term()
             if rows > 3 and form is Form.PACKED:
                 ahead.value.prefetch()
-                ahead.value += TARGET.vector_bytes * _UNROLL // 2
+                ahead.value += choose(is_far, TARGET.vector_bytes * _UNROLL // 2, 0)
         for _ in each(0, count % _UNROLL):
             next_term()
 
@@ -227,6 +229,7 @@ def _tile(
                 out.at(r, v * lanes).store_first(last_lanes, total.value)
 
     # While the strips pass over one block of w, each tile fetches half a panel of the next from far memory.
+    is_far = (p.rows > _MOST_ROWS) & (p.depth > _NEAR_DEPTH)
     next_block = choose(p.next_w.equals(0), choose(p.backwards, -_BLOCK_VECTORS, _BLOCK_VECTORS) * w_across, p.next_w)
     ahead = Variable(w.value + next_block + strip % vectors * w_across + strip // vectors % 2 * p.depth * w_down // 2)
 
