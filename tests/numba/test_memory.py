@@ -89,7 +89,8 @@ def test_working_memory_does_not_grow_with_the_sequence(dtype, direction):
     assert peak(20_000) < peak(200) + 4096
 
 
-def test_pooled_memory_is_used_again_but_never_while_a_view_of_it_lives():
+def test_pooled_memory_is_used_again_but_never_while_a_view_of_it_lives(monkeypatch):
+    monkeypatch.setattr(pool, "_blocks", [])
     shape = (701, 1009)
     first = pool.empty(shape, np.float32)
     view, address = first[3:].T, first.ctypes.data
@@ -97,7 +98,7 @@ def test_pooled_memory_is_used_again_but_never_while_a_view_of_it_lives():
     second = pool.empty(shape, np.float32)
     assert not np.shares_memory(second, view)
     del view
-    assert address in [each.ctypes.data for each in [pool.empty(shape, np.float32) for _ in range(8)]]
+    assert pool.empty(shape, np.float32).ctypes.data == address
 
 
 def test_the_pool_is_bounded():
