@@ -34,8 +34,8 @@ class SavedSweep:
         self._groups: list[Any] = []
 
     def keep(self, workspace: tuple[Any, ...]) -> None:
+        """Threads call this at once, each for its own group."""
         self._groups.append(Workspace.named(*workspace))
-        self._groups.sort(key=lambda group: group.schedule[0, ROW])  # sums must not depend on which thread was first
 
     def overwrite(self, saved: Saved, values: Array) -> None:
         plan = self._plan
@@ -52,17 +52,19 @@ class SavedSweep:
         if sweep.mask:  # the kernel finds the gradient of x * mask
             operands = (np.zeros(sweep.x.shape, plan.dtype), *operands[1:])
         shared = operands, plan.backward_parameters(self._arrays)
-        owns: list[Any] = [None] * len(self._groups)
+        # The sums must not depend on which thread finished first.
+        groups = sorted(self._groups, key=lambda group: group.schedule[0, ROW])
+        owns: list[Any] = [None] * len(groups)
 
         def undo(index: int, abandoned: threading.Event | None) -> None:
-            group = self._groups[index]
+            group = groups[index]
             owns[index] = self._workspace(group.schedule, cell_gradient)
             self._undo(*shared, group, owns[index], abandoned)
 
         tasks = [functools.partial(undo, index) for index in range(len(owns))]
         threads.run_tasks(tasks, threads.threads_for(_COST * plan.steps * plan.rows * plan.line_cost))
         with np.errstate(all="ignore"):
-            for group, own in zip(self._groups, owns, strict=True):
+            for group, own in zip(groups, owns, strict=True):
                 self._add_totals(gradients, own, group.schedule)
             if sweep.mask:
                 d_masked: Any = operands[0]
