@@ -36,10 +36,15 @@ class ValueRule:
         allowed = (values >= self.low) & (values <= self.high)
         if self.whole and values is not array:
             allowed &= np.isfinite(values) & (values == np.floor(values))
-        if not allowed.all():
-            index = np.unravel_index(np.argmin(allowed), array.shape)
-            where = f"[{', '.join(map(str, index))}]" if index else ""
-            raise ArgumentError(f"{self.name}{where} is {array[index]}, expected {self.expected}")
+        need_values(self.name, array, allowed, self.expected)
+
+
+def need_values(name: str, array: Array, allowed: Array, expected: str) -> None:
+    """A value rule: name the first element that is not allowed."""
+    if not allowed.all():
+        index = np.unravel_index(np.argmin(allowed), array.shape)
+        where = f"[{', '.join(map(str, index))}]" if index else ""
+        raise ArgumentError(f"{name}{where} is {array[index]}, expected {expected}")
 
 
 @attrs.frozen(eq=False)

@@ -13,9 +13,10 @@ from nd.kernels import Bound, Runner, gradient, kernel
 from nd.ops.recurrent.backward import BackwardOp, Saved, forward_call
 from nd.ops.recurrent.recurrence import RecurrentOp, Sweep, sweeps_of
 from nd.ops.recurrent.views import Arrays
+from nd.platforms.working import working_dtype
 from nd.shapes import Spec, is_float
 
-__all__ = ["Engine", "EngineMaker", "Recurrence", "Saved", "Tape", "register", "working_dtype"]
+__all__ = ["Engine", "EngineMaker", "Recurrence", "Saved", "Tape", "register"]
 
 
 class Tape(Protocol):
@@ -44,11 +45,6 @@ class Engine(Protocol):
 
 EngineMaker: TypeAlias = Callable[[Sequence[Sweep], np.dtype[Any]], Engine]
 """Takes the sweeps, and the float dtype of the call."""
-
-
-def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """float16 and bfloat16 are computed in float32."""
-    return np.dtype(np.float64 if dtype == np.float64 else np.float32)
 
 
 def register(

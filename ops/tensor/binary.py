@@ -7,12 +7,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from nd.call import need_values
 from nd.constants import Array
 from nd.declaration import Example, Op, declare, op
 from nd.errors import ArgumentError
 from nd.shapes import Spec
 
-from .rules import ANY, BOOL, FLOAT, NUMBER, DTypes, Outputs, broadcast, need_values
+from .rules import ANY, BOOL, FLOAT, NUMBER, DTypes, Outputs, broadcast
 from .values import at_least, carried, each, equal, floored, larger, smaller, truncated
 
 

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 import attrs
 import numpy as np
 
+from nd.call import need_values
 from nd.constants import Array
 from nd.declaration import Example, Op, op
 from nd.errors import ArgumentError, ShapeError, UnsupportedError
@@ -22,7 +23,6 @@ from .rules import (
     need_rank,
     need_scalars,
     need_shape,
-    need_values,
     replaced,
 )
 from .values import Undecided, carried

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from nd.constants import Array
 from nd.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from nd.limits import MOST_AXES
 from nd.shapes import Size, Spec, fresh, is_float, provably_at_least, provably_differ, show_shape
@@ -52,14 +51,6 @@ def need_scalars(**inputs: Spec | None) -> None:
     for name, spec in inputs.items():
         if spec is not None and (spec.ndim > 1 or provably_differ(spec.size, 1)):
             raise ShapeError(f"{name} has shape {show_shape(spec.shape)}, expected a single value")
-
-
-def need_values(name: str, array: Array, allowed: Array, expected: str) -> None:
-    """A value rule: name the first element that is not allowed."""
-    if not allowed.all():
-        index = np.unravel_index(np.argmin(allowed), array.shape)
-        where = f"[{', '.join(map(str, index))}]" if index else ""
-        raise ArgumentError(f"{name}{where} is {array[index]}, expected {expected}")
 
 
 def is_negative(size: Size) -> bool:

@@ -36,9 +36,14 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_new_pool)  # a child has the pool, but none of its threads
 
 
+def is_brief(work: int) -> bool:
+    """Whether so many multiply-adds are too few to divide."""
+    return work < 2 * WORTH_A_THREAD
+
+
 def threads_for(work: int) -> int:
     """How many threads so many multiply-adds should get."""
-    return 1 if work < 2 * WORTH_A_THREAD else min(thread_limit(), available_cores(), work // WORTH_A_THREAD)
+    return 1 if is_brief(work) else min(thread_limit(), available_cores(), work // WORTH_A_THREAD)
 
 
 def run_tasks(tasks: Sequence[Task], threads: int) -> None:

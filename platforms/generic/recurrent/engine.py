@@ -8,7 +8,8 @@ import numpy as np
 from nd.constants import Array
 from nd.ops.recurrent.recurrence import Order, Sweep
 from nd.ops.recurrent.views import Arrays, View
-from nd.platforms.sweeping import Saved, working_dtype
+from nd.platforms.sweeping import Saved
+from nd.platforms.working import working_dtype
 
 from .cells import BACKWARD, FORWARD, Step
 from .weights import Weights

@@ -8,7 +8,8 @@ import numpy as np
 from nd.call import Call
 from nd.declaration import Op
 from nd.kernels import Runner, kernel
-from nd.shapes import Spec, is_float
+from nd.platforms.working import working_dtype
+from nd.shapes import Spec
 
 Prepare: TypeAlias = Callable[[Any, Call], Runner]
 
@@ -36,10 +37,6 @@ def computes(op: str | type[Op]) -> Callable[[Prepare], Prepare]:
     return register
 
 
-def working_dtype(spec: Spec) -> np.dtype[Any]:
-    return np.dtype(np.float32) if is_float(spec.dtype) and spec.dtype.itemsize == 2 else spec.dtype
-
-
 def given(call: Call, position: int = 0) -> Spec:
     """The Spec of an input that cannot be absent."""
     spec = call.inputs[position]
@@ -53,8 +50,8 @@ def made(call: Call) -> Spec:
 
 
 def _finished(compute: Runner, call: Call) -> Runner:
-    if any(spec and working_dtype(spec) != spec.dtype for spec in call.inputs):
-        compute = _widened(compute, [spec and working_dtype(spec) for spec in call.inputs])
+    if any(spec and working_dtype(spec.dtype) != spec.dtype for spec in call.inputs):
+        compute = _widened(compute, [spec and working_dtype(spec.dtype) for spec in call.inputs])
     if len(call.declared_outputs) == 1:
         dtype = made(call).dtype
         return lambda *inputs: (np.asarray(compute(*inputs), dtype),)

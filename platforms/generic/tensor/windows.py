@@ -13,9 +13,10 @@ from nd.constants import Array
 from nd.errors import blaming
 from nd.kernels import Runner
 from nd.ops.tensor.geometry import Geometry
+from nd.platforms.working import working_dtype
 from nd.shapes import Spec
 
-from .preparing import computes, given, made, working_dtype
+from .preparing import computes, given, made
 from .reductions import limits
 
 
@@ -33,7 +34,7 @@ def _canvas(
     Returns its shape, the index of the unpadded part, and a function viewing it as (batch, channels, *taps, *windows).
     """
     ends = [before + size for before, size in zip(geometry.before, sizes, strict=True)]
-    shape, dtype = (*spec.sizes[:2], *map(max, ends, _reach(geometry, counts))), working_dtype(spec)
+    shape, dtype = (*spec.sizes[:2], *map(max, ends, _reach(geometry, counts))), working_dtype(spec.dtype)
     viewed = (*shape[:2], *geometry.kernel, *counts)
     with blaming(call.op.name):
         machine.check_fit({"the padded array": Spec(dtype, shape)})
@@ -146,7 +147,7 @@ def _average_pool(op: Any, call: Call) -> Runner:
     windows, pool = _windows(call, geometry, given(call), 0), _pooling(np.add, geometry)
     counts = [_counted(geometry, axis, op.count_include_pad) for axis in range(len(geometry.kernel))]
     factors = np.ix_(*counts)
-    dtype = working_dtype(given(call))
+    dtype = working_dtype(given(call).dtype)
     return lambda x: pool(windows(x)) / functools.reduce(np.multiply, factors).astype(dtype)
 
 

@@ -16,7 +16,6 @@ from .target import CODEGEN
 
 
 class Routine(NamedTuple):
-    name: str
     address: int
     run: Callable[..., None]
     """Takes bytes for a Record, a tuple for Arrays, an array or None for an Operand, else an int. Frees the GIL."""
@@ -56,7 +55,7 @@ def _load_or_compile(function: Callable[..., None], dtype: np.dtype[Any], varian
         cache.write(name, library.serialize_using_object_code())
     address = library.get_pointer_to_function(name)
     prototype = ctypes.CFUNCTYPE(None, *map(_c_type, parameter_types(function)))
-    return Routine(name, address, prototype(address), library)
+    return Routine(address, prototype(address), library)
 
 
 def _c_type(kind: type) -> Any:

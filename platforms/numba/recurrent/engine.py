@@ -39,7 +39,7 @@ class NumbaEngine:
         self._plans = plans = [Plan(sweep, dtype) for sweep in sweeps if sweep.x.shape[1]]
         self._stages = [[plan] for plan in plans] if any(sweep.adds_to_h for sweep in sweeps) else [plans]
         self._work = sum(plan.steps * plan.rows * plan.line_cost for plan in self._stages[0]) if plans else 0
-        self._is_brief = self._work < 2 * threads.WORTH_A_THREAD and all(plan.rows <= _MOST_ROWS for plan in plans)
+        self._is_brief = threads.is_brief(self._work) and all(plan.rows <= _MOST_ROWS for plan in plans)
         if self._is_brief and len(plans) == 1:
             self.run = plans[0].run_alone  # type: ignore[method-assign]
 

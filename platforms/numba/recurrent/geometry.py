@@ -8,7 +8,7 @@ import numpy as np
 from nd.ops.recurrent.precision import Precision
 from nd.ops.recurrent.recurrence import Sweep
 from nd.ops.recurrent.views import Gates
-from nd.platforms.sweeping import working_dtype
+from nd.platforms.working import working_dtype
 
 from .. import integers
 from ..buffers import shape_for

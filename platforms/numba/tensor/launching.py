@@ -45,7 +45,7 @@ class Launcher:
         return (output,)
 
     def bind(self, *inputs: Any) -> Bound | None:
-        if self.work >= 2 * threads.WORTH_A_THREAD or not self.reads_in_place(*inputs):
+        if not threads.is_brief(self.work) or not self.reads_in_place(*inputs):
             return None
         output, pieces = self.pieces(1, *inputs)
         return Bound([output], pieces)
