@@ -6,8 +6,6 @@ import pytest
 import nd
 from nd.platforms.numba import threads
 from nd.platforms.numba.recurrent import engine
-from nd.platforms.numba.recurrent.job import Workspace
-from nd.platforms.numba.recurrent.tape import SavedSweep
 
 rng = np.random.default_rng(7)
 
@@ -77,22 +75,3 @@ def test_a_team_finishes_when_no_helper_ever_comes(eager, monkeypatch):
         got, _ = nd.vjp(op, inputs, platform="numba", **keywords)
     assert absent
     np.testing.assert_array_equal(got.h, expected.h)
-
-
-def test_a_saved_group_is_kept_when_another_thread_finishes_in_the_midst_of_it():
-    tape, arrivals = SavedSweep(plan=None, arrays=()), []
-
-    class Schedule:
-        """Whoever reads it is interrupted by the next group's arrival."""
-
-        def __getitem__(self, _):
-            if arrivals:
-                tape.keep(arrivals.pop())
-            return 0
-
-    first, second = ((Schedule(), *[None] * (len(Workspace.__annotations__) - 1)) for _ in range(2))
-    arrivals.append(second)
-    tape.keep(first)
-    while arrivals:
-        tape.keep(arrivals.pop())
-    assert [group.schedule for group in tape._groups] == [first[0], second[0]]

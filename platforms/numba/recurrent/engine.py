@@ -1,7 +1,5 @@
 """Running the sweeps of a call: dividing them among threads by direction, by rows and by units."""
 
-import functools
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,6 +11,7 @@ from nd.ops.recurrent.recurrence import Sweep
 from nd.ops.recurrent.views import Arrays
 
 from .. import integers, threads
+from .groups import Group, run_forward
 from .plan import Plan
 from .tape import SavedSweep
 
@@ -62,16 +61,16 @@ class NumbaEngine:
     def _run_divided(self, arrays: Arrays, tapes: dict[Plan, SavedSweep] | None) -> None:
         count = threads.threads_for(self._work)
         for stage in self._stages:
-            tasks: list[threads.Task] = []
+            groups = []
             for plan in stage:
-                groups, team = _divide(plan, max(count // len(stage), 1), tapes is not None)
-                shared = plan.operands(arrays), plan.parameters(arrays)
-                tape = tapes and tapes[plan]
-                tasks += [
-                    functools.partial(_run_group, plan, shared, each, team, tape)
-                    for each in plan.schedules(arrays, groups)
-                ]
-            threads.run_tasks(tasks, count)
+                parts, team = _divide(plan, max(count // len(stage), 1), tapes is not None)
+                shared = plan.saving_job if tapes else plan.job, plan.operands(arrays), plan.parameters(arrays)
+                for schedule in plan.schedules(arrays, parts):
+                    workspace = plan.workspace(schedule, saves=bool(tapes), team=team)
+                    groups.append(Group(plan.kernel, (*shared, workspace), schedule, plan.line_cost, team))
+                    if tapes:
+                        tapes[plan].keep(workspace)
+            run_forward(groups, count)
 
 
 def _divide(plan: Plan, count: int, saves: bool) -> tuple[int, int]:
@@ -82,12 +81,3 @@ def _divide(plan: Plan, count: int, saves: bool) -> tuple[int, int]:
     by_rows = min(count, plan.rows // (1 if team == 1 else 2 if saves else _ROWS_FOR_A_THREAD)) or 1
     groups = min(-(-needed // by_rows) * by_rows, plan.rows)
     return groups, min(team, count // by_rows)
-
-
-def _run_group(
-    plan: Plan, shared: tuple[Any, Any], schedule: Any, team: int, tape: Any, abandoned: threading.Event | None
-) -> None:
-    workspace = plan.workspace(schedule, saves=bool(tape), team=team)
-    plan.run(plan.saving_job if tape else plan.job, *shared, workspace, team=team, abandoned=abandoned)
-    if tape:
-        tape.keep(workspace)

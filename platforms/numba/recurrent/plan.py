@@ -2,8 +2,7 @@
 
 import functools
 import math
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -13,9 +12,8 @@ from nd.constants import Array
 from nd.ops.recurrent.recurrence import Sweep
 from nd.ops.recurrent.views import ABSENT, Arrays
 
-from .. import pool, threads
+from .. import pool
 from ..language import compiled
-from ..team import new_tickets
 from .driver import sweep_forward
 from .geometry import Geometry
 from .options import pack_job
@@ -90,20 +88,3 @@ class Plan(Geometry):
         else:
             shapes = self._usual_shapes
         return schedule, *[shape and pool.empty(shape, self.dtype) for shape in shapes]
-
-    def run(self, job: bytes, *arguments: Any, team: int = 1, abandoned: threading.Event | None = None) -> None:
-        """Take one group of rows through all its steps. `arguments` are the operands, parameters and workspace."""
-        for start, stop in self.stretches(arguments[-1][0]):
-            if abandoned is not None and abandoned.is_set():
-                return
-            if team == 1:
-                self.kernel(job, *arguments, None, start, stop, 0)
-            else:
-                threads.run_team(self.kernel, (job, *arguments, new_tickets(team), start, stop), team)
-
-    def stretches(self, schedule: Array, cost: int = 1) -> Iterator[tuple[int, int]]:
-        """The steps of a group, in runs short enough for Ctrl-C. There is at least one, for the idle rows."""
-        longest = schedule.item(0, LENGTH)
-        # A product with few rows is limited by memory, and takes as long as one with four.
-        stretch = threads.BETWEEN_SIGNALS // (cost * self.line_cost * max(len(schedule), 4)) or 1
-        return ((start, min(start + stretch, longest)) for start in range(0, longest or 1, stretch))

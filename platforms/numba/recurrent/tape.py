@@ -1,7 +1,5 @@
 """What a sweep saved, and running its backward pass."""
 
-import functools
-import threading
 from typing import Any
 
 import numpy as np
@@ -17,6 +15,7 @@ from ..buffers import contents, shape_for
 from ..language import compiled
 from .cells.sru import D_MASK
 from .driver import sweep_backward
+from .groups import Group, run_backward
 from .job import SQUASHED, BackwardWorkspace, C, Workspace
 from .plan import Plan
 from .schedule import FIRST_TIME, LENGTH, ROW
@@ -34,7 +33,6 @@ class SavedSweep:
         self._groups: list[Any] = []
 
     def keep(self, workspace: tuple[Any, ...]) -> None:
-        """Threads call this at once, each for its own group."""
         self._groups.append(Workspace.named(*workspace))
 
     def overwrite(self, saved: Saved, values: Array) -> None:
@@ -52,17 +50,14 @@ class SavedSweep:
         if sweep.mask:  # the kernel finds the gradient of x * mask
             operands = (np.zeros(sweep.x.shape, plan.dtype), *operands[1:])
         shared = operands, plan.backward_parameters(self._arrays)
-        # The sums must not depend on which thread finished first.
-        groups = sorted(self._groups, key=lambda group: group.schedule[0, ROW])
-        owns: list[Any] = [None] * len(groups)
-
-        def undo(index: int, abandoned: threading.Event | None) -> None:
-            group = groups[index]
-            owns[index] = self._workspace(group.schedule, cell_gradient)
-            self._undo(*shared, group, owns[index], abandoned)
-
-        tasks = [functools.partial(undo, index) for index in range(len(owns))]
-        threads.run_tasks(tasks, threads.threads_for(_COST * plan.steps * plan.rows * plan.line_cost))
+        groups = self._groups
+        owns = [self._workspace(group.schedule, cell_gradient) for group in groups]
+        kernel, cost = compiled(sweep_backward, plan.dtype, cell=plan.cell).run, _COST * plan.line_cost
+        undoing = [
+            Group(kernel, (plan.saving_job, *shared, group, own), group.schedule, cost)
+            for group, own in zip(groups, owns, strict=True)
+        ]
+        run_backward(undoing, threads.threads_for(plan.steps * plan.rows * cost))
         with np.errstate(all="ignore"):
             for group, own in zip(groups, owns, strict=True):
                 self._add_totals(gradients, own, group.schedule)
@@ -70,13 +65,6 @@ class SavedSweep:
                 d_masked: Any = operands[0]
                 sweep.x.of(gradients)[...] += d_masked * sweep.mask.of(self._arrays)
                 sweep.mask.of(gradients)[...] += (d_masked * sweep.x.of(self._arrays)).sum(axis=0)
-
-    def _undo(self, operands: Any, weights: Any, group: Any, own: Any, abandoned: threading.Event | None) -> None:
-        plan = self._plan
-        kernel = compiled(sweep_backward, plan.dtype, cell=plan.cell).run
-        for start, stop in reversed(list(plan.stretches(group.schedule, _COST))):
-            if abandoned is None or not abandoned.is_set():
-                kernel(plan.saving_job, operands, weights, group, own, start, stop)
 
     def _workspace(self, schedule: Array, cell_gradient: Array | None) -> Any:
         plan, sweep, lengths = self._plan, self._plan.sweep, schedule[:, LENGTH]
