@@ -1,6 +1,5 @@
 """Compiling a kernel with numba's code generator, or loading it from the cache."""
 
-import ctypes
 import sys
 import threading
 from collections.abc import Callable
@@ -10,7 +9,7 @@ import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 
 from . import cache
-from .records import Arrays, Operand, Record
+from .builtin import as_builtin, define_entry
 from .routines import define, parameter_types
 from .target import CODEGEN
 
@@ -43,25 +42,18 @@ def name_of(function: Callable[..., None], dtype: np.dtype[Any], variant: dict[s
 
 def _load_or_compile(function: Callable[..., None], dtype: np.dtype[Any], variant: dict[str, Any]) -> Routine:
     name = name_of(function, dtype, variant)
-    if entry := cache.read(name):
-        library = CODEGEN.unserialize_library(entry)
+    if stored := cache.read(name):
+        library = CODEGEN.unserialize_library(stored)
     else:
         _announce()
         library = CODEGEN.create_library(name)
         library.enable_object_caching()
         module = library.create_ir_module(name)
-        define(module, name, function, dtype, variant)
+        define_entry(f"{name}-entry", define(module, name, function, dtype, variant), parameter_types(function), dtype)
         library.add_ir_module(module)
         cache.write(name, library.serialize_using_object_code())
-    address = library.get_pointer_to_function(name)
-    prototype = ctypes.CFUNCTYPE(None, *map(_c_type, parameter_types(function)))
-    return Routine(address, prototype(address), library)
-
-
-def _c_type(kind: type) -> Any:
-    if issubclass(kind, Arrays | Operand):
-        return ctypes.py_object
-    return ctypes.c_char_p if issubclass(kind, Record) else ctypes.c_int64
+    address, entry = map(library.get_pointer_to_function, (name, f"{name}-entry"))
+    return Routine(address, as_builtin(name, entry), library)
 
 
 def _announce() -> None:

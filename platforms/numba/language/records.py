@@ -28,6 +28,12 @@ def address_of(array: Array) -> int:
     return ctypes.c_size_t.from_address(id(array) + _DATA).value
 
 
+def none() -> Pointer:
+    """Python's None."""
+    module, name = emit().module, "_Py_NoneStruct"
+    return Pointer(module.globals.get(name) or ir.GlobalVariable(module, ir.IntType(8), name))
+
+
 class Record:
     """Fields of eight bytes each, declared by annotation as Int, Bool, Pointer or Vector (one number in all lanes).
 
@@ -85,9 +91,7 @@ class Operand:
 
     @property
     def present(self) -> Bool:
-        module = emit().module
-        none = module.globals.get("_Py_NoneStruct") or ir.GlobalVariable(module, ir.IntType(8), "_Py_NoneStruct")
-        return ~self.pointer.address.equals(Pointer(none).address)
+        return ~self.pointer.address.equals(none().address)
 
     @property
     def data(self) -> Pointer:

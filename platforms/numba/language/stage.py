@@ -51,7 +51,8 @@ def emitting(function: Code, dtype: np.dtype[Any]) -> Iterator[None]:
     token = _current.set(Stage(ir.IRBuilder(function.append_basic_block()), dtype))
     try:
         yield
-        emit().ret_void()
+        if not emit().block.is_terminated:
+            emit().ret_void()
     finally:
         _current.reset(token)
 
