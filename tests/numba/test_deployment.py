@@ -36,7 +36,7 @@ expected = layer(1)
 COUNT_COMPILES = """
 from nd.platforms.numba.language import compiler
 compiles, define = [], compiler.define
-compiler.define = lambda *arguments: compiles.append(define(*arguments))
+compiler.define = lambda *arguments: compiles.append(arguments) or define(*arguments)
 """
 
 
