@@ -51,6 +51,12 @@ def tensor_calls(new, axis, T, B, I, H, P):
         yield "Elementwise", [new(B, T, H).T, new(H, 1, 1), new(T, B)], dict(steps=("Add 0 1", "Tanh 3", "Mul 4 2"))
 
 
+def tiled_calls(new, axis, T, B, I, H, P):
+    """Convolutions that are large enough for Winograd's method."""
+    x = new(B, T + 8, P + 8, I + 16).transpose(0, 3, 1, 2)
+    yield "Conv", [x, nd.constant(new(H + 16, I + 16, 3, 3)), new(H + 16)], dict(pads=(1, 2, 1, 0)), 1e-4
+
+
 def narrow_calls(new, axis, T, B, I, H, P):
     """With the error that one code rounded the other way can bring."""
     if axis == "P":
@@ -107,6 +113,7 @@ def sweep():
             for op, inputs, keywords in tensor_calls(new, axis, **BASE_SIZES | {axis: size}):
                 wide = [each.astype(np.float64 if dtype == np.float64 else np.float32) for each in inputs]
                 check(op, wide, keywords, min(tolerance, 1e-4), gradients=False)
-            for call in narrow_calls(functools.partial(new, dtype=np.float32), axis, **BASE_SIZES | {axis: size}):
-                check(*call, gradients=False)
+            for calls in (tiled_calls, narrow_calls):
+                for call in calls(functools.partial(new, dtype=np.float32), axis, **BASE_SIZES | {axis: size}):
+                    check(*call, gradients=False)
     return count

@@ -1,5 +1,7 @@
 """Conv in one and two dimensions."""
 
+import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,8 +11,18 @@ from nd.call import Call
 from nd.constants import Array, is_constant
 from nd.kernels import kernel
 
+from .. import pool
+from ..buffers import shape_for
+from ..language import TARGET, compiled
 from .launching import Piece, declines_dtype
-from .sliding import Axis, Sliding, sizes
+from .sliding import Axis, Laid, Sliding, describe, sizes
+from .winograd import FILTERS_AT_ONCE, PATCH, POINTS, TILE, convolve_tiles, filters_at_points
+
+# With less, the transforms and the fourfold weights cost more than Winograd's method saves.
+_FEWEST_CHANNELS = 16
+_FEWEST_POSITIONS = 64  # in one image
+
+_TILES_AT_ONCE = 24
 
 
 def _declines(call: Call) -> str | None:
@@ -19,6 +31,15 @@ def _declines(call: Call) -> str | None:
 
 
 @kernel("Conv", platform="numba", declines=_declines, prepared=True)
+def prepare(call: Call) -> Sliding:
+    op: Any = call.op
+    at, (filters, channels, *_) = op.geometry(*call.inputs), sizes(call)[1]
+    suits_tiles = (at.kernel, at.strides, at.dilations, op.group) == ((3, 3), (1, 1), (1, 1), 1)
+    is_large = min(filters, channels) >= _FEWEST_CHANNELS and math.prod(at.output) >= _FEWEST_POSITIONS
+    is_single = call.outputs["Y"].dtype == np.float32  # whoever asks for float64 wants the least error
+    return (TiledConv if suits_tiles and is_large and is_single and min(at.output) >= TILE else Conv)(call)
+
+
 class Conv(Sliding):
     def __init__(self, call: Call) -> None:
         super().__init__(call)
@@ -39,9 +60,15 @@ class Conv(Sliding):
     def pieces(self, count: int, *inputs: Any) -> tuple[Array, Sequence[Piece]]:
         X, W, B = inputs
         x = X.transpose(0, 2, 3, 1) if X.ndim == 4 else X.transpose(0, 2, 1)[:, None]
-        rows, pieces = self.slide(count, x, self.filters(W, self._key, lambda: self._matrices(W)), B)
+        rows, pieces = self.convolve(count, x, W, B)
         images, filters, *spatial = self.shape
         return rows.reshape(images, *spatial, filters).transpose((0, 3, 1, 2) if X.ndim == 4 else (0, 2, 1)), pieces
+
+    def convolve(self, count: int, x: Array, W: Array, B: Array | None) -> tuple[Array, list[Piece]]:
+        return self.slide(count, x, self.direct_filters(W), B)
+
+    def direct_filters(self, W: Array) -> Laid:
+        return self.filters(W, self._key, lambda: self._matrices(W))
 
     def reads_in_place(self, *inputs: Any) -> bool:
         return all(each is None or is_constant(each) for each in inputs[1:])
@@ -49,6 +76,42 @@ class Conv(Sliding):
     def _matrices(self, W: Array) -> Sequence[Array]:
         taps_first = np.moveaxis(W[:, :, *self._taps], 1, -1)
         return np.split(taps_first.reshape(len(W), np.prod(taps_first.shape[1:])).T, self._groups, axis=1)
+
+
+class TiledConv(Conv):
+    """By Winograd's method. Weights that are not constant would have to be transformed anew on every call."""
+
+    def __init__(self, call: Call) -> None:
+        super().__init__(call)
+        op: Any = call.op
+        at, (images, channels, *_) = op.geometry(*call.inputs), sizes(call)[0]
+        down, across = (
+            Axis(-(-size // TILE), PATCH, TILE, 1, pad) for size, pad in zip(at.output, at.before, strict=True)
+        )
+        self._tiling, self._tiles = describe(down, across, channels=channels), images * down.outputs * across.outputs
+        lines, width = max(min(self._tiles, _TILES_AT_ONCE), 1), TARGET.padded(channels, self.dtype)
+        self._buffers = [
+            shape_for(count, POINTS * each, self.dtype)
+            for count, each in [(1, channels), (lines, width), (lines, FILTERS_AT_ONCE)]
+        ]
+
+    def convolve(self, count: int, x: Array, W: Array, B: Array | None) -> tuple[Array, list[Piece]]:
+        if not is_constant(W):
+            return super().convolve(count, x, W, B)
+        at_points, direct = self.filters(W, "Conv at points", lambda: filters_at_points(W)), self.direct_filters(W)
+        run, arrays = compiled(convolve_tiles, self.dtype).run, self.operands(x, B)
+        return arrays[-1], [
+            functools.partial(
+                run,
+                self._tiling,
+                at_points[0],
+                self._record,
+                direct[0],
+                (*arrays, *[pool.empty(shape, self.dtype) for shape in self._buffers], at_points, direct),
+                *part,
+            )
+            for part in self.parts(count, self._tiles)
+        ]
 
 
 def _taps_that_meet_data(axis: Axis, size: int) -> slice:

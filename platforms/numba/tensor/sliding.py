@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from .launching import Launcher, Piece, spans
 from .windows import Convolution, Filters, convolve
 
 _LINES = 48  # windows gathered at a time
+
+Laid: TypeAlias = tuple[bytes, object]
+"""`windows.Filters`, and the memory behind it."""
 
 
 class Axis(NamedTuple):
@@ -46,46 +49,38 @@ class Sliding(Launcher):
         self._windows = shape_for(max(min(self._positions, _LINES), 1), depth, self.dtype)
         self._no_bias = np.zeros(self._columns, self.dtype)
         self._kernel = compiled(convolve, self.dtype).run
-        self._record = Convolution.pack(
-            groups=groups,
-            channels=channels,
-            filters=filters,
-            is_depthwise=self._is_depthwise,
-            **dict(zip(["out_height", "taps_down", "stride_down", "dilation_down", "pad_top"], down, strict=True)),
-            **dict(
-                zip(["out_width", "taps_across", "stride_across", "dilation_across", "pad_left"], across, strict=True)
-            ),
+        self._record = describe(
+            down, across, groups=groups, channels=channels, filters=filters, is_depthwise=self._is_depthwise
         )
 
-    def slide(
-        self, count: int, x: Array, filters: tuple[bytes, object], bias: Array | None
-    ) -> tuple[Array, list[Piece]]:
+    def slide(self, count: int, x: Array, filters: Laid, bias: Array | None) -> tuple[Array, list[Piece]]:
         """The rows of output for x [N, H, W, C], and the pieces that fill them."""
-        out = np.empty((self._positions, self._columns), self.dtype)
-        bias = self._no_bias if bias is None else np.ascontiguousarray(bias)
-        by_filters = (
-            self._filters > self._positions and not self._is_depthwise
-        )  # then each thread reads its own weights
-        rows = spans(self._positions, 1 if by_filters else count)
-        columns = spans(self._filters, count if by_filters else 1, CACHE_LINE // 4)
-        return out, [
+        arrays = self.operands(x, bias)
+        return arrays[-1], [
             functools.partial(
-                self._kernel,
-                self._record,
-                filters[0],
-                (x, bias, out, pool.empty(self._windows, self.dtype), filters),
-                *r,
-                *c,
+                self._kernel, self._record, filters[0], (*arrays, pool.empty(self._windows, self.dtype), filters), *part
             )
-            for r in rows
-            for c in columns
+            for part in self.parts(count, self._positions)
         ]
 
-    def filters(self, source: Array, key: str, matrices: Callable[[], Sequence[Array]]) -> tuple[bytes, object]:
-        """`windows.Filters` and the memory behind it, from a matrix [depth, filters] for each group."""
+    def operands(self, x: Array, bias: Array | None) -> tuple[Array, Array, Array]:
+        """Those of `windows.Operands` that all pieces share, with a new output."""
+        out = pool.empty((self._positions, self._columns), self.dtype)
+        return x, self._no_bias if bias is None else np.ascontiguousarray(bias), out
+
+    def parts(self, count: int, positions: int) -> list[tuple[int, int, int, int]]:
+        """The ranges of positions and of filters for about `count` pieces."""
+        if count == 1:
+            return [(0, positions, 0, self._filters)]
+        if self._filters > positions and not self._is_depthwise:  # then each thread reads its own weights
+            return [(0, positions, *span) for span in spans(self._filters, count, CACHE_LINE // 4)]
+        return [(*span, 0, self._filters) for span in spans(positions, count)]
+
+    def filters(self, source: Array, key: str, matrices: Callable[[], Sequence[Array]]) -> Laid:
+        """From a matrix [depth, filters] for each group."""
         return derived([source], key, lambda: self._lay_out(matrices(), is_constant(source)))
 
-    def _lay_out(self, matrices: Sequence[Array], is_kept: bool) -> tuple[bytes, object]:
+    def _lay_out(self, matrices: Sequence[Array], is_kept: bool) -> Laid:
         first = matrices[0]
         if self._is_depthwise:
             taps = np.hstack(matrices)
@@ -99,6 +94,15 @@ class Sliding(Launcher):
         placed = dict(start=panels.address, stride=panels.stride, vector_pitch=panels.stride)
         routine = product_routine(Form.PACKED, self.dtype)
         return Filters.pack(routine=routine, group_stride=panels.memory.size // len(matrices), **placed), panels
+
+
+def describe(down: Axis, across: Axis, **more: int) -> bytes:
+    """A `windows.Convolution`."""
+    return Convolution.pack(
+        **dict(zip(["out_height", "taps_down", "stride_down", "dilation_down", "pad_top"], down, strict=True)),
+        **dict(zip(["out_width", "taps_across", "stride_across", "dilation_across", "pad_left"], across, strict=True)),
+        **more,
+    )
 
 
 def sizes(call: Call) -> list[Any]:

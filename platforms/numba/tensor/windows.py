@@ -35,6 +35,10 @@ class Filters(Record):
     vector_pitch: Int
     group_stride: Int
 
+    def matrix(self, group: Int, left: Int) -> Matrix:
+        """The weights of a group, from the filter `left` on."""
+        return Matrix(self.start + group * self.group_stride + left // stage().lanes * self.vector_pitch, self.stride)
+
 
 class Convolution(Record):
     groups: Int
@@ -72,9 +76,8 @@ def convolve(c: Convolution, filters: Filters, arrays: Operands, start: Int, sto
             out = Matrix(arrays.out.at(first), arrays.out.stride(0))
             for group in each(0, c.groups):
                 for line in each(0, count):
-                    _gather(c, arrays.x, first + line, group, windows.from_(line))
-                offset = group * filters.group_stride + left // stage().lanes * filters.vector_pitch
-                weights, column = Matrix(filters.start + offset, filters.stride), group * c.filters + left
+                    gather(c, arrays.x, first + line, group, windows.from_(line))
+                weights, column = filters.matrix(group, left), group * c.filters + left
                 for is_depthwise in either(c.is_depthwise):
                     if is_depthwise:
                         _sum_taps(c, windows, weights, bias, out, count)
@@ -83,12 +86,14 @@ def convolve(c: Convolution, filters: Filters, arrays: Operands, start: Int, sto
                         multiply(filters.routine, size, windows, weights, out.from_(0, column), bias.from_(0, column))
 
 
-def _gather(c: Convolution, x: Operand, position: Int, group: Int, line: Matrix) -> None:
-    image, row, column = (
-        position // c.out_width // c.out_height,
-        position // c.out_width % c.out_height,
-        position % c.out_width,
-    )
+def place_of(c: Convolution, position: Int) -> tuple[Int, Int, Int]:
+    """The image, the row and the column."""
+    rows = position // c.out_width
+    return rows // c.out_height, rows % c.out_height, position % c.out_width
+
+
+def gather(c: Convolution, x: Operand, position: Int, group: Int, line: Matrix) -> None:
+    image, row, column = place_of(c, position)
     top, left = row * c.stride_down - c.pad_top, column * c.stride_across - c.pad_left
     first_down, last_down = _inside(top, c.taps_down, c.dilation_down, x.size(1))
     first_across, last_across = _inside(left, c.taps_across, c.dilation_across, x.size(2))

@@ -1,0 +1,155 @@
+"""3x3 convolutions with a quarter of the multiplications, by Winograd's minimal filtering F(4x4, 3x3).
+
+A tile of 4x4 outputs reads a patch of 6x6 inputs. Taken as polynomials and evaluated at six points along each axis,
+patch and filter need only be multiplied point by point: 36 matrix products over the channels, for all tiles at once.
+Tiles are counted from an image's corner, so its bits depend neither on the batch nor on the threads.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from nd.constants import Array
+
+from ..buffers import capacity, lines
+from ..language import (
+    TARGET,
+    Int,
+    Matrix,
+    Operand,
+    Variable,
+    Vector,
+    each,
+    either,
+    flushing_denormals,
+    fma,
+    least,
+    on_stack,
+    round_up,
+    splat,
+    stage,
+    when,
+)
+from ..product import multiply
+from .windows import Convolution, Filters, Operands, convolve, gather, place_of
+
+TILE, PATCH = 4, 6
+POINTS = PATCH * PATCH
+FILTERS_AT_ONCE = 48  # so that their products are still in the second-level cache when they are summed
+
+# The points are 0, ±_NEAR, ±_FAR and infinity. These round several times less than the textbook's 1 and 2.
+_NEAR, _FAR = 0.625, 1.5
+
+
+def filters_at_points(W: Array) -> list[Array]:
+    """From W [filters, channels, 3, 3], a matrix [channels, filters] for each point."""
+    finite = [0.0, _NEAR, -_NEAR, _FAR, -_FAR]
+    rows = [np.array([1, p, p * p]) / np.prod([p - other for other in finite if other != p]) for p in finite]
+    along = np.array([*rows, [0, 0, 1]])
+    with np.errstate(all="ignore"):
+        return list(np.tensordot(np.kron(along, along), W.reshape(*W.shape[:2], 9).T, 1).astype(W.dtype))
+
+
+class TiledOperands(Operands):
+    patches: Operand  # a line for each tile: [POINTS, channels in whole vectors]
+    products: Operand  # a line for each tile: [POINTS, FILTERS_AT_ONCE]
+
+
+def convolve_tiles(
+    tiling: Convolution,
+    at_points: Filters,
+    c: Convolution,
+    filters: Filters,
+    arrays: TiledOperands,
+    start: Int,
+    stop: Int,
+    left: Int,
+    right: Int,
+) -> None:
+    """Compute the tiles `start..stop` of `c`, for the filters `left..right`. A patch is a window of `tiling`."""
+    window, patches, products = lines(arrays.windows), lines(arrays.patches), lines(arrays.products)
+    width = round_up(c.channels, stage().lanes)
+    with flushing_denormals():
+        for first in each(start, stop, capacity(arrays.patches)):
+            count = least(stop - first, capacity(arrays.patches))
+            for line in each(0, count):
+                gather(tiling, arrays.x, first + line, Int.of(0), window)
+                for channel in each(0, c.channels, stage().lanes):
+                    patch = [window[0, c.channels * index + channel] for index in range(POINTS)]
+                    for index, value in enumerate(_along_both_axes(_evaluate, patch)):
+                        patches[line, width * index + channel] = value
+            for column in each(left, right, FILTERS_AT_ONCE):
+                columns = least(right - column, FILTERS_AT_ONCE)
+                for point in each(0, POINTS):
+                    a, out = patches.from_(0, point * width), products.from_(0, point * FILTERS_AT_ONCE)
+                    size = (count, round_up(columns, stage().lanes), c.channels)
+                    multiply(at_points.routine, size, a, at_points.matrix(point, column), out, None)
+                for line in each(0, count):
+                    _finish_tile(tiling, c, filters, arrays, first + line, products.from_(line), column, columns)
+
+
+def _finish_tile(
+    tiling: Convolution,
+    c: Convolution,
+    filters: Filters,
+    arrays: Operands,
+    tile: Int,
+    products: Matrix,
+    left: Int,
+    columns: Int,
+) -> None:
+    image, down, across = place_of(tiling, tile)
+    corner = (image * c.out_height + down * TILE) * c.out_width + across * TILE
+    height, width = least(c.out_height - down * TILE, TILE), least(c.out_width - across * TILE, TILE)
+    out = Matrix(arrays.out.at(corner, left), arrays.out.stride(0))
+    poison = Variable(splat(0.0))
+    for column in each(0, columns, stage().lanes):
+        sums = _along_both_axes(
+            _interpolate, [products[0, FILTERS_AT_ONCE * point + column] for point in range(POINTS)]
+        )
+        poison.value = fma(functools.reduce(operator.add, sums), 0.0, poison.value)
+        bias = arrays.bias.at(left + column).load_first(columns - column)
+        for is_whole in either((height * width).equals(TILE * TILE) & (columns - column >= stage().lanes)):
+            for index, total in enumerate(sums):
+                row, position = divmod(index, TILE)
+                target = out.at(c.out_width * row + position, column)
+                if is_whole:
+                    target.store(total + bias)
+                    continue
+                with when((height > row) & (width > position)):
+                    target.store_first(columns - column, total + bias)
+    # An infinity or a NaN has spread over the tile, and must reach only the outputs whose windows hold it.
+    verdict = on_stack(TARGET.vector_bytes)
+    verdict.store(poison.value.fold(operator.add))
+    with when(~verdict.word().equals(0)):
+        for first in each(corner, corner + height * c.out_width, c.out_width):
+            convolve(c, filters, arrays, first, first + width, left, left + columns)
+
+
+def _along_both_axes(transform: Callable[..., list[Vector]], square: Sequence[Vector]) -> list[Vector]:
+    columns = [transform(*square[column::PATCH]) for column in range(PATCH)]
+    return [value for row in zip(*columns, strict=True) for value in transform(*row)]
+
+
+def _evaluate(*d: Vector) -> list[Vector]:
+    """Six inputs in a row, as each point takes them."""
+    product, total = (_NEAR * _FAR) ** 2, _NEAR**2 + _FAR**2
+    at_zero, at_infinity = (fma(d[at], product, fma(d[at + 2], -total, d[at + 4])) for at in (0, 1))
+    pairs = []
+    for point, other in ((_NEAR, _FAR), (_FAR, _NEAR)):
+        odd, even = (fma(d[at], -(other**2), d[at + 2]) for at in (1, 2))
+        pairs += [fma(odd, point, even), fma(odd, -point, even)]
+    return [at_zero, *pairs, at_infinity]
+
+
+def _interpolate(*m: Vector) -> list[Vector]:
+    """Four outputs in a row, from the products at the six points."""
+    near_even, near_odd, far_even, far_odd = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
+    return [
+        m[0] + near_even + far_even,
+        fma(near_odd, _NEAR, far_odd * _FAR),
+        fma(near_even, _NEAR**2, far_even * _FAR**2),
+        fma(near_odd, _NEAR**3, fma(far_odd, _FAR**3, m[5])),
+    ]

@@ -1,0 +1,46 @@
+"""Large 3x3 convolutions, which are computed in tiles by Winograd's method."""
+
+import numpy as np
+import pytest
+
+import nd
+from nd.platforms.numba import threads
+
+torch = pytest.importorskip("torch")
+
+rng = np.random.default_rng(11)
+x, W, b = (rng.standard_normal(shape, np.float32) for shape in [(3, 19, 14, 29), (53, 19, 3, 3), (53,)])
+constant = nd.constant(W)
+
+
+def convolve(x, pads=(1, 1, 1, 1)):
+    return np.asarray(nd.ops.Conv(x, constant, b, pads=pads, platform="numba").Y)
+
+
+def exactly(x, pads=(1, 1, 1, 1)):
+    top, left, bottom, right = pads
+    padded = np.pad(x, [(0, 0), (0, 0), (top, bottom), (left, right)])
+    return torch.conv2d(*(torch.tensor(each, dtype=torch.float64) for each in (padded, W, b))).numpy()
+
+
+@pytest.mark.parametrize("pads", [(0, 0, 0, 0), (1, 1, 1, 1), (2, 0, 1, 7)])
+def test_tiles_are_close_to_the_exact_result(pads):
+    expected = exactly(x, pads)
+    np.testing.assert_allclose(convolve(x, pads), expected, atol=3e-6 * abs(expected).max())
+
+
+def test_an_image_keeps_its_bits_in_any_batch_and_on_any_threads(monkeypatch):
+    with nd.threads(1):
+        alone = np.concatenate([convolve(image[None]) for image in x])
+    monkeypatch.setattr(threads, "WORTH_A_THREAD", 1)
+    monkeypatch.setattr(threads, "available_cores", lambda: 5)
+    with nd.threads(5):
+        np.testing.assert_array_equal(convolve(x), alone)
+        np.testing.assert_array_equal(convolve(x[:1]), alone[:1])
+
+
+@pytest.mark.parametrize("special", [np.nan, np.inf])
+def test_a_value_that_is_not_finite_reaches_only_the_windows_that_hold_it(special):
+    spoilt = x.copy()
+    spoilt[1, 4, 5, 6] = spoilt[2, 18, 13, 28] = special
+    np.testing.assert_allclose(convolve(spoilt), exactly(spoilt), atol=2e-4)
