@@ -16,20 +16,16 @@ from .language import (
     Atomic,
     Int,
     Operand,
+    Patience,
     Variable,
     choose,
     each,
-    either,
     least,
-    pause,
     repeat_while,
     round_up,
     stage,
     when,
-    yield_core,
 )
-
-_PATIENCE = 2000  # spins, some tens of microseconds. After that the other thread probably needs this core.
 
 
 def new_tickets(size: int) -> Array:
@@ -87,8 +83,6 @@ class Team:
 
     @staticmethod
     def _wait(ticket: Atomic, done: Int) -> None:
-        spins = Variable(Int.of(0))
+        patience = Patience()
         with repeat_while(lambda: ticket.read() < done):
-            spins.value += 1
-            for is_patient in either(spins.value < _PATIENCE):
-                (pause if is_patient else yield_core)()
+            patience.wait()

@@ -7,6 +7,7 @@ import numpy as np
 
 from nd.errors import UnsupportedError
 
+from .helpers import ANY_DTYPE, lead, serve
 from .language import cache, compiled, compiler
 from .packing import pack
 from .product import Form, product
@@ -36,3 +37,4 @@ def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[s
                 yield product, dtype, {"form": form}
         for cell in KERNELS.values():
             yield from ((sweep, dtype, {"cell": cell}) for sweep in (sweep_forward, sweep_backward))
+    yield from ((function, ANY_DTYPE, {}) for function in (lead, serve))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nd
-from nd.platforms.numba import threads
+from nd.platforms.numba import helpers, threads
 from nd.platforms.numba.recurrent import engine
 
 rng = np.random.default_rng(7)
@@ -69,9 +69,10 @@ def test_a_team_finishes_when_no_helper_ever_comes(eager, monkeypatch):
     op, inputs, keywords = next(calls(1))
     expected, _ = nd.vjp(op, inputs, platform="numba", **keywords)
     eager()
-    absent = []
-    monkeypatch.setattr(threads, "_submit", lambda calls: absent.extend(calls) or [])
+    monkeypatch.setattr(helpers._Helper, "_live", lambda *_: None)
+    monkeypatch.setattr(helpers.crew, "_size", 0)
+    monkeypatch.setattr(helpers.crew, "_unlent", [])
     with nd.threads(4):
         got, _ = nd.vjp(op, inputs, platform="numba", **keywords)
-    assert absent
+    assert [helper.is_busy for helper in helpers.crew._unlent] == [True] * 3
     np.testing.assert_array_equal(got.h, expected.h)

@@ -5,9 +5,9 @@ Its `Int`, `Bool` and `Vector` values stand for what the machine will compute, a
 a Python `for` unrolls, a Python `if` picks a variant, and classes and helpers vanish.
 """
 
-from .atomics import Atomic, pause, yield_core
+from .atomics import Atomic, Bell, Patience, call_with_words, new_bell
 from .bytewise import dot_of_bytes, from_int32
-from .compiler import Routine, compiled
+from .compiler import Routine, addresses, compiled
 from .control import Variable, cases, each, either, repeat_while, when
 from .formats import Storage
 from .memory import CACHE_LINE, Area, Matrix, Pointer, on_stack
@@ -26,11 +26,13 @@ __all__ = [
     "Area",
     "Arrays",
     "Atomic",
+    "Bell",
     "Bool",
     "Int",
     "Matrix",
     "Number",
     "Operand",
+    "Patience",
     "Pointer",
     "Real",
     "Record",
@@ -39,7 +41,9 @@ __all__ = [
     "Variable",
     "Vector",
     "address_of",
+    "addresses",
     "call",
+    "call_with_words",
     "cases",
     "choose",
     "compiled",
@@ -51,8 +55,8 @@ __all__ = [
     "from_int32",
     "greatest",
     "least",
+    "new_bell",
     "on_stack",
-    "pause",
     "polynomial",
     "repeat_while",
     "round_up",
@@ -62,5 +66,4 @@ __all__ = [
     "transposed",
     "when",
     "where",
-    "yield_core",
 ]

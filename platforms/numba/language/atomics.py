@@ -1,11 +1,19 @@
-"""Words of memory that threads share."""
+"""Words of memory that threads share, and waiting for them to change."""
 
+import ctypes
 import os
+from collections.abc import Sequence
 
+from llvmlite import ir
+
+from .control import Variable, either
 from .memory import Pointer
 from .scalars import Bool, Int, word
 from .stage import INT32, VOID, WORD, emit, external
 from .target import TARGET
+
+_SPINS = 256  # some microseconds. After that the thread that is awaited may need this very core.
+_SPINS_BETWEEN_YIELDS = 64
 
 
 class Atomic:
@@ -25,12 +33,48 @@ class Atomic:
         return Bool(emit().extract_value(emit().cmpxchg(self._slot, word(old), word(new), "acq_rel", "acquire"), 1))
 
 
-def pause() -> None:
-    """Tell the core that this is a wait."""
-    if TARGET.is_x86:
-        external("llvm.x86.sse2.pause", VOID, [])
+class Patience:
+    """Waiting for another thread, by looking again and again."""
+
+    def __init__(self) -> None:
+        self._waits = Variable(Int.of(0))
+
+    @property
+    def waits(self) -> Int:
+        return self._waits.value
+
+    def renew(self) -> None:
+        self._waits.value = Int.of(0)
+
+    def wait(self) -> None:
+        self._waits.value += 1
+        for yields in either((self.waits >= _SPINS) & (self.waits % _SPINS_BETWEEN_YIELDS).equals(0)):
+            if yields:
+                external("SwitchToThread" if os.name == "nt" else "sched_yield", INT32, [])
+            elif TARGET.is_x86:
+                external("llvm.x86.sse2.pause", VOID, [])
 
 
-def yield_core() -> None:
-    """Let another thread have this core."""
-    external("SwitchToThread" if os.name == "nt" else "sched_yield", INT32, [])
+def new_bell() -> int:
+    """The address of a Bell, which lasts as long as the process."""
+    lock: int = ctypes.PYFUNCTYPE(ctypes.c_int64)(("PyThread_allocate_lock", ctypes.pythonapi))()
+    ctypes.pythonapi.PyThread_acquire_lock(ctypes.c_void_p(lock), 1)
+    return lock
+
+
+class Bell:
+    """Sleeping until another thread rings, once for each wait. It is one of Python's locks, which need no GIL."""
+
+    def __init__(self, address: Int) -> None:
+        self._lock = address.code
+
+    def wait(self) -> None:
+        external("PyThread_acquire_lock", INT32, [self._lock, INT32(1)])
+
+    def ring(self) -> None:
+        external("PyThread_release_lock", VOID, [self._lock])
+
+
+def call_with_words(routine: Pointer, words: Sequence[Int]) -> None:
+    """Call a routine by its address. It ignores any words beyond its parameters."""
+    emit().call(routine.typed(ir.FunctionType(VOID, [WORD] * len(words))), [each.code for each in words])

@@ -22,6 +22,8 @@ class Routine(NamedTuple):
 
 
 _routines: dict[object, Routine] = {}
+addresses: dict[Callable[..., None], int] = {}
+"""Of each routine, by its `run`."""
 announced = threading.Event()
 """Set once the user has been told that kernels are being compiled."""
 
@@ -53,7 +55,9 @@ def _load_or_compile(function: Callable[..., None], dtype: np.dtype[Any], varian
         library.add_ir_module(module)
         cache.write(name, library.serialize_using_object_code())
     address, entry = map(library.get_pointer_to_function, (name, f"{name}-entry"))
-    return Routine(address, as_builtin(name, entry), library)
+    run = as_builtin(name, entry)
+    addresses[run] = address
+    return Routine(address, run, library)
 
 
 def _announce() -> None:

@@ -38,12 +38,14 @@ class NumbaEngine:
         self._plans = plans = [Plan(sweep, dtype) for sweep in sweeps if sweep.x.shape[1]]
         self._stages = [[plan] for plan in plans] if any(sweep.adds_to_h for sweep in sweeps) else [plans]
         self._work = sum(plan.steps * plan.rows * plan.line_cost for plan in self._stages[0]) if plans else 0
-        self._is_brief = threads.is_brief(self._work) and all(plan.rows <= _MOST_ROWS for plan in plans)
+        fits = all(plan.rows <= _MOST_ROWS for plan in plans)
+        self._is_brief = fits and threads.is_brief(self._work)
+        self._is_one_stretch = fits and 4 * self._work <= threads.BETWEEN_SIGNALS
         if self._is_brief and len(plans) == 1:
             self.run = plans[0].run_alone  # type: ignore[method-assign]
 
     def run(self, arrays: Arrays) -> None:
-        if self._is_brief:
+        if self._is_one_stretch and threads.threads_for(self._work) == 1:
             for plan in self._plans:
                 plan.run_alone(arrays)
         else:
@@ -67,7 +69,9 @@ class NumbaEngine:
                 shared = plan.saving_job if tapes else plan.job, plan.operands(arrays), plan.parameters(arrays)
                 for schedule in plan.schedules(arrays, parts):
                     workspace = plan.workspace(schedule, saves=bool(tapes), team=team)
-                    groups.append(Group(plan.kernel, (*shared, workspace), schedule, plan.line_cost, team))
+                    groups.append(
+                        Group(plan.kernel, (*shared, workspace), schedule, plan.line_cost, plan.chunk_lines, team)
+                    )
                     if tapes:
                         tapes[plan].keep(workspace)
             run_forward(groups, count)

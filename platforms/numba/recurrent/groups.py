@@ -1,15 +1,18 @@
 """Taking groups of rows through their steps, on several threads and in stretches short enough for Ctrl-C."""
 
-import functools
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from nd.constants import Array
 
 from .. import threads
+from ..helpers import crew
+from ..tasks import Task
 from ..team import new_tickets
 from .schedule import LENGTH
+
+_WORTH_A_SLICE = 2_000_000
+"""Multiply-adds, beside which the cost of entering the kernel again is lost."""
 
 
 class Group(NamedTuple):
@@ -18,35 +21,50 @@ class Group(NamedTuple):
     """The kernel's first ones: all but its team and its steps."""
     schedule: Array
     line_cost: int
+    chunk_lines: int
     team: int = 1
 
-    def stretches(self) -> list[tuple[int, int]]:
-        """There is at least one, for the idle rows."""
-        longest = self.schedule.item(0, LENGTH)
-        # A product with few rows is limited by memory, and takes as long as one with four.
-        stretch = threads.BETWEEN_SIGNALS // (self.line_cost * max(len(self.schedule), 4)) or 1
-        return [(start, min(start + stretch, longest)) for start in range(0, longest or 1, stretch)]
+    @property
+    def steps(self) -> int:
+        return int(self.schedule.item(0, LENGTH))
 
 
 def run_forward(groups: Sequence[Group], count: int) -> None:
-    threads.run_tasks([functools.partial(_forward, group) for group in groups], count)
+    for start, stop in _stretches(groups, count, 1):
+        tasks = []
+        for group, first, last in _parts(groups, start, stop):
+            if group.team == 1:
+                tasks.append(Task(group.kernel, (*group.arguments, None), first, last, _slice(group, count)))
+            else:
+                arguments = (*group.arguments, new_tickets(group.team))
+                tasks += [Task(group.kernel, arguments, first, last, stop, member) for member in range(group.team)]
+        crew.run(tasks, min(count, len(tasks)))
 
 
 def run_backward(groups: Sequence[Group], count: int) -> None:
-    threads.run_tasks([functools.partial(_backward, group) for group in groups], count)
+    for stretch in _stretches(groups, count, -1):
+        tasks = [
+            Task(group.kernel, group.arguments, first, last, -_slice(group, count))
+            for group, first, last in _parts(groups, *stretch)
+        ]
+        crew.run(tasks, min(count, len(tasks)))
 
 
-def _forward(group: Group, abandoned: threading.Event | None) -> None:
-    for stretch in group.stretches():
-        if abandoned is not None and abandoned.is_set():
-            return
-        if group.team == 1:
-            group.kernel(*group.arguments, None, *stretch, 0)
-        else:
-            threads.run_team(group.kernel, (*group.arguments, new_tickets(group.team), *stretch), group.team)
+def _stretches(groups: Sequence[Group], count: int, order: int) -> Iterator[tuple[int, int]]:
+    """There is at least one, for the idle rows."""
+    # A product with few rows is limited by memory, and takes as long as one with four.
+    step_cost = sum(group.line_cost * max(len(group.schedule), 4) for group in groups)
+    length = threads.BETWEEN_SIGNALS * count // step_cost or 1
+    longest = max(group.steps for group in groups)
+    return ((start, start + length) for start in range(0, longest or 1, length)[::order])
 
 
-def _backward(group: Group, abandoned: threading.Event | None) -> None:
-    for stretch in reversed(group.stretches()):
-        if abandoned is None or not abandoned.is_set():
-            group.kernel(*group.arguments, *stretch)
+def _parts(groups: Sequence[Group], start: int, stop: int) -> list[tuple[Group, int, int]]:
+    return [(group, start, min(stop, group.steps)) for group in groups if start < max(group.steps, 1)]
+
+
+def _slice(group: Group, count: int) -> int:
+    """How many steps a thread takes before it looks how the others are doing: some whole chunks."""
+    rows = len(group.schedule)
+    chunk = group.chunk_lines // rows or 1
+    return chunk * -(-_WORTH_A_SLICE // (chunk * rows * group.line_cost)) if count > 1 else group.steps or 1

@@ -54,7 +54,7 @@ class SavedSweep:
         owns = [self._workspace(group.schedule, cell_gradient) for group in groups]
         kernel, cost = compiled(sweep_backward, plan.dtype, cell=plan.cell).run, _COST * plan.line_cost
         undoing = [
-            Group(kernel, (plan.saving_job, *shared, group, own), group.schedule, cost)
+            Group(kernel, (plan.saving_job, *shared, group, own), group.schedule, cost, _CHUNK_LINES)
             for group, own in zip(groups, owns, strict=True)
         ]
         run_backward(undoing, threads.threads_for(plan.steps * plan.rows * cost))

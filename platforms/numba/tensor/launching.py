@@ -1,7 +1,7 @@
 """What the tensor kernels share: which calls they take, and running their pieces now or again later."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,11 @@ from nd.constants import Array
 from nd.kernels import Bound
 
 from .. import threads
+from ..helpers import crew
+from ..tasks import Task
 
-Piece = Callable[[], object]
+Piece = partial[None]
+"""A compiled kernel with its arguments."""
 
 
 def declines_dtype(call: Call) -> str | None:
@@ -41,7 +44,12 @@ class Launcher:
     def __call__(self, *inputs: Any) -> tuple[Array]:
         count = threads.threads_for(self.work)
         output, pieces = self.pieces(count * (1 + self.work // (count * threads.BETWEEN_SIGNALS)), *inputs)
-        threads.run_tasks([functools.partial(_run, piece) for piece in pieces], count)
+        if count == 1:
+            for piece in pieces:
+                piece()
+        else:
+            for first in range(0, len(pieces), count):
+                crew.run([Task(piece.func, piece.args) for piece in pieces[first : first + count]], count)
         return (output,)
 
     def bind(self, *inputs: Any) -> Bound | None:
@@ -55,7 +63,3 @@ def spans(total: int, count: int, multiple: int = 1) -> list[tuple[int, int]]:
     """`0..total` in at most `count` parts, which start at multiples."""
     size = -(-total // (count * multiple)) * multiple
     return [(start, min(start + size, total)) for start in range(0, total, size or 1)]
-
-
-def _run(piece: Piece, _abandoned: object) -> None:
-    piece()

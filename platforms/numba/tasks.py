@@ -1,0 +1,136 @@
+"""Calls of kernels, written in a table from which threads take them without the GIL.
+
+A task goes in slices, one thread at a time, and a thread always takes the free task that has most slices left.
+Cores often differ in speed, by design or because of their neighbours. So a thread that falls behind leaves its task
+to the one that is ahead, and takes that one's. Then they finish together, and no task need be made smaller.
+"""
+
+import array
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .language import (
+    NO,
+    YES,
+    Atomic,
+    Bool,
+    Int,
+    Patience,
+    Pointer,
+    Variable,
+    addresses,
+    call_with_words,
+    choose,
+    each,
+    either,
+    greatest,
+    least,
+    repeat_while,
+    round_up,
+    when,
+)
+
+_STATE, _ROUTINE, _FIRST, _LAST, _SLICE, _MEMBER, _COUNT, _ARGUMENTS = range(8)
+_MOST_ARGUMENTS = 16
+_LINE = _ARGUMENTS + _MOST_ARGUMENTS
+_BYTES_CONTENTS = bytes.__basicsize__ - 1
+
+
+class Task(NamedTuple):
+    """`kernel(*arguments, start, stop, member)` for each slice of `first..last`. It may leave the last three out."""
+
+    kernel: Callable[..., None]
+    arguments: tuple[Any, ...]
+    first: int = 0
+    last: int = 0
+    slice: int = 1
+    """Negative to go from the end."""
+    member: int = 0
+    """Any but 0 only joins the team of another task, so nobody waits for it."""
+
+
+class Table:
+    """It holds bare addresses, so it keeps the tasks alive."""
+
+    def __init__(self, tasks: Sequence[Task]) -> None:
+        self._tasks, self._words = tasks, array.array("q", [len(tasks)])
+        for kernel, arguments, first, last, size, member in tasks:
+            slices = -((first - last) // abs(size)) or 1
+            self._words.extend([2 * slices, addresses[kernel], first, last, size, member, len(arguments)])
+            self._words.extend(map(_word, arguments))
+            self._words.frombytes(bytes(8 * (_MOST_ARGUMENTS - len(arguments))))
+        self.address = self._words.buffer_info()[0]
+
+
+def _word(argument: Any) -> int:
+    """As `Routine.run` passes it."""
+    if isinstance(argument, bytes):
+        return id(argument) + _BYTES_CONTENTS
+    return int(argument) if isinstance(argument, int | np.integer) else id(argument)
+
+
+class _Line:
+    """A task in compiled code. Its state is twice the number of slices left, and one more while a thread is in one."""
+
+    def __init__(self, table: Pointer, index: Int) -> None:
+        self._start = table + 8 + index * (8 * _LINE)
+        self.state, self.field = Atomic(self._start), self._start.word
+
+    def run_slice(self, left: Int) -> None:
+        first, last, size, count = map(self.field, (_FIRST, _LAST, _SLICE, _COUNT))
+        length = greatest(size, 0 - size)
+        slices = greatest(round_up(last - first, length) // length, 1)
+        start = first + length * choose(size < 0, left - 1, slices - left)
+        words = [self.field(_ARGUMENTS + place) for place in range(_MOST_ARGUMENTS)]
+        for after, value in enumerate([start, least(start + length, last), self.field(_MEMBER)]):
+            words = [choose((count + after).equals(place), value, word) for place, word in enumerate(words)]
+        call_with_words(Pointer.to(self.field(_ROUTINE)), words)
+
+
+class _Survey:
+    """One look at every task, from `own` onward."""
+
+    def __init__(self, table: Pointer, own: Int, is_offered: Bool) -> None:
+        count, none = table.word(), Int.of(0)
+        best, most_free, least_busy, is_unfinished = Variable(own), Variable(none), Variable(none), Variable(NO)
+        for turn in each(choose(is_offered, 1, 0), count):
+            index = (own + turn) % count
+            line = _Line(table, index)
+            state = line.state.read()
+            left, is_needed = state // 2, line.field(_MEMBER).equals(0)
+            is_unfinished.value |= is_needed & (left > 0)
+            for is_free in either((state % 2).equals(0)):
+                if is_free:
+                    best.value = choose(left > most_free.value, index, best.value)
+                    most_free.value = greatest(left, most_free.value)
+                else:
+                    with when(is_needed):
+                        least_busy.value = choose(least_busy.value > 0, least(left, least_busy.value), left)
+        self.best, self.most_free = best.value, most_free.value
+        self.least_busy, self.is_unfinished = least_busy.value, is_unfinished.value
+
+
+def take_part(table: Pointer, thread: Int) -> None:
+    """Take slices until every task that is needed is done. A thread starts on the task of its own number."""
+    own, patience = Variable(thread % table.word()), Patience()
+    is_offered, goes_on = Variable(NO), Variable(YES)
+    behind = Variable(Int.of(-1))  # the slices by which `own` trailed when this thread first looked; -1 before that
+    with repeat_while(lambda: goes_on.value):
+        seen = _Survey(table, own.value, is_offered.value)
+        left, is_own = seen.most_free, seen.best.equals(own.value)
+        trails_by = choose(seen.least_busy > 0, greatest(left - seen.least_busy, 0), 0)
+        behind.value = choose(is_own & (behind.value >= 0), least(behind.value, trails_by), trails_by)
+        # Changing over costs a wait, so it takes a gap that is a good part of what is left.
+        offers = is_own & (trails_by > behind.value + 1 + left // 8)
+        goes_on.value = seen.is_unfinished | is_offered.value
+        is_offered.value = (offers | is_offered.value) & (seen.least_busy > 0)
+        line, has_run = _Line(table, seen.best), Variable(NO)
+        with when(seen.is_unfinished & (left > 0) & ~offers), when(line.state.replace(2 * left, 2 * left + 1)):
+            line.run_slice(left)
+            line.state.write(2 * left - 2)
+            own.value, is_offered.value, has_run.value = seen.best, NO, YES
+            patience.renew()
+        with when(goes_on.value & ~has_run.value):
+            patience.wait()
