@@ -28,13 +28,13 @@ from .language import (
     greatest,
     least,
     repeat_while,
-    round_up,
     when,
 )
 
-_STATE, _ROUTINE, _FIRST, _LAST, _SLICE, _MEMBER, _COUNT, _ARGUMENTS = range(8)
+_STATE, _SLICES, _ROUTINE, _FIRST, _LAST, _SLICE, _MEMBER, _COUNT, _ARGUMENTS = range(9)
 _MOST_ARGUMENTS = 16
 _LINE = _ARGUMENTS + _MOST_ARGUMENTS
+_UNSEEN = 2**62
 _BYTES_CONTENTS = bytes.__basicsize__ - 1
 
 
@@ -58,7 +58,7 @@ class Table:
         self._tasks, self._words = tasks, array.array("q", [len(tasks)])
         for kernel, arguments, first, last, size, member in tasks:
             slices = -((first - last) // abs(size)) or 1
-            self._words.extend([2 * slices, addresses[kernel], first, last, size, member, len(arguments)])
+            self._words.extend([2 * slices, slices, addresses[kernel], first, last, size, member, len(arguments)])
             self._words.extend(map(_word, arguments))
             self._words.frombytes(bytes(8 * (_MOST_ARGUMENTS - len(arguments))))
         self.address = self._words.buffer_info()[0]
@@ -81,8 +81,7 @@ class _Line:
     def run_slice(self, left: Int) -> None:
         first, last, size, count = map(self.field, (_FIRST, _LAST, _SLICE, _COUNT))
         length = greatest(size, 0 - size)
-        slices = greatest(round_up(last - first, length) // length, 1)
-        start = first + length * choose(size < 0, left - 1, slices - left)
+        start = first + length * choose(size < 0, left - 1, self.field(_SLICES) - left)
         words = [self.field(_ARGUMENTS + place) for place in range(_MOST_ARGUMENTS)]
         for after, value in enumerate([start, least(start + length, last), self.field(_MEMBER)]):
             words = [choose((count + after).equals(place), value, word) for place, word in enumerate(words)]
@@ -116,21 +115,22 @@ def take_part(table: Pointer, thread: Int) -> None:
     """Take slices until every task that is needed is done. A thread starts on the task of its own number."""
     own, patience = Variable(thread % table.word()), Patience()
     is_offered, goes_on = Variable(NO), Variable(YES)
-    behind = Variable(Int.of(-1))  # the slices by which `own` trailed when this thread first looked; -1 before that
+    least_gap = Variable(Int.of(_UNSEEN))  # by which `own` has trailed another task, since this thread took it
     with repeat_while(lambda: goes_on.value):
         seen = _Survey(table, own.value, is_offered.value)
-        left, is_own = seen.most_free, seen.best.equals(own.value)
-        trails_by = choose(seen.least_busy > 0, greatest(left - seen.least_busy, 0), 0)
-        behind.value = choose(is_own & (behind.value >= 0), least(behind.value, trails_by), trails_by)
-        # Changing over costs a wait, so it takes a gap that is a good part of what is left.
-        offers = is_own & (trails_by > behind.value + 1 + left // 8)
+        line, left = _Line(table, seen.best), seen.most_free
+        is_own, offers = seen.best.equals(own.value), Variable(NO)
+        with when(is_own & (seen.least_busy > 0)):
+            gap = greatest(left - seen.least_busy, 0)
+            least_gap.value = least(least_gap.value, gap)
+            # Changing over costs a wait, and once is enough if it comes halfway.
+            offers.value = (gap >= least_gap.value + 2) & (left + seen.least_busy <= line.field(_SLICES))
         goes_on.value = seen.is_unfinished | is_offered.value
-        is_offered.value = (offers | is_offered.value) & (seen.least_busy > 0)
-        line, has_run = _Line(table, seen.best), Variable(NO)
-        with when(seen.is_unfinished & (left > 0) & ~offers), when(line.state.replace(2 * left, 2 * left + 1)):
+        is_offered.value = (offers.value | is_offered.value) & (seen.least_busy > 0)
+        with when(seen.is_unfinished & (left > 0) & ~offers.value), when(line.state.replace(2 * left, 2 * left + 1)):
             line.run_slice(left)
             line.state.write(2 * left - 2)
-            own.value, is_offered.value, has_run.value = seen.best, NO, YES
+            least_gap.value = choose(is_own, least_gap.value, _UNSEEN)
+            own.value, is_offered.value = seen.best, NO
             patience.renew()
-        with when(goes_on.value & ~has_run.value):
-            patience.wait()
+        patience.wait()

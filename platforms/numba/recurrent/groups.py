@@ -14,6 +14,8 @@ from .schedule import LENGTH
 _WORTH_A_SLICE = 2_000_000
 """Multiply-adds, beside which the cost of entering the kernel again is lost."""
 
+_MOST_SLICES = 20
+
 
 class Group(NamedTuple):
     kernel: Callable[..., None]
@@ -67,4 +69,5 @@ def _slice(group: Group, count: int) -> int:
     """How many steps a thread takes before it looks how the others are doing: some whole chunks."""
     rows = len(group.schedule)
     chunk = group.chunk_lines // rows or 1
-    return chunk * -(-_WORTH_A_SLICE // (chunk * rows * group.line_cost)) if count > 1 else group.steps or 1
+    steps = max(_WORTH_A_SLICE // (rows * group.line_cost), group.steps // (_MOST_SLICES if count > 1 else 1), 1)
+    return steps + -steps % chunk
