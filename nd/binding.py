@@ -31,6 +31,7 @@ class Request(NamedTuple):
 
 @attrs.frozen(eq=False)
 class Binding:
+    request: Request
     op: Op
     outputs: tuple[str, ...] | None
     names: tuple[str, ...]
@@ -63,13 +64,13 @@ def bind(
         positional = None
         if iargs is not None or targs is not None or bargs is not None:
             positional = (_tuple(iargs), _tuple(targs), _tuple(bargs))
-        binding = _bind(declared, positional, outputs, tuple(keywords.items()), named, listed)
+        binding = bind_request(declared, positional, outputs, tuple(keywords.items()), named, listed)
     except TypeError:  # something is unhashable, such as a list of axes
         with blaming(name):
             positional = None if all(each is None for each in lists) else _frozen_lists(lists)
             attributes = tuple((key, _frozen(key, value)) for key, value in keywords.items())
             outputs = _frozen("outputs", outputs)
-        binding = _bind(declared, positional, outputs, attributes, named, listed)
+        binding = bind_request(declared, positional, outputs, attributes, named, listed)
     arranged = [values[source] for source in binding.sources]
     for position in binding.flagged:
         if arranged[position] is None:
@@ -99,7 +100,7 @@ def encode(op: Op, inputs: Sequence[Any], outputs: Sequence[str]) -> tuple[list[
 
 
 @functools.lru_cache(maxsize=1024)
-def _bind(*fields: Any) -> Binding:
+def bind_request(*fields: Any) -> Binding:
     request = Request(*fields)
     declared = request.declared
     with blaming(declared.name):
@@ -118,7 +119,7 @@ def _bind(*fields: Any) -> Binding:
         flagged = tuple(names.index(name) for name, present in decoded.present.items() if present)
         shape_giving = tuple(names.index(name) for name in declared.shape_giving)
         outputs = _selected_outputs(request.outputs, decoded.returned)
-        return Binding(op, outputs, names, sources, flagged, shape_giving, len(given))
+        return Binding(request, op, outputs, names, sources, flagged, shape_giving, len(given))
 
 
 def _name_listed(request: Request, decoded: Decoded) -> Sequence[str]:

@@ -11,16 +11,13 @@ Array: TypeAlias = NDArray[Any]
 Derived = TypeVar("Derived")
 
 
-class _Shelf(dict[Hashable, tuple[list["_Shelf"], Any]]):
-    """What hangs on one constant. It also stands for that constant, whose `id` may be used again."""
+_Entry: TypeAlias = tuple[Any, ...]
+"""A key, and then the `id` of each source. It goes when any of them does, before that `id` can be used again."""
 
-    __eq__ = object.__eq__
-    __ne__ = object.__ne__
+_derived: dict[_Entry, Any] = {}
+_entries_of: dict[int, set[_Entry]] = {}
 
-
-_shelves: dict[int, _Shelf] = {}
-
-constant_ids = _shelves.keys()
+constant_ids = _entries_of.keys()
 
 
 def freeze(array: Array) -> Array:
@@ -35,29 +32,33 @@ def freeze(array: Array) -> Array:
 def adopt(view: Array) -> Array:
     """Mark a view of a constant as a constant of its own."""
     if not is_constant(view):
-        _shelves[id(view)] = _Shelf()
+        _entries_of[id(view)] = set()
         weakref.finalize(view, _release, id(view)).atexit = False
     return view
 
 
 def is_constant(array: object) -> bool:
-    return id(array) in _shelves
+    return id(array) in _entries_of
 
 
 def derived(sources: Sequence[Array], key: Hashable, build: Callable[..., Derived], *arguments: Any) -> Derived:
-    """`build(*arguments)`, kept under `key` for as long as the first source lives, if every source is a constant.
+    """`build(*arguments)`, kept under `key` for as long as all the sources live, if each of them is a constant.
 
     The value must not refer to a source, or neither would ever be freed.
     """
-    shelves: list[Any] = [*map(_shelves.get, map(id, sources))]
-    if None in shelves:
-        return build(*arguments)
-    entry = shelves[0].get(key)
-    if entry is None or entry[0] != shelves:
-        entry = shelves[0][key] = (shelves, build(*arguments))
-    value: Derived = entry[1]
+    entry: _Entry = (key, *map(id, sources))
+    value: Derived | None = _derived.get(entry)
+    if value is None:
+        value = build(*arguments)
+        if sources and all(map(_entries_of.__contains__, entry[1:])):
+            for identity in entry[1:]:
+                _entries_of[identity].add(entry)
+            _derived[entry] = value
     return value
 
 
 def _release(identity: int) -> None:
-    _shelves.pop(identity).clear()
+    for entry in tuple(_entries_of.pop(identity)):
+        _derived.pop(entry, None)
+        for other in entry[1:]:
+            _entries_of.get(other, set()).discard(entry)

@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from numpy import ndarray
 
-from . import destinations, dispatch, kernels, shortcuts
+from . import destinations, dispatch, shortcuts
 from .binding import Binding, bind
-from .call import Call, result_type, solve, spec_of
+from .call import Call, solve, spec_of
 from .constants import Array, is_constant
 from .declaration import Op
 from .dispatch import Explanation
 from .errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, blaming
-from .kernels import Purpose, Runner
-from .limits import MOST_ITEMS, out_of_memory
+from .limits import out_of_memory
 from .ndarray import NDArray, as_array
+from .planning import plan_for, shape_values
 from .plugins import require_platform
-from .settings import preferred_platform
-from .shapes import Spec, is_float
+from .shapes import Spec
 
 
 class Traced:
@@ -29,12 +27,6 @@ class Traced:
     def record(self, op: Op, inputs: Sequence[Any], outputs: tuple[str, ...] | None, platform: str | None) -> Any:
         """Add the call to the graph, and return what `execute` should."""
         raise NotImplementedError
-
-
-class _Plan(NamedTuple):
-    call: Call
-    run: Runner
-    result: type[tuple[Any, ...]]
 
 
 def execute(
@@ -57,20 +49,24 @@ def execute(
     `outputs` selects outputs by name. `platform` runs the call there or raises. `out` has an array to fill, or None,
     for each output. The outputs are NDArrays if any argument is an NDArray but no constant, else NumPy arrays.
     """
-    key, values, wrap = shortcuts.describe(op, inputs, (iargs, targs, bargs), outputs, platform, keywords)
+    lists = None if iargs is targs is bargs is None else shortcuts.frozen(iargs, targs, bargs)
     try:
-        if out is None and (known := shortcuts.find(key)):
-            arrange, run, result = known
-            made = run(*arrange(values))
-            return tuple.__new__(result, map(NDArray, made) if wrap else made)
+        spelling: object = (op, type(inputs), len(inputs), lists, outputs, platform, *keywords)
+        shortcut = shortcuts.known.get(spelling)
+    except TypeError:  # something has no length or no hash, such as a list of outputs
+        spelling = shortcut = None
+    try:
+        if shortcut and out is None and (answer := shortcut(inputs, keywords)) is not None:
+            return answer
         named = [*keywords]
         binding, arrays = bind(op, inputs, (iargs, targs, bargs), outputs, keywords)
         if isinstance(kind := _unwrap(binding, arrays), Traced):
             if out is not None:
                 raise UnsupportedError(f"{op}: out= cannot be used while a graph is traced")
             return kind.record(binding.op, arrays, binding.outputs, platform)
-        call, run, result = _plan_for(binding, arrays, platform, "kernel")
-        shortcuts.remember(key, values, binding, named, run, result)
+        call, run, result = plan_for(binding, arrays, platform, "kernel")
+        if spelling and not shortcut:
+            shortcuts.remember(spelling, binding, named, platform)
         if out is not None:
             return _filled(call, out, destinations.check(call, out), run(*arrays), kind)
         made = run(*arrays)
@@ -102,7 +98,7 @@ def vjp(op: str, inputs: Sequence[Any] = (), /, **keywords: Any) -> tuple[Any, C
     if isinstance(wrap, Traced):
         raise UnsupportedError(f"{op}: vjp cannot be used while a graph is traced")
     try:
-        call, run, _ = _plan_for(binding, arrays, platform, "gradient")
+        call, run, _ = plan_for(binding, arrays, platform, "gradient")
         targets = None if out is None else destinations.check(call, out)
         # The backward pass may read an input that a target overwrites.
         made, pull_back = run(*(destinations.apart_from(targets, arrays) if targets else arrays))
@@ -143,47 +139,11 @@ def _unwrap(binding: Binding, values: list[Any]) -> bool | Traced:
     return wrap
 
 
-def _plan_for(binding: Binding, arrays: list[Any], platform: Any, purpose: Purpose) -> _Plan:
-    forms: list[Any] = [None if array is None else (array.dtype, array.shape) for array in arrays]
-    for position in binding.shape_giving:
-        if arrays[position] is not None:
-            forms[position] += (_shape_values(binding, position, arrays[position]),)
-    if platform is not None and type(platform) is not str:
-        platform = str(platform)
-    return _plan(binding, platform, purpose, preferred_platform(), kernels.revision(), *forms)
-
-
-@functools.lru_cache(maxsize=1024)
-def _plan(
-    binding: Binding, platform: str | None, purpose: Purpose, _preferred: object, _revision: int, *forms: Any
-) -> _Plan:
-    call = solve(binding.op, [form and Spec(*form) for form in forms], binding.outputs)
-    run = dispatch.prepare(call, platform, purpose)
-    if any(form and not form[0].isnative for form in forms):
-        run = functools.partial(_run_native, run, call)
-    return _Plan(call, run, result_type(call.op.name, tuple(call.outputs)))
-
-
-def _run_native(run: Runner, call: Call, *arrays: Any) -> Any:
-    return run(
-        *[spec and array.astype(spec.dtype, copy=False) for array, spec in zip(arrays, call.inputs, strict=True)]
-    )
-
-
 def _filled(call: Call, out: Sequence[Any], targets: list[Array | None], results: Sequence[Array], wrap: bool) -> Any:
     made = destinations.fill(targets, results)
     if not wrap and not any(isinstance(entry, NDArray) for entry in out):
         return call.result(made)
     return call.result(entry if isinstance(entry, NDArray) else NDArray(a) for entry, a in zip(out, made, strict=True))
-
-
-def _shape_values(binding: Binding, position: int, array: Array) -> tuple[Any, ...]:
-    numeric = array.dtype.kind in "biu" or is_float(array.dtype)
-    if array.size > MOST_ITEMS or not numeric:
-        subject = f"{binding.op.name}: {binding.names[position]} is {Spec(array.dtype, array.shape)}"
-        error = ShapeError if numeric else DTypeError
-        raise error(f"{subject}, expected at most {MOST_ITEMS} real numbers, as it gives a shape")
-    return tuple(array.ravel().tolist())
 
 
 def _bind_keywords(op: str, inputs: Sequence[Any], keywords: dict[str, Any]) -> tuple[Binding, list[Any], Any, Any]:
@@ -204,7 +164,7 @@ def _solve_symbolically(op: str, inputs: Sequence[Any], keywords: dict[str, Any]
             array = value if type(value) is ndarray else as_array(value, binding.names[position])
         shape_giving = position in binding.shape_giving
         specs.append(
-            Spec(array.dtype, array.shape, _shape_values(binding, position, array)) if shape_giving else spec_of(array)
+            Spec(array.dtype, array.shape, shape_values(binding, position, array)) if shape_giving else spec_of(array)
         )
     call = solve(binding.op, specs, binding.outputs)
     if platform is not None:

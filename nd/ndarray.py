@@ -41,6 +41,9 @@ class NDArray:
     _array: Array
 
     def __init__(self, array: object) -> None:
+        if type(array) is np.ndarray and array.dtype.kind in "biufc":  # as for every result that is wrapped
+            self._array = array
+            return
         with blaming("NDArray"):
             self._array = as_array(array, "the argument")
 

@@ -1,87 +1,107 @@
-"""Going straight from a call as the user wrote it to its kernel, when the same form of call comes again.
+"""`execute`, written out for one spelling of a call: its op, its options, and the count and names of its arguments.
 
-Binding and planning are cached on their own. This saves the few microseconds that it takes to ask both, which is half
-the time of a streaming step.
+A shortcut asks the same caches of bindings and plans as `execute`, but has no loop and builds no list. That is most of
+the time of a streaming step. It returns None for anything out of the ordinary, such as a list in place of an array.
 """
 
 from __future__ import annotations
 
-import contextlib
+import functools
 from collections.abc import Callable, Sequence
-from operator import itemgetter
-from typing import Any, NamedTuple
+from types import CodeType
+from typing import Any, TypeAlias
 
 from numpy import ndarray
 
-from .binding import Binding
+from .binding import Binding, bind_request
 from .constants import constant_ids
-from .declaration import input_names
-from .kernels import Runner, revision
+from .kernels import revision
 from .ndarray import NDArray
+from .planning import plan
 from .settings import preferred_platform
 
-_MOST_SHORTCUTS = 256
-_PLAIN = {type(None), bool, int, float, str, tuple}
+Shortcut: TypeAlias = Callable[[Sequence[Any], dict[str, Any]], Any]
+"""Takes the listed inputs and the keywords."""
 
+known: dict[object, Shortcut] = {}
+_MOST_KNOWN = 256
 
-class Shortcut(NamedTuple):
-    arrange: Callable[[list[Any]], Sequence[Any]]
-    """From the values of `describe` to the inputs in declared order."""
-    run: Runner
-    result: type[tuple[Any, ...]]
-
-
-_shortcuts: dict[object, Shortcut] = {}
-
-
-def describe(
-    op: str, inputs: Any, lists: tuple[Any, Any, Any], outputs: Any, platform: Any, keywords: dict[str, Any]
-) -> tuple[object, list[Any], bool]:
-    """A key for all that a plan depends on, the arguments' values unwrapped, and whether to wrap the results.
-
-    The key is None for a call with anything out of the ordinary in it.
-    """
-    if type(inputs) is not list and type(inputs) is not tuple:
-        return None, [], False
-    key = [op, outputs, platform, preferred_platform(), revision(), len(inputs), *keywords]
-    if lists[0] is not None or lists[1] is not None or lists[2] is not None:
-        key += [tuple(each) if type(each) is list else each for each in lists]
-    values: list[Any] = []
-    value: Any
+# The source holds only numbered names, never a user's text.
+_START = """
+def shortcut(inputs, keywords):
+    [{listed}] = inputs
+    [{named}] = keywords.values()
     wrap = False
-    for value in (*inputs, *keywords.values(), None):
-        kind = type(value)
-        if kind is NDArray:
-            value, kind = value._array, ndarray
-            wrap = wrap or id(value) not in constant_ids
-        if kind is ndarray:
-            key += (value.dtype, value.shape)
-        elif kind in _PLAIN:
-            key.append(value)
-        else:
-            return None, [], False
-        values.append(value)
-    return tuple(key), values, wrap
-
-
-def find(key: object) -> Shortcut | None:
-    try:
-        return _shortcuts.get(key)
-    except TypeError:  # something in it is unhashable, such as a list of outputs
+"""
+_INPUT = """
+    if type(v{at}) is ndarray:
+        form{at} = v{at}.dtype, v{at}.shape
+    elif type(v{at}) is NDArray:
+        v{at} = v{at}._array
+        form{at} = v{at}.dtype, v{at}.shape
+        wrap = wrap or id(v{at}) not in constant_ids
+    elif v{at} is None and {is_optional}:
+        form{at} = None
+    else:
         return None
+"""
+_ATTRIBUTES = """
+    try:
+        binding = bind_request(declared, lists, outputs, ({attributes}), named, listed)
+    except TypeError:
+        return None
+"""
+_END = """
+    _, run, result = plan(binding, platform, "kernel", preferred_platform(), revision(), {forms})
+    made = run({arrays})
+    return new(result, map(NDArray, made) if wrap else made)
+"""
+_TOOLS = dict(
+    ndarray=ndarray,
+    NDArray=NDArray,
+    constant_ids=constant_ids,
+    bind_request=bind_request,
+    plan=plan,
+    preferred_platform=preferred_platform,
+    revision=revision,
+    new=tuple.__new__,
+)
 
 
-def remember(key: object, values: list[Any], binding: Binding, keywords: list[str], run: Runner, result: Any) -> None:
-    """Keep a plan, if every input was an array or None as it came, and no value of one decides a shape."""
-    if key is None or binding.shape_giving:
+def frozen(*lists: Any) -> tuple[Any, ...]:
+    """iargs, targs and bargs as part of a spelling. Anything but a list, a tuple or None leaves it without a hash."""
+    return tuple([None if each is None else tuple(each) if type(each) in (list, tuple) else [] for each in lists])
+
+
+def remember(spelling: object, binding: Binding, keywords: Sequence[str], platform: str | None) -> None:
+    """Write the shortcut, unless the inputs' values decide a shape, or their ranks which input each is."""
+    request = binding.request
+    if binding.shape_giving or not isinstance(request.listed, int):
         return
-    listed = len(values) - len(keywords) - 1
-    named = [listed + keywords.index(name) for name in input_names(type(binding.op)) if name in keywords]
-    inputs = [*range(listed), *named, -1]
-    if all((type(value) is ndarray) == (at in inputs) or value is None for at, value in enumerate(values)):
-        sources = [inputs[source] for source in binding.sources]
-        arrange = itemgetter(*sources) if len(sources) > 1 else lambda values: [values[at] for at in sources]
-        if len(_shortcuts) >= _MOST_SHORTCUTS:
-            _shortcuts.clear()
-        with contextlib.suppress(TypeError):
-            _shortcuts[key] = Shortcut(arrange, run, result)
+    places = {name: at for at, name in enumerate(keywords, request.listed)}
+    given = [*range(request.listed), *map(places.__getitem__, request.named)]
+    declared = [given[source] if source < binding.given else None for source in binding.sources]
+    promised = [declared[position] for position in binding.flagged]
+    attributes = "".join(
+        f"(names[{places[name] - request.listed}], v{places[name]}), " for name, _ in request.attributes
+    )
+    source = [
+        _START.format(listed=_names("v", range(request.listed)), named=_names("v", [*places.values()])),
+        *(_INPUT.format(at=at, is_optional=at not in promised) for at in given),
+        _ATTRIBUTES.format(attributes=attributes) if attributes else "",
+        _END.format(forms=_names("form", declared), arrays=_names("v", declared)),
+    ]
+    namespace: dict[str, Any] = dict(_TOOLS, **request._asdict(), binding=binding, names=keywords, platform=platform)
+    exec(_compile("".join(source)), namespace)
+    if len(known) >= _MOST_KNOWN:
+        known.clear()
+    known[spelling] = namespace["shortcut"]
+
+
+def _names(prefix: str, places: Sequence[int | None]) -> str:
+    return ", ".join("None" if at is None else f"{prefix}{at}" for at in places)
+
+
+@functools.lru_cache(maxsize=_MOST_KNOWN)
+def _compile(source: str) -> CodeType:
+    return compile(source, "<nd shortcut>", "exec")

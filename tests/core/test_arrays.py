@@ -83,7 +83,10 @@ def test_derived_values_are_kept_for_constants_only_and_go_with_them():
     assert derived([first, second], "sum", object) is derived([first, second], "sum", object)
     assert derived([first, second], "sum", object) is not derived([first, third], "sum", object)
     packed = weakref.ref(derived([first], "packed", lambda: np.zeros(9)))
-    assert packed() is not None
+    joined = weakref.ref(derived([first, third], "joined", lambda: np.zeros(9)))
+    assert joined() is not None
+    del third
+    assert packed() is not None and joined() is None
     del first
     gc.collect()
     assert packed() is None

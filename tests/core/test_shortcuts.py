@@ -36,6 +36,22 @@ def test_an_array_that_gives_a_shape_or_an_attribute_is_read_on_every_call():
         assert nd.ops.Transpose(x, perm=np.array(perm))[0].shape == x.transpose(perm).shape
 
 
+def test_attributes_and_absent_inputs_are_read_on_every_call():
+    for clip, state in [(0.1, first), (0.3, None), (0.2, first)]:
+        made = nd.ops.lstmLayer(x, Wx, Wr, cell_clip=clip, hI=state)
+        assert abs(made.cL).max() == clip
+        np.testing.assert_array_equal(made.h, nd.ops.lstmLayer(x.tolist(), Wx, Wr, None, None, state, cell_clip=clip).h)
+    with pytest.raises(nd.ArgumentError, match="lstmLayer: cell_clip"):
+        nd.ops.lstmLayer(x, Wx, Wr, cell_clip=[1.0], hI=first)
+
+
+def test_an_input_that_bargs_promise_is_missed_on_every_call():
+    lists = dict(iargs=[0, 0, 2, 0, 0], targs=[0.0], bargs=[True, False, False, False, False, True, False, False])
+    nd.execute("lstmLayer", [x, Wx, Wr, b], **lists)
+    with pytest.raises(nd.ArgumentError, match="bargs say that b is given"):
+        nd.execute("lstmLayer", [x, Wx, Wr, None], **lists)
+
+
 def test_infer_refuses_an_unknown_platform():
     with pytest.raises(nd.ArgumentError, match=r"lstmLayer: platform is 'numbaa'.*did you mean numba"):
         nd.infer("lstmLayer", [x, Wx, Wr], platform="numbaa")

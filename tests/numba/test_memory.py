@@ -50,6 +50,15 @@ def test_plain_weights_are_read_afresh(T):
     np.testing.assert_array_equal(nd.ops.lstmLayer(x, changing, Wr, b, platform="numba").h, expected)
 
 
+@pytest.mark.parametrize("T", [1, 40])
+def test_plain_biases_and_weights_that_move_are_read_afresh(T):
+    x, bias, wide = sequence(T), b.copy(), np.hstack([Wx, -Wx])
+    for each in (wide[:, : 4 * H], wide[:, ::2], wide[:, 4 * H :], wide.reshape(2 * I, -1)[:I], wide[:, : 4 * H]):
+        bias[5] += 1
+        expected = nd.ops.lstmLayer(x, each, Wr, bias, platform="generic").h
+        np.testing.assert_allclose(nd.ops.lstmLayer(x, each, Wr, bias, platform="numba").h, expected, atol=1e-5)
+
+
 def test_a_few_steps_pack_nothing(packings):
     nd.ops.lstmLayer(sequence(2), Wx, Wr, b, platform="numba")
     assert not packings
@@ -86,7 +95,7 @@ def test_working_memory_does_not_grow_with_the_sequence(dtype, direction):
             nd.ops.lstmLayer(x, *both, **call)
             return traced(lambda: nd.ops.lstmLayer(x, *both, **call))[1]
 
-    assert peak(20_000) < peak(200) + 4096
+    assert peak(40_000) < peak(4000) + 4096  # both too long to keep their workspace
 
 
 def test_pooled_memory_is_used_again_but_never_while_a_view_of_it_lives(monkeypatch):

@@ -1,7 +1,9 @@
-"""A sweep's weights in the kernel's layout. Constants are laid out once; anything else on every call."""
+"""A sweep's weights in the kernel's layout. Constants are laid out once; anything else when it may have changed."""
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from nd.ops.recurrent.recurrence import Sweep
 from nd.ops.recurrent.views import Arrays, View
 
 from .. import buffers
+from ..language import address_of
 from ..product import FEW_ROWS
 from . import narrow, weights
 from .geometry import Geometry
@@ -30,8 +33,7 @@ class Parameters:
     """Lays out `job.Parameters` for one call shape."""
 
     def __init__(self, geometry: Geometry, backward: bool) -> None:
-        sweep, cell, block, dtype = geometry.sweep, geometry.cell, geometry.block, geometry.dtype
-        self._dtype = dtype
+        sweep, dtype = geometry.sweep, geometry.dtype
         layout = weights.transposed if backward else weights.packed
         lies = not backward and geometry.steps * geometry.rows <= FEW_ROWS
         of_plain = weights.as_they_lie if lies else functools.partial(layout, is_kept=False)
@@ -40,47 +42,82 @@ class Parameters:
         gated = _narrow_layouts(sweep) or full
         Wx, Wr, projection = geometry.matrices
         self._matrices = [
-            (Wx + sweep.weight_scales, joined if geometry.is_unpadded and not backward else gated),
-            (Wr + sweep.weight_scales, gated),
-            (projection, full),
+            _Matrix(Wx + sweep.weight_scales, joined if geometry.is_unpadded and not backward else gated, dtype),
+            _Matrix(Wr + sweep.weight_scales, gated, dtype),
+            _Matrix(projection, full, dtype),
         ]
+        self.vectors = _Vectors(geometry)
+        parts: list[_Matrix | _Vectors] = [*self._matrices, self.vectors]
+        self._sources = _picker([source for part in parts for source in part.sources])
+        self._key = sys.intern(repr([part.key for part in parts]))
 
-        slots = cell.vectors(sweep)
-        self.vectors_shape = buffers.shape_for(1, len(slots) * block, dtype)
-        places = [slice(index * block, index * block + sweep.units) for index in range(len(slots))]
-        self.vector_terms = [(at, term) for at, slot in zip(places, slots, strict=True) for term in slot if term]
-
-        vectors = [term for _, term in self.vector_terms if isinstance(term, View)]
-        self._sources = _sources([*(view for views, _ in self._matrices for view in views), *vectors])
-        self._keys = [repr((layouts.name, views)) for views, layouts in self._matrices]
-        self._key = repr((self._keys, self.vector_terms, self.vectors_shape))
-
-    def __call__(self, arrays: Any) -> tuple[Any, ...]:
+    def of(self, arrays: Arrays) -> tuple[Any, ...]:
         """The kernel's tuple, which ends in the memory that its headers point into."""
-        if not self._sources:
-            return self._build(arrays)
-        return derived([*map(arrays.__getitem__, self._sources)], self._key, self._build, arrays)
+        return derived(self._sources(arrays), self._key, self._build, arrays)
 
     def are_constant(self, arrays: Arrays) -> bool:
-        return all(is_constant(arrays[source]) for source in self._sources)
+        return all(map(is_constant, self._sources(arrays)))
 
-    def _build(self, arrays: Any) -> tuple[Any, ...]:
-        prepared = [self._matrix(*matrix, key, arrays) for matrix, key in zip(self._matrices, self._keys, strict=True)]
-        return *[each and each.header for each in prepared], self._vectors(arrays), prepared
+    def _build(self, arrays: Arrays) -> tuple[Any, ...]:
+        headers, memory = zip(
+            *[matrix.of(arrays) if matrix.sources else (None, None) for matrix in self._matrices], strict=True
+        )
+        return *headers, self.vectors.of(arrays), memory
 
-    def _matrix(self, views: Sequence[View], layouts: _Layouts, key: str, arrays: Any) -> Prepared | None:
-        """Cached apart too, since a constant matrix often comes with a plain bias."""
-        if not views:
-            return None
-        sources = [arrays[source] for source in _sources(views)]
-        layout = layouts.of_constant if all(map(is_constant, sources)) else layouts.of_plain
-        return derived(sources, key, lambda: layout([view.of(arrays) for view in views], self._dtype))
+
+class _Matrix:
+    """Kept apart too, since a constant matrix often comes with a plain bias."""
+
+    def __init__(self, views: Sequence[View], layouts: _Layouts, dtype: np.dtype[Any]) -> None:
+        self._views, self._layouts, self._dtype = views, layouts, dtype
+        self.sources, self.key = _sources(views), sys.intern(repr((layouts.name, views)))
+        self._in_place: tuple[object, Any] = (None, None)
+
+    def of(self, arrays: Any) -> Prepared:
+        sources = [arrays[source] for source in self.sources]
+        if all(map(is_constant, sources)):
+            return derived(sources, self.key, lambda: self._layouts.of_constant(self._blocks(arrays), self._dtype))
+        # The header of weights that are read in place says only where they lie, so it serves while they stay there.
+        places = [(address_of(source), source.strides) for source in sources]
+        last_places, header = self._in_place
+        if places == last_places:
+            return Prepared(header, sources)
+        blocks = self._blocks(arrays)
+        prepared = self._layouts.of_plain(blocks, self._dtype)
+        if prepared.memory is blocks:
+            self._in_place = places, prepared.header
+        return prepared
+
+    def _blocks(self, arrays: Arrays) -> list[Array]:
+        return [view.of(arrays) for view in self._views]
+
+
+class _Vectors:
+    """The cell's vectors in one line, a block each. A block is the sum of its terms, which are Views or numbers."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        slots, block, self._dtype = geometry.cell.vectors(geometry.sweep), geometry.block, geometry.dtype
+        places = [slice(index * block, index * block + geometry.sweep.units) for index in range(len(slots))]
+        self.shape = buffers.shape_for(1, len(slots) * block, self._dtype)
+        self.terms = [(at, term) for at, slot in zip(places, slots, strict=True) for term in slot if term]
+        self.sources = _sources([term for _, term in self.terms if isinstance(term, View)])
+        self.key = repr((self.terms, self.shape))
+        self._last: tuple[object, Any] = (None, None)
+
+    def of(self, arrays: Any) -> Array:
+        """Comparing so few bytes with the last call's is much quicker than laying them out."""
+        contents = [arrays[source].tobytes() for source in self.sources]
+        last = self._last
+        if contents != last[0]:
+            last = self._last = contents, self._lay_out(arrays)
+        buffer: Array = last[1]
+        return buffer
 
     @np.errstate(all="ignore")
-    def _vectors(self, arrays: Arrays) -> Array:
-        buffer = np.zeros(self.vectors_shape, self._dtype)
+    def _lay_out(self, arrays: Arrays) -> Array:
+        buffer = np.zeros(self.shape, self._dtype)
         line = buffers.contents(buffer)[0]
-        for place, term in self.vector_terms:
+        for place, term in self.terms:
             line[place] += term.of(arrays) if isinstance(term, View) else term
         return buffer
 
@@ -99,3 +136,7 @@ def _narrow_layouts(sweep: Sweep) -> _Layouts | None:
 
 def _sources(views: Sequence[View]) -> list[int]:
     return list({view.source: None for view in views if view.source is not None})
+
+
+def _picker(places: Sequence[int]) -> Callable[[Any], Sequence[Array]]:
+    return itemgetter(*places) if len(places) > 1 else lambda arrays: [arrays[place] for place in places]

@@ -20,14 +20,18 @@ from .options import pack_job
 from .parameters import Parameters
 from .schedule import LENGTH, schedules
 
-_KEPT_ELEMENTS = 8192  # a workspace up to this size stays with the plan, as allocating it would show in the time
+# The workspaces of the latest brief calls, as allocating one would show in their time. Each is taken out while in use.
+_spares: dict["Plan", tuple[Any, ...]] = {}
+_MOST_SPARES = 32
+_LARGEST_SPARE = 512 * 1024  # bytes
 
 
 class Plan(Geometry):
     def __init__(self, sweep: Sweep, stored: np.dtype[Any]) -> None:
         super().__init__(sweep, stored)
         self.kernel = compiled(sweep_forward, self.dtype, cell=self.cell).run
-        self.job, self.parameters = pack_job(self, saves=False), Parameters(self, backward=False)
+        self.job, self._parameters = pack_job(self, saves=False), Parameters(self, backward=False)
+        self.parameters, self.vectors = self._parameters.of, self._parameters.vectors
 
         views = [sweep.x, sweep.mask, sweep.h0, sweep.c0, sweep.h, sweep.c, sweep.squashed, sweep.h_last, sweep.c_last]
         views += [*sweep.gates, *[ABSENT] * (4 - len(sweep.gates))]
@@ -38,8 +42,7 @@ class Plan(Geometry):
         self._schedules: dict[int, Sequence[Array]] = {}
         self._usual_shapes = self.workspace_shapes(self.rows)
         elements = sum(math.prod(shape) for shape in self._usual_shapes if shape)
-        self._keeps_workspace = elements <= _KEPT_ELEMENTS and not self._has_lengths
-        self._spare: dict[int, tuple[Any, ...]] = {}  # taken out while in use, so that two callers never share it
+        self._keeps_workspace = elements * self.dtype.itemsize <= _LARGEST_SPARE
 
     @functools.cached_property
     def saving_job(self) -> bytes:
@@ -61,15 +64,22 @@ class Plan(Geometry):
 
     def run_alone(self, arrays: Arrays) -> None:
         """All rows and steps on this thread, with the least Python: for a call too brief to divide."""
-        workspace = self._spare.pop(0, None) or self.workspace(self.schedules(arrays, 1)[0])
-        longest = workspace[0].item(0, LENGTH) if self._has_lengths else self.steps
+        workspace, longest = _spares.pop(self, None) or self._new_spare(), self.steps
+        if self._has_lengths:
+            (schedule,) = self.schedules(arrays, 1)
+            workspace, longest = (schedule, *workspace[1:]), schedule.item(0, LENGTH)
         self.kernel(self.job, self.operands(arrays), self.parameters(arrays), workspace, None, 0, longest, 0)
         if self._keeps_workspace:
-            self._spare[0] = workspace
+            _spares[self] = workspace
+
+    def _new_spare(self) -> tuple[Any, ...]:
+        if len(_spares) >= _MOST_SPARES:
+            _spares.clear()
+        return self.workspace(self._full_schedules(1)[0])
 
     def bind(self, arrays: Arrays) -> Callable[[], None] | None:
         """`run_alone`, for arrays that stay where they are. None if more than their contents could matter."""
-        if self._has_lengths or not self.parameters.are_constant(arrays):
+        if self._has_lengths or not self._parameters.are_constant(arrays):
             return None
         arguments = self.operands(arrays), self.parameters(arrays), self.workspace(self.schedules(arrays, 1)[0])
         return functools.partial(self.kernel, self.job, *arguments, None, 0, self.steps, 0)
@@ -77,6 +87,9 @@ class Plan(Geometry):
     def schedules(self, arrays: Arrays, groups: int) -> Sequence[Array]:
         if (lengths := self.sweep.row_lengths(arrays)) is not None:
             return schedules(self.sweep.order, self.steps, lengths, groups)
+        return self._full_schedules(groups)
+
+    def _full_schedules(self, groups: int) -> Sequence[Array]:
         if groups not in self._schedules:
             self._schedules[groups] = schedules(self.sweep.order, self.steps, np.full(self.rows, self.steps), groups)
         return self._schedules[groups]

@@ -49,7 +49,7 @@ class SavedSweep:
         operands = plan.operands(gradients)
         if sweep.mask:  # the kernel finds the gradient of x * mask
             operands = (np.zeros(sweep.x.shape, plan.dtype), *operands[1:])
-        shared = operands, plan.backward_parameters(self._arrays)
+        shared = operands, plan.backward_parameters.of(self._arrays)
         groups = self._groups
         owns = [self._workspace(group.schedule, cell_gradient) for group in groups]
         kernel, cost = compiled(sweep_backward, plan.dtype, cell=plan.cell).run, _COST * plan.line_cost
@@ -90,7 +90,7 @@ class SavedSweep:
             d_Wx=zeros(plan.inputs, gate_columns) if any(sweep.Wx) else None,
             d_Wr=zeros(sweep.h_width, gate_columns) if any(sweep.Wr) else None,
             d_projection=zeros(sweep.units, sweep.h_width) if sweep.projection else None,
-            d_vectors=np.zeros(plan.parameters.vectors_shape, plan.dtype),
+            d_vectors=np.zeros(plan.vectors.shape, plan.dtype),
             cell_gradient=cell_gradient,
         )
 
@@ -102,7 +102,7 @@ class SavedSweep:
             for block, view in enumerate(views):
                 view.of(gradients)[...] += self._block(contents(total), block, view.shape[1])
         (d_vectors,) = contents(own.d_vectors)
-        for place, term in plan.parameters.vector_terms:
+        for place, term in plan.vectors.terms:
             if isinstance(term, View):
                 term.of(gradients)[...] += d_vectors[place]
         if isinstance(sweep.cell, Sru) and sweep.cell.masks_output and sweep.mask:
