@@ -22,10 +22,13 @@ from ..language import (
     fma,
     greatest,
     least,
+    repeat_while,
     stage,
     when,
 )
 from ..product import multiply
+
+_CACHE_WAY = 4096  # lines a multiple of so many bytes apart evict each other from the nearest cache
 
 
 class Filters(Record):
@@ -69,21 +72,22 @@ class Operands(Arrays):
 def convolve(c: Convolution, filters: Filters, arrays: Operands, start: Int, stop: Int, left: Int, right: Int) -> None:
     """Compute the positions `start..stop`, for the filters `left..right` of each group."""
     windows, depth = lines(arrays.windows), c.taps_down * c.taps_across * c.channels
-    bias = Matrix(arrays.bias.data, 0)
+    bias, lies_ready = Matrix(arrays.bias.data, 0), _is_its_own_windows(c, arrays.x)
     with flushing_denormals():
         for first in each(start, stop, capacity(arrays.windows)):
             count = least(stop - first, capacity(arrays.windows))
             out = Matrix(arrays.out.at(first), arrays.out.stride(0))
             for group in each(0, c.groups):
-                for line in each(0, count):
-                    gather(c, arrays.x, first + line, group, windows.from_(line))
+                with when(~lies_ready):
+                    gather(c, arrays.x, first, count, group, windows)
+                lying = Matrix(arrays.x.data, arrays.x.stride(2)).from_(first, group * c.channels)
                 weights, column = filters.matrix(group, left), group * c.filters + left
                 for is_depthwise in either(c.is_depthwise):
                     if is_depthwise:
                         _sum_taps(c, windows, weights, bias, out, count)
                     else:
-                        size = (count, right - left, depth)
-                        multiply(filters.routine, size, windows, weights, out.from_(0, column), bias.from_(0, column))
+                        size, a = (count, right - left, depth), windows.unless(lies_ready, lying)
+                        multiply(filters.routine, size, a, weights, out.from_(0, column), bias.from_(0, column))
 
 
 def place_of(c: Convolution, position: Int) -> tuple[Int, Int, Int]:
@@ -92,29 +96,52 @@ def place_of(c: Convolution, position: Int) -> tuple[Int, Int, Int]:
     return rows // c.out_height, rows % c.out_height, position % c.out_width
 
 
-def gather(c: Convolution, x: Operand, position: Int, group: Int, line: Matrix) -> None:
-    image, row, column = place_of(c, position)
-    top, left = row * c.stride_down - c.pad_top, column * c.stride_across - c.pad_left
-    first_down, last_down = _inside(top, c.taps_down, c.dilation_down, x.size(1))
-    first_across, last_across = _inside(left, c.taps_across, c.dilation_across, x.size(2))
-    taps, across = c.taps_down * c.taps_across, greatest(last_across - first_across, 0)
-    with when(greatest(last_down - first_down, 0) * across < taps):
-        line.clear(Area(Int.of(1), Int.of(0), taps * c.channels))
+def _is_its_own_windows(c: Convolution, x: Operand) -> Bool:
+    """Whether each position reads just its own channels, and those lie in evenly spaced lines."""
+    images, height, width, pitch = x.size(0), x.size(1), x.size(2), x.stride(2)
+    is_pointwise = (c.taps_down * c.taps_across * c.stride_down * c.stride_across).equals(1) & ~c.is_depthwise
+    is_unpadded = c.pad_top.equals(0) & c.pad_left.equals(0) & c.out_height.equals(height) & c.out_width.equals(width)
+    is_even = ((height < 2) | x.stride(1).equals(width * pitch)) & (
+        (images < 2) | x.stride(0).equals(height * width * pitch)
+    )
+    is_spread = pitch % _CACHE_WAY > 0
+    return is_pointwise & is_unpadded & is_even & is_spread & x.stride(3).equals(stage().dtype.itemsize)
 
+
+def gather(c: Convolution, x: Operand, first: Int, count: Int, group: Int, windows: Matrix) -> None:
+    """Copy the windows of so many positions into lines."""
     # The taps of a row are one run if each ends where the next begins.
-    tap_stride = c.dilation_across * x.stride(2)
+    row_stride, tap_stride, pitch = c.dilation_down * x.stride(1), c.dilation_across * x.stride(2), x.stride(2)
     stride = choose(c.channels.equals(1), tap_stride, x.stride(3))
-    together = choose(tap_stride.equals(c.channels * stride), greatest(across, 1), 1)
-    for down in each(first_down, last_down):
-        for tap in each(first_across, last_across, together):
-            source = x.at(image, top + down * c.dilation_down, left + tap * c.dilation_across, group * c.channels)
-            copy_run(line.at(0, (down * c.taps_across + tap) * c.channels), source, stride, together * c.channels)
+    is_one_run, taps, width = tap_stride.equals(c.channels * stride), c.taps_down * c.taps_across, x.size(2)
+    done = Variable(Int.of(0))
+    with repeat_while(lambda: done.value < count):
+        image, row, start = place_of(c, first + done.value)
+        top = row * c.stride_down - c.pad_top
+        first_down, last_down = _inside(top, c.taps_down, c.dilation_down, x.size(1))
+        corner = x.at(image, top, 0, group * c.channels)
+        for column in each(start, least(start + count - done.value, c.out_width)):
+            line, left = windows.from_(done.value), column * c.stride_across - c.pad_left
+            first_across, last_across = _inside(left, c.taps_across, c.dilation_across, width)
+            across = greatest(last_across - first_across, 0)
+            with when(greatest(last_down - first_down, 0) * across < taps):
+                line.clear(Area(Int.of(1), Int.of(0), taps * c.channels))
+            together = choose(is_one_run, greatest(across, 1), 1)
+            for down in each(first_down, last_down):
+                for tap in each(first_across, last_across, together):
+                    source = corner + left * pitch + down * row_stride + tap * tap_stride
+                    target = line.at(0, (down * c.taps_across + tap) * c.channels)
+                    copy_run(target, source, stride, together * c.channels)
+            done.value += 1
 
 
 def _inside(origin: Int, taps: Int, dilation: Int, size: Int) -> tuple[Int, Int]:
     """The range of taps that fall on the input, and not in its padding."""
-    first, last = ((greatest(edge - origin, 0) + dilation - 1) // dilation for edge in (0, size))
-    return first, least(last, taps)
+    first, last = Variable(Int.of(0)), Variable(taps)
+    with when((origin < 0) | (origin + (taps - 1) * dilation >= size)):  # division is slow
+        first.value, beyond = ((greatest(edge - origin, 0) + dilation - 1) // dilation for edge in (0, size))
+        last.value = least(beyond, taps)
+    return first.value, last.value
 
 
 def _sum_taps(c: Convolution, windows: Matrix, weights: Matrix, bias: Matrix, out: Matrix, count: Int) -> None:

@@ -75,7 +75,7 @@ def convolve_tiles(
         for first in each(start, stop, capacity(arrays.patches)):
             count = least(stop - first, capacity(arrays.patches))
             for line in each(0, count):
-                gather(tiling, arrays.x, first + line, Int.of(0), window)
+                gather(tiling, arrays.x, first + line, Int.of(1), Int.of(0), window)
                 for channel in each(0, c.channels, stage().lanes):
                     patch = [window[0, c.channels * index + channel] for index in range(POINTS)]
                     for index, value in enumerate(_along_both_axes(_evaluate, patch)):
