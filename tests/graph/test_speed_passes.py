@@ -77,6 +77,18 @@ def test_a_lone_index_and_a_reduction_of_one_element_become_views():
     np.testing.assert_array_equal(model(x)[0], x[:, -2])
 
 
+def test_a_dense_layer_takes_its_bias_unless_its_product_is_read_elsewhere():
+    W, b, x = floats(5, 7), floats(7), floats(3, 4, 5)
+
+    def function(x):
+        (shared,) = ops.MatMul(x, W)
+        return *ops.Add(b, *ops.MatMul(x, W)), *ops.Add(shared, b), shared
+
+    model = traced(function, x)
+    assert sorted(kinds(model, x)) == ["Elementwise", "Gemm", "MatMul"]
+    np.testing.assert_allclose(model(x), [x @ W + b, x @ W + b, x @ W], atol=1e-5)
+
+
 def streaming_network():
     W, b, Wx, Wr, head = floats(6, 3, 3), floats(6), floats(6, 28), floats(7, 28), floats(7, 2)
 

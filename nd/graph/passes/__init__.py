@@ -7,6 +7,7 @@ and the nodes that it has made needless in place: the graph is folded and swept 
 from collections.abc import Callable, Iterable
 
 from ..structure import Graph
+from .bias import fuse_biases
 from .dead import drop_dead_nodes
 from .folding import fold
 from .fusion import fuse_elementwise
@@ -16,7 +17,7 @@ from .views import prefer_views
 
 Pass = Callable[[Graph], Graph]
 
-SYMBOLIC_PASSES: tuple[Pass, ...] = (drop_idle_nodes, recognise_lstm_cells)
+SYMBOLIC_PASSES: tuple[Pass, ...] = (drop_idle_nodes, recognise_lstm_cells, fuse_biases)
 """Run once for a model, and once more for each way through its Ifs. Weights that they derive serve every plan."""
 
 CONCRETE_PASSES: tuple[Pass, ...] = (prefer_views, drop_idle_nodes, fuse_elementwise)

@@ -24,9 +24,10 @@ def _matmul(op: Any, call: Call) -> Runner:
 @computes("Gemm")
 def _gemm(op: Any, call: Call) -> Runner:
     trans_a = op.trans_a and given(call).ndim > 1
+    multiply = np.matmul if trans_a else _matmul(op, call)
 
     def run(a: Array, b: Array, c: Array | None) -> Any:
-        y = (a.mT if trans_a else a) @ (b.T if op.trans_b else b)
+        y = multiply(a.mT if trans_a else a, b.T if op.trans_b else b)
         if op.alpha != 1:
             y = op.alpha * y
         if c is None or op.beta == 0:
