@@ -14,6 +14,7 @@ from .product import Form, product
 from .recurrent.cells import KERNELS
 from .recurrent.driver import sweep_backward, sweep_forward
 from .tensor.elementwise import run_steps
+from .tensor.softmax import softmax_rows
 from .tensor.windows import convolve
 from .tensor.winograd import convolve_tiles
 
@@ -31,7 +32,7 @@ def warmup(progress: Callable[[str], object] = lambda name: None) -> None:
 def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[str, Any]]]:
     yield convolve_tiles, np.dtype(np.float32), {}
     for dtype in map(np.dtype, ("float32", "float64")):
-        yield from ((function, dtype, {}) for function in (pack, convolve, run_steps))
+        yield from ((function, dtype, {}) for function in (pack, convolve, run_steps, softmax_rows))
         for form in Form:
             if dtype == np.float32 or form not in (Form.FLOAT16, Form.INT8):
                 yield product, dtype, {"form": form}

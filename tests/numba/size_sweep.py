@@ -44,6 +44,9 @@ def tensor_calls(new, axis, T, B, I, H, P):
     channels_last = new(B, T + 1, 2 * I).transpose(0, 2, 1)
     yield "Conv", [channels_last, new(2 * H, I, P + 1)], dict(group=2, strides=(2,), pads=(P, 1))
     yield "Conv", [new(B, H + 1, T + 2), new(H + 1, 1, 2), new(H + 1)], dict(group=H + 1)
+    yield "Conv", [new(B, T + 1, P + 1, 2 * I).transpose(0, 3, 1, 2), new(2 * H, I, 1, 1)], dict(group=2)
+    if axis in "TH":
+        yield ("Softmax", "LogSoftmax")[(T + H) % 2], [new(T, H)], {}
     if axis != "P":
         yield "MatMul", [new(T, B, I), new(I, H)], {}
         yield "Gemm", [new(T, I, B), new(H, I), new(H)], dict(trans_a=True, trans_b=True)

@@ -1,0 +1,118 @@
+"""Softmax and LogSoftmax along the last axis."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from nd.call import Call
+from nd.constants import Array
+from nd.kernels import kernel
+
+from .. import functions, pool
+from ..language import (
+    TARGET,
+    Bool,
+    Int,
+    Operand,
+    Pointer,
+    Variable,
+    Vector,
+    compiled,
+    each,
+    either,
+    least,
+    on_stack,
+    splat,
+    stage,
+    where,
+)
+from .launching import Launcher, Piece, declines_dtype, spans
+
+_ELEMENT_COST = 32  # in multiply-adds of the same time
+
+
+def softmax_rows(x: Operand, out: Operand, is_logarithm: Bool, refinements: Int, start: Int, stop: Int) -> None:
+    """Compute the rows `start..stop`, which are contiguous. The sums of several share a vector for their logarithm."""
+    lanes, width = stage().lanes, x.size(1)
+    peaks, sums = on_stack(TARGET.vector_bytes), on_stack(TARGET.vector_bytes)
+    for first in each(start, stop, lanes):
+        count = least(stop - first, lanes)
+        sums.store(splat(0.0))
+        for row in each(0, count):
+            peak = Variable(splat(-math.inf))
+            for _, vector in _vectors(x.at(first + row), width):
+                peak.value = peak.value.at_least(vector)
+            top = peak.value.fold(Vector.at_least)
+            peaks.elements(row).store(_one_lane(top))
+            sums.elements(row).store(_one_lane(_sum_less_one(x.at(first + row), width, top)))
+        sums.store(where(is_logarithm, _log1p(sums.load(), refinements), 1.0 / (1.0 + sums.load())))
+        for row in each(0, count):
+            top, scale = peaks.elements(row).broadcast(), sums.elements(row).broadcast()
+            for logarithm in either(is_logarithm):
+                for column, vector in _vectors(x.at(first + row), width):
+                    result = vector - top - scale if logarithm else functions.exp(vector - top) * scale
+                    out.at(first + row).elements(column).store_first(width - column, result)
+
+
+def _vectors(row: Pointer, width: Int) -> Iterator[tuple[Int, Vector]]:
+    """Each with its column. Lanes past the end hold -inf, which has no weight."""
+    whole = width - width % stage().lanes
+    for column in each(0, whole, stage().lanes):
+        yield column, row.elements(column).load()
+    for column in each(whole, width, stage().lanes):
+        is_inside = splat(1.0).first(width - column) > 0.0
+        yield column, where(is_inside, row.elements(column).load_first(width - column), -math.inf)
+
+
+def _sum_less_one(row: Pointer, width: Int, top: Vector) -> Vector:
+    """The sum of the weights, less 1. The weight of the peak is counted apart, as it would swamp the small ones."""
+    small, ones = Variable(splat(0.0)), Variable(splat(0.0))
+    for _, vector in _vectors(row, width):
+        is_top = vector - top >= 0.0
+        small.value += where(is_top, 0.0, functions.exp(vector - top))
+        ones.value += where(is_top, 1.0, 0.0)
+    return small.value.fold(Vector.__add__) + (ones.value.fold(Vector.__add__) - 1.0)
+
+
+def _log1p(x: Vector, refinements: Int) -> Vector:
+    """By Halley's method from 0. Each step gains nearly 2 while far off, and then trebles the digits."""
+    y = Variable(splat(0.0))
+    for _ in each(0, refinements):
+        reached = functions.expm1(y.value)
+        y.value += 2.0 * (x - reached) / (x + reached + 2.0)
+    return y.value
+
+
+def _one_lane(vector: Vector) -> Vector:
+    return splat(0.0, 1).like(vector)
+
+
+def _declines(call: Call) -> str | None:
+    op: Any = call.op
+    (spec,) = call.outputs.values()
+    return declines_dtype(call) or (None if op.axis in (-1, spec.ndim - 1) else "it works along the last axis only")
+
+
+@kernel("Softmax", platform="numba", declines=_declines, prepared=True)
+@kernel("LogSoftmax", platform="numba", declines=_declines, prepared=True)
+class Softmax(Launcher):
+    def __init__(self, call: Call) -> None:
+        super().__init__(call)
+        self._rows = rows, width = math.prod(self.shape[:-1]), self.shape[-1]
+        self.work = rows * width * _ELEMENT_COST
+        is_logarithm = call.op.name == "LogSoftmax"
+        self._settings = (is_logarithm, is_logarithm * (4 + math.ceil(math.log1p(width) / 2)))
+        self._kernel = compiled(softmax_rows, self.dtype).run
+
+    def pieces(self, count: int, *inputs: Any) -> tuple[Array, Sequence[Piece]]:
+        x, out = np.ascontiguousarray(inputs[0]).reshape(self._rows), pool.empty(self._rows, self.dtype)
+        return out.reshape(self.shape), [
+            functools.partial(self._kernel, x, out, *self._settings, *span)
+            for span in spans(out.size and len(out), count)
+        ]
+
+    def reads_in_place(self, *inputs: Any) -> bool:
+        return bool(inputs[0].flags.c_contiguous)
