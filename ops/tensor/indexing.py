@@ -29,11 +29,15 @@ from .values import Undecided, carried
 
 Combination: TypeAlias = Literal["none", "add", "mul", "max", "min", "mean"]
 
+_FEW_INDICES = 128  # Python checks so many sooner than NumPy does
+
 
 def _check_along(axis: int, data: Array, indices: Array) -> None:
     size = data.shape[axis]
-    if indices.size == 1 and -size <= indices.item() < size:  # the usual call in a stream, at a tenth of the cost
-        return
+    if 0 < indices.size <= _FEW_INDICES:
+        listed = indices.ravel().tolist()
+        if -size <= min(listed) and max(listed) < size:
+            return
     expected = f"{-size} to {size - 1}" if size else "no index"
     need_values(
         "indices", indices, (indices >= -size) & (indices < size), f"{expected}, as axis {axis} of data is {size}"
