@@ -19,5 +19,5 @@ MOST_PLANS = 64
 LONGEST_SIZE = 200
 """Inference gives up on a symbolic size that takes more characters to write, as each product can square its length."""
 
-MOST_REPLAYED_BYTES = 128 * 1024
+MOST_REPLAYED_BYTES = 512 * 1024
 """A plan whose arrays together are no larger keeps them from call to call."""

@@ -15,6 +15,7 @@ import numpy as np
 from nd.constants import Array
 from nd.errors import Error, blaming
 from nd.kernels import Bound
+from nd.settings import thread_limit
 
 from .limits import MOST_REPLAYED_BYTES
 from .program import Step
@@ -42,10 +43,11 @@ class _Replay:
     def __init__(self, graph: Graph, steps: Sequence[Step], program: Program) -> None:
         self._graph, self._steps, self._program = graph, steps, program
         self._calls = 0
-        self._spare: dict[int, Any] = {}  # taken out while in use, so that two threads never share its arrays
+        # By the thread limit, which decides what a kernel can bind. Taken out while in use, so that callers never share.
+        self._spare: dict[int, Any] = {}
 
     def __call__(self, *inputs: Array) -> tuple[Array, ...]:
-        bound = self._spare.pop(0, None)
+        bound = self._spare.pop(threads := thread_limit(), None)
         if bound is None:
             self._calls += 1
             if self._calls % (_CALLS_BEFORE_BINDING + 1):
@@ -57,7 +59,7 @@ class _Replay:
             for kernel in bound[1]:
                 kernel()
         results = tuple([output.copy() for output in bound[2]])
-        self._spare[0] = bound
+        self._spare[threads] = bound
         return results
 
     def _bind(self, inputs: Sequence[Array]) -> tuple[Any, ...]:

@@ -17,3 +17,8 @@ def is_brief(work: int) -> bool:
 def threads_for(work: int) -> int:
     """How many threads so many multiply-adds should get."""
     return 1 if is_brief(work) else min(thread_limit(), available_cores(), work // WORTH_A_THREAD)
+
+
+def is_one_run(work: int) -> bool:
+    """Whether the calling thread should do so many multiply-adds alone and at a stretch, under the present limit."""
+    return 4 * work <= BETWEEN_SIGNALS and threads_for(work) == 1

@@ -125,3 +125,16 @@ def test_a_replayed_plan_still_checks_values_and_survives_a_refusal():
         model(*good[:2], np.array([0, 8, 0]), good[3])
     for _ in range(5):
         np.testing.assert_array_equal(model(*good)[0], expected[0])
+
+
+def test_a_plan_that_is_worth_dividing_gives_the_same_bits_as_the_thread_limit_changes():
+    Wx, Wr, head = floats(2, 90, 520) / 9, floats(2, 130, 520) / 9, floats(260, 11)
+
+    def function(x):
+        return ops.LogSoftmax(*ops.MatMul(ops.lstmLayer(x, Wx, Wr, direction="concat").h, head))
+
+    model = traced(function, floats(31, 2, 90))
+    for count in [1] * 5 + [2] * 5 + [1, 2]:
+        x = floats(31, 2, 90)
+        with nd.threads(count):
+            np.testing.assert_array_equal(model(x)[0], function(x)[0])

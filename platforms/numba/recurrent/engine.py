@@ -38,21 +38,20 @@ class NumbaEngine:
         self._plans = plans = [Plan(sweep, dtype) for sweep in sweeps if sweep.x.shape[1]]
         self._stages = [[plan] for plan in plans] if any(sweep.adds_to_h for sweep in sweeps) else [plans]
         self._work = sum(plan.steps * plan.rows * plan.line_cost for plan in self._stages[0]) if plans else 0
-        fits = all(plan.rows <= _MOST_ROWS for plan in plans)
-        self._is_brief = fits and threads.is_brief(self._work)
-        self._is_one_stretch = fits and 4 * self._work <= threads.BETWEEN_SIGNALS
-        if self._is_brief and len(plans) == 1:
+        self._fits = all(plan.rows <= _MOST_ROWS for plan in plans)
+        if self._fits and threads.is_brief(self._work) and len(plans) == 1:
             self.run = plans[0].run_alone  # type: ignore[method-assign]
 
     def run(self, arrays: Arrays) -> None:
-        if self._is_one_stretch and threads.threads_for(self._work) == 1:
+        if self._fits and threads.is_one_run(self._work):
             for plan in self._plans:
                 plan.run_alone(arrays)
         else:
             self._run_divided(arrays, None)
 
     def bind(self, arrays: Arrays) -> list[Callable[[], None]] | None:
-        steps = [step for plan in self._plans if self._is_brief and (step := plan.bind(arrays))]
+        is_alone = self._fits and threads.is_one_run(self._work)
+        steps = [step for plan in self._plans if is_alone and (step := plan.bind(arrays))]
         return steps if len(steps) == len(self._plans) else None
 
     def record(self, arrays: Arrays) -> Sequence[SavedSweep]:

@@ -53,7 +53,7 @@ class Launcher:
         return (output,)
 
     def bind(self, *inputs: Any) -> Bound | None:
-        if not threads.is_brief(self.work) or not self.reads_in_place(*inputs):
+        if not threads.is_one_run(self.work) or not self.reads_in_place(*inputs):
             return None
         output, pieces = self.pieces(1, *inputs)
         return Bound([output], pieces)
