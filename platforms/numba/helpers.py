@@ -2,11 +2,14 @@
 
 A helper spins for a moment after each table of tasks, as the next often follows at once, and then it sleeps. The
 caller never waits for one to arrive or to leave, so busy cores only mean that it does more of the work itself.
+Work that was divided and then done by one thread is slower than undivided work. So a helper that is found to have no
+core is left alone for a while.
 """
 
 import contextlib
 import os
 import threading
+import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -38,6 +41,8 @@ _ASLEEP, _READY, _BUSY = range(3)
 _STATUS, _BELL, _NUMBER = range(CACHE_LINE // 8, CACHE_LINE // 8 + 3)  # on a cache line that holds nothing else
 
 _WAITS_AWAKE = 8192  # about half a millisecond
+_WAITS_FOR_LEAVING = 250
+_LONGEST_REST = 31  # in lengths of the run that it missed
 
 ANY_DTYPE = np.dtype(np.float32)
 
@@ -48,11 +53,22 @@ class _Helper:
         self.mailbox[_BELL], self.mailbox[_NUMBER] = new_bell(), number
         self.table: Table | None = None
         """One that it may still be reading, though the call is over."""
+        self._rest, self._rests_until = 0, 0.0
         threading.Thread(target=self._live, args=[compiled(serve, ANY_DTYPE).run], name="nd", daemon=True).start()
 
     @property
     def is_busy(self) -> bool:
-        return self.mailbox.item(_STATUS) > _READY
+        return bool(self.mailbox.item(_STATUS) > _READY)
+
+    def is_free(self, now: float) -> bool:
+        return now >= self._rests_until and not self.is_busy
+
+    def dismiss(self, table: Table, began: float) -> None:
+        if self.is_busy:
+            self.table, now = table, time.perf_counter()
+            self._rests_until, self._rest = now + self._rest * (now - began), min(2 * self._rest + 1, _LONGEST_REST)
+        else:
+            self.table, self._rest = None, self._rest // 2
 
     def _live(self, serve: Callable[[Array], None]) -> None:
         while True:
@@ -65,14 +81,20 @@ class _Crew:
         self._size = 0
         self._unlent: list[_Helper] = []
 
+    def at_hand(self, threads: int) -> int:
+        """How many of so many threads, counting the caller's, could start now."""
+        now = time.perf_counter()
+        return min(threads, max(threads - self._size, 1) + sum([helper.is_free(now) for helper in self._unlent]))
+
     def run(self, tasks: Sequence[Task], threads: int) -> None:
-        table, helpers = Table(tasks), self._borrow(threads - 1)
-        free = [helper for helper in helpers if not helper.is_busy]
+        table, run, helpers = Table(tasks), compiled(lead, ANY_DTYPE).run, self._borrow(min(threads, len(tasks)) - 1)
+        began = time.perf_counter()
+        free = [helper for helper in helpers if helper.is_free(began)]
         try:
-            compiled(lead, ANY_DTYPE).run(table.address, tuple([helper.mailbox for helper in free]), len(free))
+            run(table.address, tuple([helper.mailbox for helper in free]), len(free))
         finally:
             for helper in free:
-                helper.table = table if helper.is_busy else None
+                helper.dismiss(table, began)
             self._unlent += reversed(helpers)
 
     def _borrow(self, count: int) -> list[_Helper]:
@@ -104,8 +126,12 @@ def lead(table: Pointer, mailboxes: Arrays, count: Int) -> None:
             status.write(table.address)
             Bell(mailbox.word(_BELL)).ring()
     take_part(table, Int.of(0))
+    patience = Patience()
     for index in each(0, count):
-        Atomic(mailboxes.more(index).data + 8 * _STATUS).replace(table.address, Int.of(_BUSY))
+        status = Atomic(mailboxes.more(index).data + 8 * _STATUS)
+        status.replace(table.address, Int.of(_BUSY))
+        with repeat_while(lambda: (status.read() > _READY) & (patience.waits < _WAITS_FOR_LEAVING)):  # noqa: B023
+            patience.wait()
 
 
 def serve(mailbox: Operand) -> None:

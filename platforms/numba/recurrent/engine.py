@@ -11,6 +11,7 @@ from nd.ops.recurrent.recurrence import Sweep
 from nd.ops.recurrent.views import Arrays
 
 from .. import integers, threads
+from ..helpers import crew
 from .groups import Group, run_forward
 from .plan import Plan
 from .tape import SavedSweep
@@ -43,14 +44,14 @@ class NumbaEngine:
             self.run = plans[0].run_alone  # type: ignore[method-assign]
 
     def run(self, arrays: Arrays) -> None:
-        if self._fits and threads.is_one_run(self._work):
+        if self._fits and threads.is_one_run(self._work, crew.at_hand(threads.threads_for(self._work))):
             for plan in self._plans:
                 plan.run_alone(arrays)
         else:
             self._run_divided(arrays, None)
 
     def bind(self, arrays: Arrays) -> list[Callable[[], None]] | None:
-        is_alone = self._fits and threads.is_one_run(self._work)
+        is_alone = self._fits and threads.is_one_run(self._work, threads.threads_for(self._work))
         steps = [step for plan in self._plans if is_alone and (step := plan.bind(arrays))]
         return steps if len(steps) == len(self._plans) else None
 

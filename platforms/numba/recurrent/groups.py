@@ -35,12 +35,12 @@ def run_forward(groups: Sequence[Group], count: int) -> None:
     for start, stop in _stretches(groups, count, 1):
         tasks = []
         for group, first, last in _parts(groups, start, stop):
-            if group.team == 1:
+            if group.team == 1 or crew.at_hand(count) == 1:
                 tasks.append(Task(group.kernel, (*group.arguments, None), first, last, _slice(group, count)))
             else:
                 arguments = (*group.arguments, new_tickets(group.team))
                 tasks += [Task(group.kernel, arguments, first, last, stop, member) for member in range(group.team)]
-        crew.run(tasks, min(count, len(tasks)))
+        crew.run(tasks, count)
 
 
 def run_backward(groups: Sequence[Group], count: int) -> None:
@@ -49,7 +49,7 @@ def run_backward(groups: Sequence[Group], count: int) -> None:
             Task(group.kernel, group.arguments, first, last, -_slice(group, count))
             for group, first, last in _parts(groups, *stretch)
         ]
-        crew.run(tasks, min(count, len(tasks)))
+        crew.run(tasks, count)
 
 
 def _stretches(groups: Sequence[Group], count: int, order: int) -> Iterator[tuple[int, int]]:

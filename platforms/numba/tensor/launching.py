@@ -42,7 +42,7 @@ class Launcher:
         raise NotImplementedError
 
     def __call__(self, *inputs: Any) -> tuple[Array]:
-        count = threads.threads_for(self.work)
+        count = 1 if threads.is_brief(self.work) else crew.at_hand(threads.threads_for(self.work))
         output, pieces = self.pieces(count * (1 + self.work // (count * threads.BETWEEN_SIGNALS)), *inputs)
         if count == 1:
             for piece in pieces:
@@ -53,7 +53,7 @@ class Launcher:
         return (output,)
 
     def bind(self, *inputs: Any) -> Bound | None:
-        if not threads.is_one_run(self.work) or not self.reads_in_place(*inputs):
+        if not threads.is_one_run(self.work, threads.threads_for(self.work)) or not self.reads_in_place(*inputs):
             return None
         output, pieces = self.pieces(1, *inputs)
         return Bound([output], pieces)
