@@ -10,7 +10,7 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -34,7 +34,7 @@ from .language import (
     repeat_while,
     when,
 )
-from .tasks import Table, Task, take_part
+from .tasks import Table, take_part
 
 # What a mailbox holds, if not the address of a table. A helper stays BUSY until it is seen to be running again.
 _ASLEEP, _READY, _BUSY = range(3)
@@ -51,8 +51,7 @@ class _Helper:
     def __init__(self, number: int) -> None:
         self.mailbox = np.zeros(_NUMBER + CACHE_LINE // 8, np.int64)
         self.mailbox[_BELL], self.mailbox[_NUMBER] = new_bell(), number
-        self.table: Table | None = None
-        """One that it may still be reading, though the call is over."""
+        self._memory: object = None  # of a run that is over, but that the helper has yet to leave
         self._rest, self._rests_until = 0, 0.0
         threading.Thread(target=self._live, args=[compiled(serve, ANY_DTYPE).run], name="nd", daemon=True).start()
 
@@ -63,17 +62,17 @@ class _Helper:
     def is_free(self, now: float) -> bool:
         return now >= self._rests_until and not self.is_busy
 
-    def dismiss(self, table: Table, began: float) -> None:
+    def dismiss(self, memory: object, began: float) -> None:
         if self.is_busy:
-            self.table, now = table, time.perf_counter()
+            self._memory, now = memory, time.perf_counter()
             self._rests_until, self._rest = now + self._rest * (now - began), min(2 * self._rest + 1, _LONGEST_REST)
         else:
-            self.table, self._rest = None, self._rest // 2
+            self._memory, self._rest = None, self._rest // 2
 
     def _live(self, serve: Callable[[Array], None]) -> None:
         while True:
             serve(self.mailbox)
-            self.table = None
+            self._memory = None
 
 
 class _Crew:
@@ -86,15 +85,16 @@ class _Crew:
         now = time.perf_counter()
         return min(threads, max(threads - self._size, 1) + sum([helper.is_free(now) for helper in self._unlent]))
 
-    def run(self, tasks: Sequence[Task], threads: int) -> None:
-        table, run, helpers = Table(tasks), compiled(lead, ANY_DTYPE).run, self._borrow(min(threads, len(tasks)) - 1)
+    def run(self, table: Table, given: object = None) -> None:
+        address, memory = table.copy(given)
+        run, helpers = compiled(lead, ANY_DTYPE).run, self._borrow(table.threads - 1)
         began = time.perf_counter()
         free = [helper for helper in helpers if helper.is_free(began)]
         try:
-            run(table.address, tuple([helper.mailbox for helper in free]), len(free))
+            run(address, tuple([helper.mailbox for helper in free]), len(free))
         finally:
             for helper in free:
-                helper.dismiss(table, began)
+                helper.dismiss(memory, began)
             self._unlent += reversed(helpers)
 
     def _borrow(self, count: int) -> list[_Helper]:

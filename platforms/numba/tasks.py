@@ -43,6 +43,7 @@ class Task(NamedTuple):
 
     kernel: Callable[..., None]
     arguments: tuple[Any, ...]
+    """An array, or a tuple of them, that differs from run to run is a function of what the run is given."""
     first: int = 0
     last: int = 0
     slice: int = 1
@@ -52,16 +53,30 @@ class Task(NamedTuple):
 
 
 class Table:
-    """It holds bare addresses, so it keeps the tasks alive."""
+    """Tasks for so many threads, ready to be run any number of times."""
 
-    def __init__(self, tasks: Sequence[Task]) -> None:
+    def __init__(self, tasks: Sequence[Task], threads: int) -> None:
+        self.threads = min(threads, len(tasks))
         self._tasks, self._words = tasks, array.array("q", [len(tasks)])
+        self._blanks: dict[Callable[[Any], object], list[int]] = {}
         for kernel, arguments, first, last, size, member in tasks:
             slices = -((first - last) // abs(size)) or 1
             self._words.extend([2 * slices, slices, addresses[kernel], first, last, size, member, len(arguments)])
-            self._words.extend(map(_word, arguments))
+            for argument in arguments:
+                if callable(argument):
+                    self._blanks.setdefault(argument, []).append(len(self._words))
+                self._words.append(_word(argument))
             self._words.frombytes(bytes(8 * (_MOST_ARGUMENTS - len(arguments))))
-        self.address = self._words.buffer_info()[0]
+
+    def copy(self, given: object) -> tuple[int, object]:
+        """For one run: the address of the table, and all that must live while a thread can read it."""
+        words = self._words[:]
+        alive: list[object] = [self, words]
+        for make, places in self._blanks.items():
+            alive.append(made := make(given))
+            for place in places:
+                words[place] = id(made)
+        return words.buffer_info()[0], alive
 
 
 def _word(argument: Any) -> int:

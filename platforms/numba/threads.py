@@ -19,6 +19,6 @@ def threads_for(work: int) -> int:
     return 1 if is_brief(work) else min(thread_limit(), available_cores(), work // WORTH_A_THREAD)
 
 
-def is_one_run(work: int, threads: int) -> bool:
-    """Whether so many multiply-adds on so many threads are for the calling thread to do alone and at a stretch."""
-    return threads == 1 and 4 * work <= BETWEEN_SIGNALS
+def is_one_run(work: int) -> bool:
+    """Whether so many multiply-adds can be done at a stretch, even at the pace of a single row."""
+    return 4 * work <= BETWEEN_SIGNALS

@@ -1,5 +1,6 @@
 """Running the sweeps of a call: dividing them among threads by direction, by rows and by units."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,7 +13,8 @@ from nd.ops.recurrent.views import Arrays
 
 from .. import integers, threads
 from ..helpers import crew
-from .groups import Group, run_forward
+from ..tasks import Table
+from .groups import Group, forward_table, run_forward
 from .plan import Plan
 from .tape import SavedSweep
 
@@ -24,6 +26,11 @@ _ROWS_FOR_A_THREAD = 6
 
 _BYTES_FOR_A_MEMBER = 48 * 1024
 """Of recurrent weights. With fewer, meeting at every step costs more than sharing the step saves."""
+
+# The tables of the latest divided calls, as making one takes a tenth of a short call. Each is taken out while in use.
+_spares: dict[tuple["NumbaEngine", int], list[Table]] = {}
+_MOST_SPARES = 8
+_LARGEST_SPARE = 4 * 2**20  # bytes of workspace
 
 
 def declines(call: Call) -> str | None:
@@ -40,20 +47,27 @@ class NumbaEngine:
         self._stages = [[plan] for plan in plans] if any(sweep.adds_to_h for sweep in sweeps) else [plans]
         self._work = sum(plan.steps * plan.rows * plan.line_cost for plan in self._stages[0]) if plans else 0
         self._fits = all(plan.rows <= _MOST_ROWS for plan in plans)
+        self._is_ragged = any(sweep.lengths for sweep in sweeps)
         if self._fits and threads.is_brief(self._work) and len(plans) == 1:
             self.run = plans[0].run_alone  # type: ignore[method-assign]
 
     def run(self, arrays: Arrays) -> None:
-        if self._fits and threads.is_one_run(self._work, crew.at_hand(threads.threads_for(self._work))):
+        count = crew.at_hand(threads.threads_for(self._work))
+        if not (self._fits and threads.is_one_run(self._work)) or (count > 1 and self._is_ragged):
+            self._run_divided(arrays, None)
+        elif count > 1:
+            self._run_prepared(arrays, count)
+        else:
             for plan in self._plans:
                 plan.run_alone(arrays)
-        else:
-            self._run_divided(arrays, None)
 
     def bind(self, arrays: Arrays) -> list[Callable[[], None]] | None:
-        is_alone = self._fits and threads.is_one_run(self._work, threads.threads_for(self._work))
-        steps = [step for plan in self._plans if is_alone and (step := plan.bind(arrays))]
-        return steps if len(steps) == len(self._plans) else None
+        if not (self._fits and threads.is_one_run(self._work)):
+            return None
+        steps = [step for plan in self._plans if (step := plan.bind(arrays))]
+        if len(steps) < len(self._plans):
+            return None
+        return steps if threads.threads_for(self._work) == 1 else [functools.partial(self.run, arrays)]
 
     def record(self, arrays: Arrays) -> Sequence[SavedSweep]:
         tapes = {plan: SavedSweep(plan, arrays) for plan in self._plans}
@@ -65,16 +79,39 @@ class NumbaEngine:
         for stage in self._stages:
             groups = []
             for plan in stage:
-                parts, team = _divide(plan, max(count // len(stage), 1), tapes is not None)
                 shared = plan.saving_job if tapes else plan.job, plan.operands(arrays), plan.parameters(arrays)
-                for schedule in plan.schedules(arrays, parts):
-                    workspace = plan.workspace(schedule, saves=bool(tapes), team=team)
-                    groups.append(
-                        Group(plan.kernel, (*shared, workspace), schedule, plan.line_cost, plan.chunk_lines, team)
-                    )
+                for group in _groups(plan, shared, arrays, count // len(stage), saves=bool(tapes)):
+                    groups.append(group)
                     if tapes:
-                        tapes[plan].keep(workspace)
+                        tapes[plan].keep(group.arguments[-1])
             run_forward(groups, count)
+
+    def _run_prepared(self, arrays: Arrays, count: int) -> None:
+        """For a call of one stretch whose rows are all as long, which is divided the same way every time."""
+        tables, size = _spares.pop((self, count), []), 0
+        for stage in [] if tables else self._stages:
+            groups = [
+                group
+                for plan in stage
+                for group in _groups(plan, (plan.job, plan.operands, plan.parameters), arrays, count // len(stage))
+            ]
+            tables.append(forward_table(groups, count, 0, stage[0].steps))
+            size += sum(buffer.nbytes for group in groups for buffer in group.arguments[-1] if buffer is not None)
+        for table in tables:
+            crew.run(table, arrays)
+        if len(_spares) >= _MOST_SPARES:
+            _spares.clear()
+        if size <= _LARGEST_SPARE:
+            _spares[self, count] = tables
+
+
+def _groups(plan: Plan, shared: tuple[Any, ...], arrays: Arrays, count: int, saves: bool = False) -> list[Group]:
+    """`shared` are the kernel's arguments before the workspace."""
+    parts, team = _divide(plan, max(count, 1), saves)
+    return [
+        Group(plan.kernel, (*shared, plan.workspace(each, saves, team)), each, plan.line_cost, plan.chunk_lines, team)
+        for each in plan.schedules(arrays, parts)
+    ]
 
 
 def _divide(plan: Plan, count: int, saves: bool) -> tuple[int, int]:

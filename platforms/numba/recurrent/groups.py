@@ -7,7 +7,7 @@ from nd.constants import Array
 
 from .. import threads
 from ..helpers import crew
-from ..tasks import Task
+from ..tasks import Table, Task
 from ..team import new_tickets
 from .schedule import LENGTH
 
@@ -33,14 +33,18 @@ class Group(NamedTuple):
 
 def run_forward(groups: Sequence[Group], count: int) -> None:
     for start, stop in _stretches(groups, count, 1):
-        tasks = []
-        for group, first, last in _parts(groups, start, stop):
-            if group.team == 1 or crew.at_hand(count) == 1:
-                tasks.append(Task(group.kernel, (*group.arguments, None), first, last, _slice(group, count)))
-            else:
-                arguments = (*group.arguments, new_tickets(group.team))
-                tasks += [Task(group.kernel, arguments, first, last, stop, member) for member in range(group.team)]
-        crew.run(tasks, count)
+        crew.run(forward_table(groups, crew.at_hand(count), start, stop))
+
+
+def forward_table(groups: Sequence[Group], count: int, start: int, stop: int) -> Table:
+    tasks = []
+    for group, first, last in _parts(groups, start, stop):
+        if group.team == 1 or count == 1:
+            tasks.append(Task(group.kernel, (*group.arguments, None), first, last, _slice(group, count)))
+        else:
+            arguments = (*group.arguments, lambda _, size=group.team: new_tickets(size))
+            tasks += [Task(group.kernel, arguments, first, last, stop, member) for member in range(group.team)]
+    return Table(tasks, count)
 
 
 def run_backward(groups: Sequence[Group], count: int) -> None:
@@ -49,7 +53,7 @@ def run_backward(groups: Sequence[Group], count: int) -> None:
             Task(group.kernel, group.arguments, first, last, -_slice(group, count))
             for group, first, last in _parts(groups, *stretch)
         ]
-        crew.run(tasks, count)
+        crew.run(Table(tasks, count))
 
 
 def _stretches(groups: Sequence[Group], count: int, order: int) -> Iterator[tuple[int, int]]:

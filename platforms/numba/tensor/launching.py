@@ -12,7 +12,7 @@ from nd.kernels import Bound
 
 from .. import threads
 from ..helpers import crew
-from ..tasks import Task
+from ..tasks import Table, Task
 
 Piece = partial[None]
 """A compiled kernel with its arguments."""
@@ -49,14 +49,19 @@ class Launcher:
                 piece()
         else:
             for first in range(0, len(pieces), count):
-                crew.run([Task(piece.func, piece.args) for piece in pieces[first : first + count]], count)
+                crew.run(_table(pieces[first : first + count], count))
         return (output,)
 
     def bind(self, *inputs: Any) -> Bound | None:
-        if not threads.is_one_run(self.work, threads.threads_for(self.work)) or not self.reads_in_place(*inputs):
+        if not threads.is_one_run(self.work) or not self.reads_in_place(*inputs):
             return None
-        output, pieces = self.pieces(1, *inputs)
-        return Bound([output], pieces)
+        count = threads.threads_for(self.work)
+        output, pieces = self.pieces(count, *inputs)
+        return Bound([output], pieces if count == 1 else [partial(crew.run, _table(pieces, count))])
+
+
+def _table(pieces: Sequence[Piece], count: int) -> Table:
+    return Table([Task(piece.func, piece.args) for piece in pieces], count)
 
 
 def spans(total: int, count: int, multiple: int = 1) -> list[tuple[int, int]]:
