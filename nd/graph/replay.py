@@ -43,7 +43,7 @@ class _Replay:
     def __init__(self, graph: Graph, steps: Sequence[Step], program: Program) -> None:
         self._graph, self._steps, self._program = graph, steps, program
         self._calls = 0
-        # By the thread limit, which decides what a kernel can bind. Taken out while in use, so that callers never share.
+        # By the thread limit, which decides what a kernel can bind. Taken out while in use, so that none is shared.
         self._spare: dict[int, Any] = {}
 
     def __call__(self, *inputs: Array) -> tuple[Array, ...]:
