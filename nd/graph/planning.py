@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from .feeds import match_inputs
 from .inference import shape_giving, solve_node, with_values
 from .limits import FOLDED_COPIES, MOST_PLANS
 from .passes import CONCRETE_PASSES, SYMBOLIC_PASSES, simplify
-from .passes.folding import Decisions, check_condition, fold
+from .passes.folding import Decisions, Memory, check_condition, fold
 from .program import Step, link
 from .replay import Program, replaying
 from .structure import Graph, If, Node, Value, label, present
@@ -42,7 +43,7 @@ class Planner:
         """The inputs whose values pick a plan, as a sample rate does."""
         # The caches refer to the graph and not to the planner, so that dropping a model frees its weights at once.
         routes = functools.lru_cache(MOST_PLANS)(functools.partial(_route, graph))
-        self.specialise = functools.partial(_specialise, graph, routes)
+        self.specialise = functools.partial(_specialise, graph, routes, weakref.WeakKeyDictionary())
         self._plans = functools.lru_cache(MOST_PLANS)(functools.partial(_plan, graph, self.specialise))
 
     def plan(self, arrays: Sequence[Array]) -> Plan:
@@ -68,12 +69,12 @@ def _plan(graph: Graph, specialise: Callable[..., Graph], _preferred: object, _r
     return Plan(graph, steps, replaying(graph, steps, link(graph, steps)))
 
 
-def _specialise(graph: Graph, routes: Callable[..., Graph], specs: Sequence[Spec | None]) -> Graph:
+def _specialise(graph: Graph, routes: Callable[..., Graph], memory: Memory, specs: Sequence[Spec | None]) -> Graph:
     """The graph that runs for inputs of these Specs."""
     decisions: Decisions = {}
-    folded = fold(graph, specs, decisions)
+    folded = fold(graph, specs, decisions, memory=memory)
     if decisions:
-        folded = fold(routes(*decisions.items()), specs)
+        folded = fold(routes(*decisions.items()), specs, memory=memory)
     return simplify(folded, CONCRETE_PASSES)
 
 

@@ -138,3 +138,15 @@ def test_a_plan_that_is_worth_dividing_gives_the_same_bits_as_the_thread_limit_c
         x = floats(31, 2, 90)
         with nd.threads(count):
             np.testing.assert_array_equal(model(x)[0], function(x)[0])
+
+
+def test_constants_made_from_sizes_follow_each_new_shape():
+    def function(x):
+        (rows,) = ops.Gather(*ops.Shape(x), np.array(0))
+        (counted,) = ops.Cast(*ops.Range(np.array(0), rows, np.array(1)), to="float32")
+        return ops.Add(*ops.Transpose(x), *ops.Sqrt(counted))
+
+    model = nd.trace(function, nd.Spec("float32", ("B", "T")))
+    for shape in [(3, 4), (3, 5), (6, 5), (3, 7), (70, 2), (70, 3), (71, 3)]:
+        x = floats(*shape)
+        np.testing.assert_allclose(model(x)[0], x.T + np.sqrt(np.arange(len(x))), atol=1e-6)

@@ -6,7 +6,7 @@ An If with a known condition gives way to its branch.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import MutableMapping, Sequence
 from typing import Any
 
 import attrs
@@ -24,20 +24,29 @@ from ..structure import Graph, If, Node, Value, Values, constant, label, present
 
 Decisions = dict[If, bool]
 
+Memory = MutableMapping[Node, tuple[list[object], Values, int]]
+"""For a node that was folded away: what it was last given, the constants that it became, and their cost."""
+
 
 def fold(
-    graph: Graph, specs: Sequence[Spec | None] | None = None, decisions: Decisions | None = None, copies: int = 0
+    graph: Graph,
+    specs: Sequence[Spec | None] | None = None,
+    decisions: Decisions | None = None,
+    copies: int = 0,
+    memory: Memory | None = None,
 ) -> Graph:
     """The graph for inputs of these Specs, by default its own, with a Spec on every value that can have one.
 
     An If that is in `decisions` goes that way, and one whose condition becomes known is added to them.
     Beyond its allowance, folding may make the bytes of this many `copies` of the weights.
+    Rounds that share a `memory` share the constants that their differences do not reach.
     """
     specs = [value.spec for value in graph.inputs] if specs is None else specs
     inputs = [_value(value.name, spec) for value, spec in zip(graph.inputs, specs, strict=True)]
     used = {value for node in graph.all_nodes() for value in present(node.inputs)} if copies else ()
     allowance = FOLDING_ALLOWANCE + copies * sum(value.data.nbytes for value in used if value.data is not None)
-    return _Folder({} if decisions is None else decisions, allowance).graph(graph, inputs)
+    folder = _Folder({} if decisions is None else decisions, allowance, {} if memory is None else memory)
+    return folder.graph(graph, inputs)
 
 
 def check_condition(spec: Spec) -> None:
@@ -51,6 +60,7 @@ def check_condition(spec: Spec) -> None:
 class _Folder:
     decisions: Decisions
     allowance: int
+    memory: Memory
 
     def graph(self, graph: Graph, inputs: Sequence[Value]) -> Graph:
         now: dict[Any, Any] = dict(zip(graph.inputs, inputs, strict=True))
@@ -66,6 +76,11 @@ class _Folder:
         """The node's outputs. It is added to `nodes` unless they are all known."""
         if not any(node.outputs):
             return node.outputs
+        facts, allowance = list(map(_facts, given)), self.allowance
+        last_facts, made, cost = self.memory.get(node, (None, (), 0))
+        if facts == last_facts and cost <= allowance:
+            self.allowance -= cost
+            return made
         call = _infer(node, given)
         if call is None:
             made = tuple(value and Value(value.name) for value in node.outputs)
@@ -75,7 +90,9 @@ class _Folder:
             if not _all_known(made) and _all_known(given) and self.affords(call, given):
                 arrays = iter(_compute(node, call, given))
                 made = tuple(value and constant(value.name, next(arrays)) for value in node.outputs)
-        if not _all_known(made):
+        if _all_known(made):
+            self.memory[node] = facts, made, allowance - self.allowance
+        else:
             made = tuple([v if v is None or v.data is None else Value(v.name, v.spec) for v in made])
             nodes.append(Node(node.name, node.op, given, made, node.platform, call))
         return made
@@ -141,6 +158,12 @@ def _value(name: str, spec: Spec | None) -> Value:
         return constant(name, np.array(spec.values, spec.dtype).reshape(spec.sizes))
     except OverflowError:  # inference counts in Python's integers, where a kernel's wrap round
         return Value(name, attrs.evolve(spec, values=None))
+
+
+def _facts(value: Value | None) -> object:
+    """Equal for two values only if a node folds to the same with either."""
+    is_described = value and value.spec and (value.data is None or value.spec.values is not None)
+    return value.spec if value and is_described else value
 
 
 def _all_known(values: Values) -> bool:
