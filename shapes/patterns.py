@@ -22,7 +22,7 @@ class Kind:
     def admits(self, dtype: np.dtype[Any]) -> bool:
         if self.dtype is not None:
             return dtype == self.dtype
-        return self == _ANY or is_float(dtype) or (self == Whole and dtype.kind in "iu")
+        return self == _ANY or is_float(dtype) or (self in (Whole, Number) and dtype.kind in "iu")
 
     def __getitem__(self, sizes: Size | tuple[Size, ...]) -> Pattern:
         return Pattern(self, (sizes if isinstance(sizes, tuple) else (sizes,),))
@@ -68,6 +68,9 @@ Float = Kind("float")
 
 Whole = Kind("whole")
 """Whole numbers, in any integer or float dtype."""
+
+Number = Kind("number")
+"""Any integer or float dtype, whatever the others have: for a value that may come as a Python number."""
 
 _ANY = Kind("array")
 

@@ -8,6 +8,7 @@ from attrs import evolve
 from nd.declaration import Ranks, Signature, op, patterns
 from nd.positional import Has
 from nd.shapes import Float, Pattern
+from nd.shapes.patterns import Number
 
 from .backward import BackwardOp, Saved
 from .cells import Lstm
@@ -26,8 +27,8 @@ Patterns = dict[str, Pattern]
 class LstmLayerBp(BackwardOp):
     """The gradients of lstmLayer's inputs, from those of its outputs: gh, ghL, gcL and, by keyword only, gc.
 
-    At least one of these is needed. Each has the shape of its output, or is a scalar that fills that shape. The bArgs
-    that choose lstmLayer's outputs say here which gradients are given.
+    At least one of these is needed. Each has the shape of its output, or is a scalar of any real dtype that fills that
+    shape. The bArgs that choose lstmLayer's outputs say here which gradients are given.
 
     There is an output for each input of lstmLayer that is present, in order: dx, dWx, dWr, db, dSeqLen, dhI, dcI, dWp,
     dWproj, dgateGain, dcellGain and dcellBias. dSeqLen is a placeholder of zeros. At a time that a row does not visit,
@@ -47,6 +48,7 @@ class LstmLayerBp(BackwardOp):
         gradients = {f"g{name}": outputs[name] | Float[()] | None for name in self.takes}
         if given and not gradients.keys() & given.keys():
             gradients["gh"] = outputs["h"] | Float[()]
+        gradients |= {name: evolve(each, kind=Number) for name, each in gradients.items() if given.get(name) == 0}
         keywords_last = sorted((inputs | gradients).items(), key=lambda item: item[0] in self.convention.keyword_inputs)
         return dict(keywords_last)
 

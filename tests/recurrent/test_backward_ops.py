@@ -51,6 +51,15 @@ def test_lstm_layer_bp_by_position_with_a_scalar_gradient(platform):
     assert_close(got, [dx, dWx, dWr, db, np.zeros(B), dhI, dcI])
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("number", [2.0, 2])
+def test_a_python_number_is_a_scalar_gradient_in_any_dtype(dtype, number):
+    call = forward_calls(dtype)["lstmLayer"]
+    filled = np.full_like(nd.execute("lstmLayer", **call).h, number)
+    got, expected = (nd.ops.lstmLayer_bp(**call, gh=gh) for gh in (number, filled))
+    np.testing.assert_array_equal(got.dWr, expected.dWr, strict=True)
+
+
 def test_lstm_layer_bp_takes_every_option(platform):
     call, outputs = calls.every_lstm_option(), ("h", "hL", "cL", "c")
     gh, ghL, gcL, gc = gradients = gradients_for(nd.execute("lstmLayer", **call, outputs=outputs))
