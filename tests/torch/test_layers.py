@@ -1,7 +1,9 @@
 """The drop-in layers and cells against their namesakes in torch.nn."""
 
 import random
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -87,6 +89,21 @@ def test_lengths_give_what_packing_does_and_padding_is_never_read(kind, lengths)
 
     found = results(ours, lambda layer: layer(x, state, lengths=lengths), [x, state])
     assert_close(found, results(theirs, packed, [x, state]))
+
+
+@pytest.mark.parametrize("platform", ["numba", "onednn", "generic"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_what_lies_between_unpacked_rows_is_never_read(kind, platform, monkeypatch):
+    spoiled = SimpleNamespace(**vars(np) | {"empty": lambda shape, dtype: np.full(shape, np.nan, dtype)})
+    monkeypatch.setattr("nd.interop.torch.packing.np", spoiled)
+    ours, theirs = pair(kind, I, H, bidirectional=True)
+    x = leaf(T, B, I)
+
+    def run(layer):
+        return layer(pack_padded_sequence(x, [2, 5, 3], enforce_sorted=False))
+
+    with nd.use(platform):
+        assert_close(results(ours, run, x), results(theirs, run, x))
 
 
 def test_a_packed_output_keeps_the_order_of_its_rows():

@@ -8,7 +8,10 @@ from torch import Tensor, nn
 
 from nd.errors import blaming
 
-from .recurrent import Recurrent
+from .autograd import with_axes
+from .recurrent import STATES, GateClipped, Recurrent
+
+_CROSSINGS_BY_RANK = {2: {"x": with_axes(1)}, 1: {"x": with_axes(2)} | dict.fromkeys(STATES, with_axes(1))}
 
 
 class Cell(Recurrent):
@@ -19,11 +22,7 @@ class Cell(Recurrent):
             input = self._checked_input(input, "B")
             state = self._checked_state(hx, tuple(input.shape[:-1]))
             outputs = ("hL", "cL")[: len(self._state_names)]
-            if input.ndim == 2:
-                final = self._sweep("", input[None], state, outputs=outputs)
-            else:
-                rows = self._sweep("", input[None, None], [part[None] for part in state], outputs=outputs)
-                final = tuple(part[0] for part in rows)
+            final = self._sweep("", input, state, _CROSSINGS_BY_RANK[input.ndim], outputs=outputs)
         return final if len(final) > 1 else final[0]
 
     def _suffixes(self) -> Sequence[str]:
@@ -49,21 +48,13 @@ class LSTMCell(Cell, nn.LSTMCell):
         self._add_options(peepholes=peepholes, layer_norm=layer_norm, gate_clip=gate_clip, cell_clip=cell_clip)
 
 
-class GRUCell(Cell, nn.GRUCell):
+class GRUCell(Cell, GateClipped, nn.GRUCell):
     """`torch.nn.GRUCell` on nd's kernels. The further keyword is that of `GRU`."""
 
     _op = "gruLayer"
 
-    def __init__(self, *arguments: Any, gate_clip: float = 0.0, **keywords: Any) -> None:
-        super().__init__(*arguments, **keywords)
-        self._add_options(gate_clip=gate_clip)
 
-
-class RNNCell(Cell, nn.RNNCell):
+class RNNCell(Cell, GateClipped, nn.RNNCell):
     """`torch.nn.RNNCell` on nd's kernels. The further keyword is that of `RNN`."""
 
     _op = "rnnLayer"
-
-    def __init__(self, *arguments: Any, gate_clip: float = 0.0, **keywords: Any) -> None:
-        super().__init__(*arguments, **keywords)
-        self._add_options(gate_clip=gate_clip)

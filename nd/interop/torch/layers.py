@@ -1,7 +1,7 @@
 """LSTM, GRU and RNN."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -12,10 +12,12 @@ from torch.nn.utils.rnn import PackedSequence
 from nd.errors import ArgumentError, blaming
 from nd.interop.weights.layouts import torch_suffixes
 
+from .autograd import Crossing, with_axes
 from .packing import Packing
-from .recurrent import Recurrent, check_tensor
+from .recurrent import STATES, GateClipped, Recurrent, check_tensor
 
 _cached_suffixes = functools.cache(torch_suffixes)
+_STACKED_STATES = dict.fromkeys(STATES, with_axes(-1))
 
 
 class Layer(Recurrent):
@@ -56,11 +58,12 @@ class Layer(Recurrent):
         data = self._checked_input(input.data, ["steps"])
         packing = Packing(input)
         state = self._checked_state(hx, (len(self._suffixes()), packing.shape[1]))
-        output, state = self._run(packing.pad(data), state, packing.lengths, packing)
-        return input._replace(data=packing.pack(output)), state
+        packed = dict.fromkeys(("x", "h"), Crossing(packing.pad, packing.pack))
+        output, state = self._run(data, state, packing.lengths, _STACKED_STATES | packed)
+        return input._replace(data=output), state
 
     def _run(
-        self, x: Tensor, state: list[Tensor], lengths: Any, packing: Packing | None = None
+        self, x: Tensor, state: list[Tensor], lengths: Any, crossings: Mapping[str, Crossing] = _STACKED_STATES
     ) -> tuple[Tensor, list[Tensor]]:
         """The whole stack, time-major. Each direction is a call of its own, so that no weights need joining."""
         directions = ("forward", "reverse") if self.bidirectional else ("forward",)
@@ -69,15 +72,21 @@ class Layer(Recurrent):
         for first in range(0, len(suffixes), len(directions)):
             if first and self.dropout and self.training:
                 # The mask is drawn over the same elements as in torch, so a seed gives the same one.
-                x = packing.pad(dropout(packing.pack(x), self.dropout)) if packing else dropout(x, self.dropout)
+                x = dropout(x, self.dropout)
             sides = []
             for at, direction in enumerate(directions, first):
-                initial = [part[at] for part in state]
-                h, *final = self._sweep(suffixes[at], x, initial, lengths, direction=direction, keep_idle_state=True)
+                initial = [part[at : at + 1] for part in state] if len(suffixes) > 1 else state
+                h, *final = self._sweep(
+                    suffixes[at], x, initial, crossings, lengths, direction=direction, keep_idle_state=True
+                )
                 sides.append(h)
                 last.append(final)
-            x = torch.cat(sides, 2) if self.bidirectional else sides[0]
-        return x, [torch.stack(parts) for parts in zip(*last, strict=True)]
+            x = _joined(sides, -1)
+        return x, [_joined(parts, 0) for parts in zip(*last, strict=True)]
+
+
+def _joined(parts: Sequence[Tensor], axis: int) -> Tensor:
+    return torch.cat([*parts], axis) if len(parts) > 1 else parts[0]
 
 
 class LSTM(Layer, nn.LSTM):
@@ -111,21 +120,13 @@ class LSTM(Layer, nn.LSTM):
         )
 
 
-class GRU(Layer, nn.GRU):
+class GRU(Layer, GateClipped, nn.GRU):
     """`torch.nn.GRU` on nd's kernels. The further keyword `gate_clip` bounds each activation's argument."""
 
     _op = "gruLayer"
 
-    def __init__(self, *arguments: Any, gate_clip: float = 0.0, **keywords: Any) -> None:
-        super().__init__(*arguments, **keywords)
-        self._add_options(gate_clip=gate_clip)
 
-
-class RNN(Layer, nn.RNN):
+class RNN(Layer, GateClipped, nn.RNN):
     """`torch.nn.RNN` on nd's kernels. The further keyword `gate_clip` bounds the activation's argument."""
 
     _op = "rnnLayer"
-
-    def __init__(self, *arguments: Any, gate_clip: float = 0.0, **keywords: Any) -> None:
-        super().__init__(*arguments, **keywords)
-        self._add_options(gate_clip=gate_clip)

@@ -1,6 +1,6 @@
 """What layers and cells share: the added options, freezing, checking tensors, and one sweep in one direction."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NoReturn, Self
 
 import torch
@@ -12,7 +12,7 @@ from nd.interop.weights.layouts import TORCH_NAMES
 from nd.ndarray import constant
 from nd.shapes import show_shape
 
-from .autograd import as_numpy, call
+from .autograd import TRANSPOSED, Crossing, Request, as_numpy, call
 
 # Each parameter that torch lacks: the option that adds it, its size in units, and its initial value.
 _ADDED_PARAMETERS = {
@@ -21,6 +21,8 @@ _ADDED_PARAMETERS = {
     "cellGain": ("layer_norm", 1, 1.0),
     "cellBias": ("layer_norm", 1, 0.0),
 }
+STATES = ("hI", "cI", "hL", "cL")
+_MATRICES = dict.fromkeys(("Wx", "Wr", "Wproj"), TRANSPOSED)
 _CLIPS = ("gate_clip", "cell_clip", "projection_clip")
 _NO_EXPORT = "nd's layers cannot be traced, scripted or exported; call swap(model, back=True) first"
 
@@ -125,21 +127,26 @@ class Recurrent(nn.Module):
         names += [name for name, (option, _, _) in _ADDED_PARAMETERS.items() if getattr(self, option)]
         weights = {}
         for name in names:
-            weight = getattr(self, TORCH_NAMES[name] + suffix)
-            check_tensor(TORCH_NAMES[name] + suffix, weight)
-            weights[name] = weight.t() if weight.ndim == 2 else weight
+            weights[name] = getattr(self, TORCH_NAMES[name] + suffix)
+            check_tensor(TORCH_NAMES[name] + suffix, weights[name])
         if self.bias and self._op == "lstmLayer":
             weights["b"] = weights["b"] + weights.pop("br")
         if self._constants is not None:
-            weights = self._constants[suffix] = {name: constant(as_numpy(each)) for name, each in weights.items()}
+            weights = self._constants[suffix] = {name: constant(as_numpy(each).T) for name, each in weights.items()}
         return weights
 
     def _sweep(
-        self, suffix: str, x: Tensor, state: Sequence[Tensor], lengths: Any = None, **options: Any
+        self,
+        suffix: str,
+        x: Tensor,
+        state: Sequence[Tensor],
+        crossings: Mapping[str, Crossing],
+        lengths: Any = None,
+        **options: Any,
     ) -> tuple[Tensor, ...]:
-        """Run one direction of one layer over time-major x."""
+        """Run one direction of one layer. The crossings make x time-major, and the states [B, H]."""
         inputs = dict(zip(("hI", "cI"), state, strict=False), x=x, seqLen=lengths, **self._weights(suffix))
-        return call(self._op, inputs, self._attributes() | options)
+        return call(Request(self._op, inputs, self._attributes() | options, {**_MATRICES, **crossings}))
 
     def _checked_input(self, input: Tensor, axes: Sequence[str]) -> Tensor:
         """`axes` come before the features. The one named B may be left out."""
@@ -176,6 +183,14 @@ class Recurrent(nn.Module):
         if torch.is_autocast_enabled("cpu") and tensor.is_floating_point():
             return tensor.to(dtype)
         raise DTypeError(f"{name} is {tensor.dtype}, expected {dtype} like the parameters; cast it with .to({dtype})")
+
+
+class GateClipped(Recurrent):
+    """A module whose only added option is `gate_clip`."""
+
+    def __init__(self, *arguments: Any, gate_clip: float = 0.0, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self._add_options(gate_clip=gate_clip)
 
 
 def check_tensor(name: str, tensor: object) -> None:
