@@ -7,10 +7,12 @@ core is left alone for a while.
 """
 
 import contextlib
+import functools
 import os
 import threading
 import time
 from collections.abc import Callable
+from operator import attrgetter
 
 import numpy as np
 
@@ -44,6 +46,8 @@ _WAITS_AWAKE = 8192  # about half a millisecond
 _WAITS_FOR_LEAVING = 250
 _LONGEST_REST = 31  # in lengths of the run that it missed
 
+_mailbox_of = attrgetter("mailbox")
+
 ANY_DTYPE = np.dtype(np.float32)
 
 
@@ -51,23 +55,28 @@ class _Helper:
     def __init__(self, number: int) -> None:
         self.mailbox = np.zeros(_NUMBER + CACHE_LINE // 8, np.int64)
         self.mailbox[_BELL], self.mailbox[_NUMBER] = new_bell(), number
+        self._words, self._hired = self.mailbox.data, threading.Lock()
         self._memory: object = None  # of a run that is over, but that the helper has yet to leave
         self._rest, self._rests_until = 0, 0.0
         threading.Thread(target=self._live, args=[compiled(serve, ANY_DTYPE).run], name="nd", daemon=True).start()
 
-    @property
-    def is_busy(self) -> bool:
-        return bool(self.mailbox.item(_STATUS) > _READY)
-
     def is_free(self, now: float) -> bool:
-        return now >= self._rests_until and not self.is_busy
+        return now >= self._rests_until and self._words[_STATUS] <= _READY and not self._hired.locked()
+
+    def hire(self, now: float) -> bool:
+        if now < self._rests_until or not self._hired.acquire(blocking=False):
+            return False
+        if not (is_ready := self._words[_STATUS] <= _READY):
+            self._hired.release()
+        return is_ready
 
     def dismiss(self, memory: object, began: float) -> None:
-        if self.is_busy:
+        if self._words[_STATUS] <= _READY:
+            self._memory, self._rest = None, self._rest // 2
+        else:
             self._memory, now = memory, time.perf_counter()
             self._rests_until, self._rest = now + self._rest * (now - began), min(2 * self._rest + 1, _LONGEST_REST)
-        else:
-            self._memory, self._rest = None, self._rest // 2
+        self._hired.release()
 
     def _live(self, serve: Callable[[Array], None]) -> None:
         while True:
@@ -76,40 +85,43 @@ class _Helper:
 
 
 class _Crew:
+    """The helpers of the process. Each serves one caller at a time, so many callers do not multiply the threads."""
+
     def __init__(self) -> None:
-        self._size = 0
-        self._unlent: list[_Helper] = []
+        self._helpers: list[_Helper] = []
 
     def at_hand(self, threads: int) -> int:
         """How many of so many threads, counting the caller's, could start now."""
-        now = time.perf_counter()
-        return min(threads, max(threads - self._size, 1) + sum([helper.is_free(now) for helper in self._unlent]))
+        if threads == 1:
+            return 1
+        found, now = max(threads - len(self._helpers), 1), time.perf_counter()
+        for helper in self._helpers:
+            found += helper.is_free(now)
+        return min(threads, found)
 
     def run(self, table: Table, given: object = None) -> None:
+        if table.threads > len(self._helpers) + 1:
+            self._start(table.threads - 1)
         address, memory = table.copy(given)
-        run, helpers = compiled(lead, ANY_DTYPE).run, self._borrow(table.threads - 1)
-        began = time.perf_counter()
-        free = [helper for helper in helpers if helper.is_free(began)]
-        try:
-            run(address, tuple([helper.mailbox for helper in free]), len(free))
-        finally:
-            for helper in free:
-                helper.dismiss(memory, began)
-            self._unlent += reversed(helpers)
-
-    def _borrow(self, count: int) -> list[_Helper]:
-        """Fewer if other callers have them."""
+        run, began = self._lead, time.perf_counter()
         helpers: list[_Helper] = []
+        try:
+            for helper in self._helpers:
+                if len(helpers) + 1 < table.threads and helper.hire(began):
+                    helpers.append(helper)
+            run(address, tuple(map(_mailbox_of, helpers)), len(helpers))
+        finally:
+            for helper in helpers:
+                helper.dismiss(memory, began)
+
+    @functools.cached_property
+    def _lead(self) -> Callable[..., None]:
+        return compiled(lead, ANY_DTYPE).run
+
+    def _start(self, count: int) -> None:
         with contextlib.suppress(RuntimeError):  # no thread can start, as at exit
-            while self._size < count:
-                self._unlent.insert(0, _Helper(self._size + 1))
-                self._size += 1
-        while len(helpers) < count:
-            try:
-                helpers.append(self._unlent.pop())
-            except IndexError:
-                break
-        return helpers
+            while len(self._helpers) < count:
+                self._helpers.append(_Helper(len(self._helpers) + 1))
 
 
 crew = _Crew()

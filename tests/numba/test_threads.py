@@ -70,9 +70,8 @@ def test_a_team_finishes_when_no_helper_ever_comes(eager, monkeypatch):
     expected, _ = nd.vjp(op, inputs, platform="numba", **keywords)
     eager()
     monkeypatch.setattr(helpers._Helper, "_live", lambda *_: None)
-    monkeypatch.setattr(helpers.crew, "_size", 0)
-    monkeypatch.setattr(helpers.crew, "_unlent", [])
+    monkeypatch.setattr(helpers.crew, "_helpers", [])
     with nd.threads(4):
         got, _ = nd.vjp(op, inputs, platform="numba", **keywords)
-    assert [helper.is_busy for helper in helpers.crew._unlent] == [True] * 3
+    assert len(helpers.crew._helpers) == 3
     np.testing.assert_array_equal(got.h, expected.h)

@@ -40,7 +40,7 @@ def forward_table(groups: Sequence[Group], count: int, start: int, stop: int) ->
     tasks = []
     for group, first, last in _parts(groups, start, stop):
         if group.team == 1 or count == 1:
-            tasks.append(Task(group.kernel, (*group.arguments, None), first, last, _slice(group, count)))
+            tasks.append(Task(group.kernel, (*group.arguments, None), first, last, _slice(groups[0], count)))
         else:
             arguments = (*group.arguments, lambda _, size=group.team: new_tickets(size))
             tasks += [Task(group.kernel, arguments, first, last, stop, member) for member in range(group.team)]
@@ -50,7 +50,7 @@ def forward_table(groups: Sequence[Group], count: int, start: int, stop: int) ->
 def run_backward(groups: Sequence[Group], count: int) -> None:
     for stretch in _stretches(groups, count, -1):
         tasks = [
-            Task(group.kernel, group.arguments, first, last, -_slice(group, count))
+            Task(group.kernel, group.arguments, first, last, -_slice(groups[0], count))
             for group, first, last in _parts(groups, *stretch)
         ]
         crew.run(Table(tasks, count))
@@ -70,7 +70,7 @@ def _parts(groups: Sequence[Group], start: int, stop: int) -> list[tuple[Group, 
 
 
 def _slice(group: Group, count: int) -> int:
-    """How many steps a thread takes before it looks how the others are doing: some whole chunks."""
+    """The steps that a thread takes before it looks at the others: whole chunks, and alike in all groups."""
     rows = len(group.schedule)
     chunk = group.chunk_lines // rows or 1
     steps = max(_WORTH_A_SLICE // (rows * group.line_cost), group.steps // (_MOST_SLICES if count > 1 else 1), 1)

@@ -1,0 +1,105 @@
+"""The helper threads, and the tables of tasks that they take."""
+
+import time
+import weakref
+
+import numpy as np
+import pytest
+
+from nd.platforms.numba import helpers
+from nd.platforms.numba.language import Int, Operand, Patience, cache, compiled, each
+from nd.platforms.numba.tasks import Table, Task
+
+
+def note_steps(log: Operand, delay: Int, start: Int, stop: Int) -> None:
+    """Adds each step to the log, after its count. It takes no care of other threads."""
+    for step in each(start, stop):
+        count = log.data.word() + 1
+        for _ in each(0, delay):
+            Patience().wait()
+        log.at(count).write(step.code)
+        log.data.write(count.code)
+
+
+@pytest.fixture(scope="module")
+def kernel():
+    with pytest.MonkeyPatch.context() as patch:  # the cache knows nothing of this file's source
+        patch.setattr(cache, "write", lambda *_: None)
+        return compiled(note_steps, helpers.ANY_DTYPE).run
+
+
+@pytest.fixture
+def crew(monkeypatch):
+    monkeypatch.setattr(helpers, "_LONGEST_REST", 0)
+    return helpers._Crew()
+
+
+@pytest.fixture
+def absent(monkeypatch):
+    """Helpers never get a core."""
+    monkeypatch.setattr(helpers._Helper, "_live", lambda *_: None)
+
+
+def eventually(holds):
+    deadline = time.monotonic() + 60
+    while not holds() and time.monotonic() < deadline:
+        time.sleep(0.001)
+    return holds()
+
+
+@pytest.mark.parametrize("threads", [1, 2, 4])
+def test_every_slice_runs_once_and_in_order_however_uneven_the_tasks(kernel, crew, threads):
+    rng = np.random.default_rng(threads)
+    for _ in range(60):
+        tasks = []
+        for _ in range(rng.integers(1, 6)):
+            first, steps, delay = rng.integers(0, [9, 60, 300]).tolist()
+            log, size = np.zeros(1 + steps, np.int64), int(rng.choice([-7, -1, 1, 3]))
+            tasks.append(Task(kernel, (log, delay), first, first + steps, size))
+        crew.run(Table(tasks, threads))
+        for _, (log, _), first, last, size, _ in tasks:
+            starts = range(first, last, abs(size))[:: np.sign(size)]
+            expected = [step for start in starts for step in range(start, min(start + abs(size), last))]
+            assert log.tolist() == [len(expected), *expected]
+
+
+def test_a_table_runs_again_on_other_arrays(kernel, crew):
+    table = Table([Task(kernel, (lambda logs, n=n: logs[n], 0), n, n + 2) for n in range(2)], 2)
+    for logs in np.zeros((2, 2, 3), np.int64):
+        crew.run(table, logs)
+        assert logs.tolist() == [[2, 0, 1], [2, 1, 2]]
+
+
+def run_two_tasks(kernel, crew):
+    """Returns a weak reference to an argument."""
+    logs = [np.zeros(3, np.int64) for _ in range(2)]
+    crew.run(Table([Task(kernel, (log, 1000), 0, 2) for log in logs], 2))
+    assert [log.tolist() for log in logs] == [[2, 0, 1]] * 2
+    return weakref.ref(logs[1])
+
+
+def test_an_idle_helper_sleeps_keeps_nothing_and_wakes_again(kernel, crew):
+    for _ in range(3):
+        argument = run_two_tasks(kernel, crew)
+        assert eventually(lambda: crew._helpers[0].mailbox[helpers._STATUS] == helpers._ASLEEP)
+        assert eventually(lambda: argument() is None)  # noqa: B023
+
+
+def test_a_helper_that_has_not_left_keeps_the_arguments_alive_and_is_not_counted_on(kernel, crew, absent):
+    assert crew.at_hand(2) == 2
+    argument = run_two_tasks(kernel, crew)
+    assert crew.at_hand(2) == 1
+    assert run_two_tasks(kernel, crew)() is None
+    assert argument() is not None
+
+
+def test_a_helper_that_keeps_missing_its_runs_is_left_alone_for_a_while(kernel, absent):
+    crew, rests = helpers._Crew(), []
+    for _ in range(2):
+        assert eventually(lambda: crew.at_hand(2) == 2)
+        run_two_tasks(kernel, crew)
+        (helper,) = crew._helpers
+        helper.mailbox[helpers._STATUS] = helpers._READY
+        rests.append(helper._rest)
+    assert rests == [1, 3]
+    assert not helper.is_free(helper._rests_until - 1e-6)
