@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from .language import Vector, fma, polynomial, stage, where
+from .language import Vector, fma, nearest_power, polynomial, stage, where
 
 # tanh(x) = x P(x²) / Q(x²) on [0, 9], fitted for the least relative error by reweighted least squares.
 _P = (1.0, 0.13383982, 0.003498997, 2.0661277e-05, 1.3419836e-08)
 _Q = (1.0, 0.46717304, 0.02589021, 0.000329104, 7.804736e-07)
 _SATURATED = 9.75  # the fit has passed 1 by here
 
-# 2^r on [-1/2, 1/2], fitted in the same way.
-_TWO_TO_THE = (1.0, 0.693147, 0.24022242, 0.055507336, 0.009671513, 0.0013264727)
+# 2^r = (r² + a + b r) / (r² + a - b r) on [-1/2, 1/2], fitted for the least relative error.
+_A, _B = 25.039127349853516, 8.67784595489502
 _LOG2_E = 1 / math.log(2)
 
 # ln 2 in two parts. The first has few enough bits for its multiples to be exact.
@@ -34,8 +34,11 @@ def sigmoid(x: Vector) -> Vector:
     if _is_double():
         return 1.0 / (1.0 + exp(-x))
     x = x.at_least(-128 / _LOG2_E).at_most(127 / _LOG2_E)  # where the power becomes infinity, and zero
-    count = (x * -_LOG2_E).rounded()
-    return 1.0 / fma(polynomial(fma(x, -_LOG2_E, -count), _TWO_TO_THE), count.two_to_the(), 1.0)
+    count, power = nearest_power(x, -_LOG2_E)
+    r = fma(x, -_LOG2_E, -count)
+    even = fma(r, r, _A)
+    above, below = fma(r, _B, even), fma(-r, _B, even)
+    return below / fma(above, power, below)
 
 
 def exp(x: Vector) -> Vector:
@@ -68,10 +71,10 @@ def elu(x: Vector, alpha: Vector) -> Vector:
 def _exp_parts(x: Vector) -> tuple[Vector, Vector]:
     """e^x as power * (1 + rest), where power is a power of two."""
     x = x.clip((np.finfo(stage().dtype).maxexp - 1) * math.log(2))
-    count = (x * _LOG2_E).rounded()
+    count, power = nearest_power(x, _LOG2_E)
     reduced = fma(count, -_LN2_LOW, fma(count, -_LN2_HIGH, x))
     series = polynomial(reduced, [1 / math.factorial(n) for n in range(1, 14 if _is_double() else 8)])
-    return count.two_to_the(), reduced * series
+    return power, reduced * series
 
 
 def _is_double() -> bool:

@@ -61,10 +61,15 @@ class Panels(NamedTuple):
 
 def pack_beside(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True) -> Panels:
     """Matrices of one shape side by side, each padded with zeros to whole vectors, and to at least one."""
-    depth, columns = blocks[0].shape
-    vectors = -(-max(columns, 1) // TARGET.lanes(dtype))
-    panels = Panels.allocate(len(blocks) * vectors, depth * TARGET.vector_bytes, is_kept)
-    _pack_each(blocks, dtype, panels, vectors * panels.stride)
+    panels = _room_beside(blocks, dtype, is_kept)
+    _pack_each(blocks, dtype, panels, panels.memory.size // len(blocks), panels.stride)
+    return panels
+
+
+def pack_interleaved(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True) -> Panels:
+    """As `pack_beside`, with a panel of each matrix in turn."""
+    panels = _room_beside(blocks, dtype, is_kept)
+    _pack_each(blocks, dtype, panels, panels.stride, len(blocks) * panels.stride)
     return panels
 
 
@@ -72,16 +77,22 @@ def pack_below(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = Tr
     """Matrices of one shape, one under the other."""
     depth, columns = blocks[0].shape
     panels = Panels.allocate(-(-columns // TARGET.lanes(dtype)), len(blocks) * depth * TARGET.vector_bytes, is_kept)
-    _pack_each(blocks, dtype, panels, depth * TARGET.vector_bytes)
+    _pack_each(blocks, dtype, panels, depth * TARGET.vector_bytes, panels.stride)
     return panels
 
 
-def _pack_each(blocks: Sequence[Array], dtype: np.dtype[Any], panels: Panels, pitch: int) -> None:
+def _room_beside(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool) -> Panels:
+    depth, columns = blocks[0].shape
+    vectors = -(-max(columns, 1) // TARGET.lanes(dtype))
+    return Panels.allocate(len(blocks) * vectors, depth * TARGET.vector_bytes, is_kept)
+
+
+def _pack_each(blocks: Sequence[Array], dtype: np.dtype[Any], panels: Panels, pitch: int, stride: int) -> None:
     run = compiled(pack, dtype).run
     for index, block in enumerate(blocks):
         if block.dtype != dtype or dtype.itemsize not in block.strides:
             block = np.ascontiguousarray(block, dtype)
-        run(block, panels.address + index * pitch, panels.stride)
+        run(block, panels.address + index * pitch, stride)
 
 
 def pack(matrix: Operand, target: Pointer, panel_stride: Int) -> None:

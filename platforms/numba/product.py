@@ -30,6 +30,7 @@ from .language import (
     fma,
     greatest,
     least,
+    repeat_while,
     round_up,
     splat,
     stage,
@@ -85,8 +86,6 @@ class Product(Record):
     """Visit the columns from last to first. A caller that alternates finds part of w still in cache."""
     apart: Int
     """So many of the last terms are summed from zero, and then added to the rest."""
-    next_w: Int
-    """The bytes from w to the part that the caller will ask for next, if that is not simply the next columns."""
     rounding: Pointer
     """For INT8: an `integers.Rounding`."""
     scratch: Pointer
@@ -146,8 +145,7 @@ def product(whole: Product, *, form: Form) -> None:
 
 
 def _blocks(p: Product, form: Form) -> None:
-    vectors = round_up(p.columns, stage().lanes) // stage().lanes
-    block = choose(p.rows > 2, _BLOCK_VECTORS, 8)
+    vectors, block = _vectors(p), _block_width(p)
     # Three vectors of columns fill a tile of four rows, and would leave half of one of six idle.
     strips = choose(vectors.equals(3), round_up(p.rows, 4) // 4, round_up(p.rows, _MOST_ROWS) // _MOST_ROWS)
     for passed in each(0, vectors, block):
@@ -157,26 +155,68 @@ def _blocks(p: Product, form: Form) -> None:
             height = Variable(p.rows - row.value)
             with when(strip < strips - 1):  # 8 rows are 4 + 4, which beats 6 + 2
                 height.value = (height.value + strips - strip - 1) // (strips - strip)
+            # While the strips pass over one block of w, each tile fetches half a panel of the next from far memory.
+            ahead = choose(p.backwards, 0 - block, block)
             for rows in cases(height.value, range(1, _MOST_ROWS + 1), first=1):
-                _strip(p, form, strip, row.value, rows, first, first + least(block, vectors - passed))
+                _strip(p, form, (strip, ahead, row.value), rows, first, first + least(block, vectors - passed))
             row.value += height.value
 
 
-def _strip(p: Product, form: Form, strip: Int, row: Int, rows: int, first: Int, last: Int) -> None:
+def _vectors(p: Product) -> Int:
+    return round_up(p.columns, stage().lanes) // stage().lanes
+
+
+def _block_width(p: Product) -> Int:
+    """In vectors."""
+    widest = choose(p.depth > _BLOCK_DEPTH // 2, _BLOCK_VECTORS, 2 * _BLOCK_VECTORS)
+    width = Variable(greatest(_vectors(p), 1))
+    with when((p.rows > _MOST_ROWS) & (width.value > widest)):
+        blocks = (width.value + widest - 1) // widest
+        width.value = round_up((width.value + blocks - 1) // blocks, 2)
+    return width.value
+
+
+def _strip(p: Product, form: Form, where: tuple[Int, Int, Int], rows: int, first: Int, last: Int) -> None:
     widest = _TILE_VECTORS[TARGET.registers][rows - 1]
     whole = least(last, p.columns // stage().lanes) if form is Form.ROWS else last
-    for vector in each(first, whole, widest):
-        for vectors in cases(least(whole - vector, widest), range(1, widest + 1), first=1):
-            _tile(p, strip, row, vector, form=form, rows=rows, vectors=vectors)
+    done = Variable(Int.of(0))
+    with repeat_while(lambda: first + done.value < whole):
+        left = whole - first - done.value
+        width, count = Variable(least(left, widest)), Variable(greatest(left // widest, 1))
+        with when((left > widest) & (left % widest > 0)):  # a narrow tile waits on its own sums, so the last two share
+            count.value = greatest(count.value - 1, 1)
+            width.value = least((left + 1) // 2, widest)
+        vector = choose(p.backwards, whole - done.value - width.value, first + done.value)
+        for vectors in cases(width.value, range(1, widest + 1), first=1):
+            _tiles(p, *where, vector, count.value, form=form, rows=rows, vectors=vectors)
+        done.value += width.value * count.value
     if form is Form.ROWS:
         with when(whole < last):
-            _tile(p, strip, row, whole, form=form, rows=rows, vectors=1, w_ends=True)
+            _tiles(p, *where, whole, Int.of(1), form=form, rows=rows, vectors=1, w_ends=True)
 
 
 @subroutine
-def _tile(
-    p: Product, strip: Int, row: Int, vector: Int, *, form: Form, rows: int, vectors: int, w_ends: bool = False
+def _tiles(
+    p: Product,
+    strip: Int,
+    ahead: Int,
+    row: Int,
+    vector: Int,
+    count: Int,
+    *,
+    form: Form,
+    rows: int,
+    vectors: int,
+    w_ends: bool = False,
 ) -> None:
+    """So many tiles side by side, from this row and vector on."""
+    w_across, w_down = _w_steps(p, form)
+    fetched = (ahead + strip % vectors) * w_across + strip // vectors % 2 * p.depth * w_down // 2
+    for passed in each(0, count * vectors, vectors):
+        _tile(p, fetched, row, choose(p.backwards, vector - passed, vector + passed), form, rows, vectors, w_ends)
+
+
+def _tile(p: Product, fetched: Int, row: Int, vector: Int, form: Form, rows: int, vectors: int, w_ends: bool) -> None:
     lanes = stage().lanes
     a_across, a_down = _a_steps(p, form)
     w_across, w_down = _w_steps(p, form)
@@ -228,10 +268,7 @@ def _tile(
             else:
                 out.at(r, v * lanes).store_first(last_lanes, total.value)
 
-    # While the strips pass over one block of w, each tile fetches half a panel of the next from far memory.
-    is_far = (p.rows > _MOST_ROWS) & (p.depth > _NEAR_DEPTH)
-    next_block = choose(p.next_w.equals(0), choose(p.backwards, -_BLOCK_VECTORS, _BLOCK_VECTORS) * w_across, p.next_w)
-    ahead = Variable(w.value + next_block + strip % vectors * w_across + strip // vectors % 2 * p.depth * w_down // 2)
+    is_far, ahead = (p.rows > _MOST_ROWS) & (p.depth > _NEAR_DEPTH), Variable(w.value + fetched)
 
     if is_integer:
         add_terms(integers.terms(p.depth))

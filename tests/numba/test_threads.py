@@ -15,7 +15,7 @@ def normal(*shape):
 
 
 def calls(B):
-    T, I, H, P = 61, 13, 75, 41
+    T, I, H, P = 61, 13, 79, 41  # joining the gates would save this H no padding, so a team can divide it
     x, lengths = normal(T, B, I), rng.integers(0, T + 1, B)
     lstm = [x, normal(I, 4 * H), normal(H, 4 * H), normal(4 * H)]
     both = [x, normal(2, I, 4 * H), normal(2, P, 4 * H)]

@@ -10,13 +10,13 @@ from .bytewise import dot_of_bytes, from_int32
 from .compiler import Routine, addresses, compiled
 from .control import Variable, cases, each, either, repeat_while, when
 from .formats import Storage
-from .memory import CACHE_LINE, Area, Matrix, Pointer, on_stack
+from .memory import CACHE_LINE, Area, Matrix, Place, Pointer, on_stack
 from .records import Arrays, Operand, Record, address_of
 from .routines import call, flushing_denormals, subroutine
 from .scalars import NO, YES, Bool, Int, Number, choose, greatest, least, round_up
 from .stage import stage
 from .target import TARGET
-from .vectors import Real, Vector, fma, polynomial, splat, transposed, where
+from .vectors import Real, Vector, fma, nearest_power, pinning_constants, polynomial, splat, transposed, where
 
 __all__ = [
     "CACHE_LINE",
@@ -33,6 +33,7 @@ __all__ = [
     "Number",
     "Operand",
     "Patience",
+    "Place",
     "Pointer",
     "Real",
     "Record",
@@ -55,8 +56,10 @@ __all__ = [
     "from_int32",
     "greatest",
     "least",
+    "nearest_power",
     "new_bell",
     "on_stack",
+    "pinning_constants",
     "polynomial",
     "repeat_while",
     "round_up",

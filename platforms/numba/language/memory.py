@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from llvmlite import ir
 
@@ -14,6 +14,9 @@ from .stage import ADDRESS, INT32, VOID, WORD, Code, emit, external, stage, suff
 from .vectors import Vector, first_lanes, splat, spread
 
 CACHE_LINE = 64
+
+Place: TypeAlias = tuple[Int, Int]
+"""A row, and the column at which a vector starts."""
 
 
 class Pointer(Value):
@@ -126,8 +129,8 @@ class Area(NamedTuple):
     start: Int
     stop: Int
 
-    def places(self) -> Iterator[tuple[Int, Int]]:
-        """The row and column of each vector. The last of a row may reach into the padding."""
+    def places(self) -> Iterator[Place]:
+        """Of each vector. The last of a row may reach into the padding."""
         for row in each(0, self.rows):
             for column in self.columns():
                 yield row, column

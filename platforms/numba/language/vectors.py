@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeAlias
 
 import numpy as np
@@ -69,13 +71,6 @@ class Vector(Value):
         shift = 1.5 * 2.0 ** np.finfo(stage().dtype).nmant
         return self + shift - shift
 
-    def two_to_the(self) -> Vector:
-        """2 ** self, for whole numbers in the range of the dtype's exponent."""
-        form = np.finfo(stage().dtype)
-        bits = ir.VectorType(ir.IntType(form.bits), self.lanes)
-        biased = emit().bitcast((self + (2.0**form.nmant + form.maxexp - 1)).code, bits)
-        return Vector(emit().bitcast(emit().shl(biased, bits([int(form.nmant)] * self.lanes)), self.code.type))
-
     def first(self, count: Int) -> Vector:
         """Zeros in all lanes but the first `count`."""
         return where(first_lanes(count), self, 0.0)
@@ -101,7 +96,34 @@ def splat(value: float | Int, lanes: int | None = None) -> Vector:
     element, lanes = stage().element, lanes or stage().lanes
     if isinstance(value, Int):
         return Vector(spread(emit().sitofp(value.code, element), lanes))
-    return Vector(ir.VectorType(element, lanes)([float(stage().dtype.type(value))] * lanes))
+    constant = ir.VectorType(element, lanes)([float(stage().dtype.type(value))] * lanes)
+    return Vector(_pinned(constant) if _pins.get() else constant)
+
+
+_pins = ContextVar("nd.pins", default=False)
+
+
+@contextmanager
+def pinning_constants() -> Iterator[None]:
+    """For a loop with more constants than registers.
+
+    LLVM would build each constant again where it is used, in two instructions. These it does not know for constants,
+    so it leaves them on the stack, from where the arithmetic reads them.
+    """
+    token = _pins.set(True)
+    try:
+        yield
+    finally:
+        _pins.reset(token)
+
+
+def _pinned(constant: Code) -> Code:
+    builder = emit()
+    name = f"{builder.function.name} {constant.type.count} of {constant.constant[0].constant}"
+    if name not in builder.module.globals:
+        ir.GlobalVariable(builder.module, constant.type, name).initializer = constant
+    with builder.goto_entry_block():
+        return builder.load(builder.module.globals[name])
 
 
 def where(condition: Bool, yes: Real, no: Real) -> Vector:
@@ -122,6 +144,15 @@ def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
     for coefficient in coefficients[-2::-1]:
         total = fma(total, x, coefficient)
     return total
+
+
+def nearest_power(x: Vector, factor: float) -> tuple[Vector, Vector]:
+    """The whole number nearest to x * factor, and 2 to that power. It must be in the range of the dtype's exponent."""
+    form = np.finfo(stage().dtype)
+    shift = 1.5 * 2.0**form.nmant + form.maxexp - 1  # leaves the biased exponent in the last bits of the sum
+    shifted, bits = fma(x, factor, shift), ir.VectorType(ir.IntType(form.bits), x.lanes)
+    power = emit().shl(emit().bitcast(shifted.code, bits), bits([int(form.nmant)] * x.lanes))
+    return shifted - shift, Vector(emit().bitcast(power, x.code.type))
 
 
 def transposed(rows: Sequence[Vector]) -> list[Vector]:

@@ -18,6 +18,15 @@ class Setting(Record):
     bound: Vector
     """Limits the argument, if `clips`."""
 
+    usual = staticmethod(functions.tanh)
+
+
+class GateSetting(Setting):
+    usual = staticmethod(functions.sigmoid)
+
+
+_USUAL = dict(gate=SIGMOID, candidate=TANH, output=TANH)
+
 
 class _Rule(NamedTuple):
     value: Callable[[Vector, Setting], Vector]
@@ -77,8 +86,13 @@ def needs_arguments(cell: Cell) -> bool:
     return getattr(cell, "gate_clip", 0) > 0 or not all(_RULES[f.function].by_value for f in _activations(cell)[:2])
 
 
+def are_usual(cell: Cell) -> bool:
+    """Whether each activation is its Setting's `usual`."""
+    return not getattr(cell, "gate_clip", 0) > 0 and _activations(cell) == list(_USUAL.values())
+
+
 def _activations(cell: Cell) -> list[Activation]:
-    return [getattr(cell, role, usual) for role, usual in dict(gate=SIGMOID, candidate=TANH, output=TANH).items()]
+    return [getattr(cell, role, usual) for role, usual in _USUAL.items()]
 
 
 @subroutine

@@ -97,12 +97,9 @@ class _Driver:
         )
         return dict(given, rows=rows, sequences=self.at_step(step), is_odd=(step % 2).equals(1))
 
-    def gates_in_x(self, x: Matrix, sums: Matrix) -> Iterator[tuple[Matrix, Matrix, Int]]:
-        """For an op that is handed the gates' sums: each gate's part of x, its block of the sums, and its number."""
-        order = Variable(self.job.x_gates)
-        for block in each(0, len(self.cell.gate_blocks)):
-            yield x.from_(0, order.value % 4 * self.job.units), self.blocks(sums)[block], block
-            order.value //= 4
+    def gates_in_x(self) -> list[Int]:
+        """For an op that is handed the gates' sums: the column of x at which each block's are."""
+        return [self.job.x_gates // 4**block % 4 * self.job.units for block in self.Wx.gates]
 
 
 class _Forward(_Driver):
@@ -117,22 +114,22 @@ class _Forward(_Driver):
         live_before = Variable(schedule.live(start - 1, self.rows))
         live = Variable(schedule.live(start, live_before.value))
         chunk_lines = greatest(self.rows, job.chunk_lines)
-        may_go_ahead = self.workspace.below.present & ~job.saves & ~team.is_shared
+        products, below = lines(self.workspace.h_products), lines(self.workspace.below)
         was_ahead = Variable(NO)
         with repeat_while(lambda: step.value < stop):
             first, line = step.value, Variable(Int.of(0))
             step.value = least(stop, first + chunk_lines // live.value)
             x = self.inputs.from_(choose(job.saves, taken.value, 0))
-            sums = self.sums.from_(choose(job.saves_sums, taken.value, 0))
-            self.project(x, sums, first, step.value, live.value)
+            x_products = x.unless(self.parameters.Wx.present, lines(self.workspace.x_products))
+            self.project(x, x_products, first, step.value, live.value)
             for now in each(first, step.value):
                 continuing = schedule.live(now + 1, live.value)
                 saved = self.rows + taken.value
                 at = (saved, saved - live_before.value)
-                is_odd = (now % 2).equals(1)
-                goes_ahead = may_go_ahead & continuing.equals(self.rows) & (is_odd | (now + 1 < step.value))
-                spans = Spans(job.span, is_odd, was_ahead.value, goes_ahead, self.hidden, lines(self.workspace.below))
-                self.take_step(now, live.value, continuing, spans, x.from_(line.value), sums.from_(line.value), *at)
+                goes_ahead = self.workspace.below.present & continuing.equals(self.rows) & (now + 1 < stop)
+                spans = Spans(job.span, (now % 2).equals(1), was_ahead.value, goes_ahead, self.hidden, products, below)
+                own = (x.from_(line.value), x_products.from_(line.value))
+                self.take_step(now, live.value, continuing, spans, *own, *at)
                 was_ahead.value = goes_ahead
                 line.value += live.value
                 taken.value += live.value
@@ -152,8 +149,8 @@ class _Forward(_Driver):
             whole.write(given.h_last, self.hidden, h_area, job.h_storage, first=busy)
             whole.write(given.c_last, c, c_area, job.storage, first=busy)
 
-    def project(self, x: Matrix, sums: Matrix, first: Int, last: Int, live: Int) -> None:
-        """Gather the inputs of the steps `first..last`, and start their sums."""
+    def project(self, x: Matrix, products: Matrix, first: Int, last: Int, live: Int) -> None:
+        """Gather the inputs of the steps `first..last`, and multiply them by Wx."""
         job, count = self.job, Variable(Int.of(0))
         for _ in self.team.once():
             for now, line, rows in self.lines_of(first, last, live):
@@ -162,26 +159,11 @@ class _Forward(_Driver):
                 with when(self.operands.mask.present):
                     for at in area.places():
                         x.from_(line)[at] *= self.mask[at]
-        for _, line, rows in self.lines_of(first, last, live):
-            count.value = line + rows
-
-        initial = self.cell.initial_sums(job, self.vectors)
-        for start, stop in self.team.share(job.units):
-            area = Area(count.value, start, stop)
-            self.cell.start_other_sums(job, self.vectors, self.blocks(sums), area)
-            is_unpadded = self.workspace.unpadded.present
-            for is_direct in either(self.parameters.Wx.present & ~is_unpadded):
-                if is_direct:
-                    self.Wx.apply(x, (0, job.inputs), area, initial, sums, self.scratch)
-                    continue
-                side_by_side = x.unless(is_unpadded, lines(self.workspace.unpadded))
-                with when(is_unpadded):
-                    whole = self.area(count.value, len(self.Wx.gates) * job.units)
-                    joined = self.Wx._replace(gates=range(1), columns=whole.stop)
-                    joined.apply(x, (0, job.inputs), whole, None, side_by_side, self.scratch)
-                for given, total, block in self.gates_in_x(side_by_side, sums):
-                    for at in area.places():
-                        total[at] = given[at] + self.blocks(initial)[block][at]
+        with when(self.parameters.Wx.present):
+            for _, line, rows in self.lines_of(first, last, live):
+                count.value = line + rows
+            for start, stop in self.team.share(job.units):
+                self.Wx.apply(x, (0, job.inputs), Area(count.value, start, stop), products, self.scratch)
 
     def lines_of(self, first: Int, last: Int, live: Int) -> Iterator[tuple[Int, Int, Int]]:
         """Each step of a chunk, its first line in the chunk, and how many rows take it."""
@@ -192,7 +174,7 @@ class _Forward(_Driver):
             line.value += rows.value
 
     def take_step(
-        self, now: Int, rows: Int, continuing: Int, spans: Spans, x: Matrix, sums: Matrix, line: Int, before: Int
+        self, now: Int, rows: Int, continuing: Int, spans: Spans, x: Matrix, x_products: Matrix, line: Int, before: Int
     ) -> None:
         """`line` and `before` say where this step and the one before are saved."""
         saves = self.job.saves
@@ -201,8 +183,8 @@ class _Forward(_Driver):
         step = ForwardStep(
             **self.shared_fields(now, rows),
             x=x,
-            sums=self.blocks(sums),
-            gates=self.blocks(sums.unless(saves, states.matrix)),
+            from_x=self.Wx.by_gate(x_products, self.gates_in_x()),
+            sums=self.blocks(self.sums, line - self.rows),
             states=states,
             c0=states_before[C],
             h0=self.hidden.from_(choose(saves, before, now % 2 * self.rows)),
@@ -261,9 +243,9 @@ class _Backward(_Driver):
                 self.Wx.apply_transposed(deltas, x_area, dx, adds=True)
                 self.Wx.add_gradient(lines(own.d_Wx), self.inputs.from_(origin), job.inputs, deltas, count)
                 continue
-            for given, delta, _ in self.gates_in_x(dx, deltas):
+            for block, column in enumerate(self.gates_in_x()):
                 for line, unit in self.area(count, job.units).places():
-                    given.at(line, unit).store_first(job.units - unit, delta[line, unit])
+                    dx.at(line, column + unit).store_first(job.units - unit, self.blocks(deltas)[block][line, unit])
         for now in each(first, last):
             line, rows = self.taken_before(now), self.taken_before(now + 1) - self.taken_before(now)
             self.at_step(now).write(self.operands.x, dx.from_(line - origin), self.area(rows, job.inputs), adds=YES)
@@ -289,7 +271,6 @@ class _Backward(_Driver):
             **self.shared_fields(now, self.taken_before(now + 1) - taken),
             x=self.inputs.from_(taken),
             sums=self.blocks(self.sums, taken),
-            gates=states,
             states=states,
             c0=self.blocks(self.states, before)[C],
             h0=self.hidden.from_(before),

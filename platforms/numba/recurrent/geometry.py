@@ -16,12 +16,12 @@ from ..language import TARGET
 from .activations import needs_arguments
 from .cells import KERNELS
 from .job import Workspace
-from .spans import MOST_ROWS_AHEAD, span_for
+from .layouts import Arrangement
+from .spans import MOST_ROWS_AHEAD, NARROW_VECTORS, span_for
 
 _CHUNK_LINES = 48
 _NEAREST_CACHE = 32 * 1024  # recurrent weights that fit in it get shorter chunks, whose sums then leave them there
 _ACTIVATION_COST = 100  # of one unit's activations, in multiply-adds of the same time
-_WORTH_UNPADDING = 6  # multiply-adds saved for each sum, which pay for moving it
 
 
 class Geometry:
@@ -43,11 +43,16 @@ class Geometry:
         self.line_cost = input_weights + sum(recurrent) + _ACTIVATION_COST * self.block + self.inputs
         """One step of one row, in multiply-adds."""
 
-        padding = 1 - sweep.units / self.block
-        is_narrow = bool(sweep.coding) or sweep.weight_precision is not Precision.FULL
-        self.is_unpadded = len(Wx) > 1 and not is_narrow and padding > 0.1 and self.inputs * padding >= _WORTH_UNPADDING
-        """Whether Wx is packed as one block, whose product is then spread over those of the gates."""
-        self.needs_whole_rows = any(sweep.gate_gain) or bool(sweep.cell_gain) or self.is_unpadded
+        self.normalises = any(sweep.gate_gain) or bool(sweep.cell_gain)
+        self.arrangements = [self._arrangement(len(views)) for views in self.matrices]
+        if not getattr(sweep.cell, "reset_after", True):  # then the gates take their products at different times
+            self.arrangements[1] = Arrangement.APART
+        self.needs_whole_rows = self.normalises or Arrangement.JOINED in self.arrangements
+
+    def _arrangement(self, gates: int) -> Arrangement:
+        saves_padding = TARGET.padded(gates * self.sweep.units, self.dtype) < gates * self.block
+        is_narrow = 0 < self.sweep.units < NARROW_VECTORS * TARGET.lanes(self.dtype)
+        return Arrangement.JOINED if saves_padding and is_narrow else Arrangement.INTERLEAVED
 
     def workspace_shapes(self, rows: int, saved_lines: int | None = None, team: int = 1) -> list[Any]:
         """The shape, or None, of each buffer after the schedule. `saved_lines` counts the rows' steps, if saved."""
@@ -56,14 +61,17 @@ class Geometry:
         saves, every = saved_lines is not None, chunk if saved_lines is None else saved_lines
         is_integer = sweep.coding or sweep.weight_precision is Precision.INT8
         scratch = integers.scratch_bytes(chunk, max(self.inputs, sweep.h_width)) // self.dtype.itemsize + 1
+        gate_columns = len(cell.gate_blocks) * block
+        goes_ahead = self.span < sweep.units and rows <= MOST_ROWS_AHEAD and team == 1 and not saves
         _, *sizes = Workspace.named(
             schedule=None,
             inputs=(every, self.inputs),
-            sums=(every if self.saves_sums else chunk, cell.sum_blocks * block),
-            unpadded=(chunk, len(sweep.Wx) * sweep.units) if self.is_unpadded else None,
+            x_products=(chunk, gate_columns) if any(sweep.Wx) else None,
+            h_products=(2 * rows if goes_ahead else rows, gate_columns),
+            sums=(every, gate_columns) if saves and self.saves_sums else None,
             states=(rows + every if saves else rows, cell.state_blocks(sweep) * block),
             hidden=(rows + every if saves else 2 * rows, sweep.h_width),
-            below=(2 * rows, len(sweep.Wr) * block) if self.span < sweep.units and rows <= MOST_ROWS_AHEAD else None,
+            below=(2 * rows, gate_columns) if goes_ahead else None,
             mask=(rows, self.inputs) if sweep.mask else None,
             scratch=(team, scratch) if is_integer else None,
         )

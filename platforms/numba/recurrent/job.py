@@ -1,7 +1,7 @@
 """What Python hands to the driver: one sweep over one group of rows."""
 
 from ..language import Arrays, Bool, Int, Operand, Record, Vector
-from .activations import Setting
+from .activations import GateSetting, Setting
 
 
 class Job(Record):
@@ -20,6 +20,8 @@ class Job(Record):
 
     saves: Bool  # every step keeps its inputs and states, for the backward pass
     saves_sums: Bool
+    keeps_gates: Bool  # in `states`, for the caller or the backward pass
+    is_usual: Bool  # see `step.Equations`
 
     # The Storage of the caller's arrays, and what a uint8 in them means: code = value * code_scale + code_shift.
     storage: Int
@@ -42,7 +44,7 @@ class Job(Record):
 
     @property
     def gate(self) -> Setting:
-        return Setting(self.tail)
+        return GateSetting(self.tail)
 
     @property
     def candidate(self) -> Setting:
@@ -80,13 +82,14 @@ class Parameters(Arrays):
 class Workspace(Arrays):
     """Buffers with a line for each row of the job, longest row first, or for each row of several steps in turn.
 
-    When the job saves, `inputs`, `states` and `hidden` hold every step. The last two begin with the initial state.
+    When the job saves, `inputs`, `sums`, `states` and `hidden` hold every step, the last two from the initial state.
     """
 
     schedule: Operand
     inputs: Operand
-    sums: Operand  # the gates' arguments, for a chunk of steps
-    unpadded: Operand  # the product with a Wx whose gates were packed with no padding between them
+    x_products: Operand  # with Wx, for a chunk of steps
+    h_products: Operand  # with Wr, laid out as `hidden` is where steps can go ahead
+    sums: Operand  # the gates' arguments; present only if the job saves them
     states: Operand  # blocks: the four gates' values, c, squashed, then whatever else the cell keeps
     hidden: Operand  # h, for this step and the one before
     below: Operand  # see `spans`; present only where steps can go ahead

@@ -9,16 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nd.constants import Array, derived, is_constant
-from nd.ops.recurrent.precision import Precision
-from nd.ops.recurrent.recurrence import Sweep
 from nd.ops.recurrent.views import Arrays, View
 
 from .. import buffers
 from ..language import address_of
 from ..product import FEW_ROWS
-from . import narrow, weights
+from . import narrow
 from .geometry import Geometry
-from .weights import Prepared
+from .layouts import Prepared, as_they_lie, packed, transposed
 
 Layout = Callable[[Sequence[Array], np.dtype[Any]], Prepared]
 
@@ -33,18 +31,10 @@ class Parameters:
     """Lays out `job.Parameters` for one call shape."""
 
     def __init__(self, geometry: Geometry, backward: bool) -> None:
-        sweep, dtype = geometry.sweep, geometry.dtype
-        layout = weights.transposed if backward else weights.packed
-        lies = not backward and geometry.steps * geometry.rows <= FEW_ROWS
-        of_plain = weights.as_they_lie if lies else functools.partial(layout, is_kept=False)
-        full = _Layouts(layout.__name__, layout, of_plain)
-        joined = _Layouts("joined", functools.partial(_joined, layout), functools.partial(_joined, of_plain))
-        gated = _narrow_layouts(sweep) or full
-        Wx, Wr, projection = geometry.matrices
+        sweep, (Wx, Wr, projection) = geometry.sweep, geometry.matrices
         self._matrices = [
-            _Matrix(Wx + sweep.weight_scales, joined if geometry.is_unpadded and not backward else gated, dtype),
-            _Matrix(Wr + sweep.weight_scales, gated, dtype),
-            _Matrix(projection, full, dtype),
+            _Matrix(views, _layouts(geometry, index, backward), geometry.dtype)
+            for index, views in enumerate((Wx + sweep.weight_scales, Wr + sweep.weight_scales, projection))
         ]
         self.vectors = _Vectors(geometry)
         parts: list[_Matrix | _Vectors] = [*self._matrices, self.vectors]
@@ -122,16 +112,17 @@ class _Vectors:
         return buffer
 
 
-def _joined(layout: Layout, blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
-    return layout([np.hstack(blocks)], dtype)
-
-
-def _narrow_layouts(sweep: Sweep) -> _Layouts | None:
-    by_precision = {Precision.FLOAT16: narrow.as_float16, Precision.INT8: narrow.as_int8}
-    layout = (
-        functools.partial(narrow.from_codes, sweep.coding) if sweep.coding else by_precision.get(sweep.weight_precision)
-    )
-    return None if layout is None else _Layouts(f"{sweep.weight_precision} {sweep.coding}", layout, layout)
+def _layouts(geometry: Geometry, matrix: int, backward: bool) -> _Layouts:
+    """For Wx, Wr or the projection, by its place in `geometry.matrices`."""
+    sweep, arrangement = geometry.sweep, geometry.arrangements[matrix]
+    if matrix < 2 and (narrowed := narrow.layout_for(sweep)):
+        layout = functools.partial(narrowed, arrangement)
+        return _Layouts(f"{arrangement} {sweep.weight_precision} {sweep.coding}", layout, layout)
+    if backward:
+        return _Layouts("transposed", transposed, functools.partial(transposed, is_kept=False))
+    layout = functools.partial(packed, arrangement)
+    lies = geometry.steps * geometry.rows <= FEW_ROWS
+    return _Layouts(str(arrangement), layout, as_they_lie if lies else functools.partial(layout, is_kept=False))
 
 
 def _sources(views: Sequence[View]) -> list[int]:

@@ -1,16 +1,37 @@
 """What a cell's equations see of one step: matrices with a line for each live row."""
 
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 
 from ..integers import to_code
-from ..language import YES, Area, Bool, Int, Matrix, Number, Operand, Pointer, when
+from ..language import (
+    TARGET,
+    YES,
+    Area,
+    Bool,
+    Int,
+    Matrix,
+    Number,
+    Operand,
+    Place,
+    Pointer,
+    Vector,
+    either,
+    on_stack,
+    pinning_constants,
+    when,
+)
 from ..team import Team
+from .activations import Setting, activate
 from .job import SQUASHED, C, Job, Operands, Parameters
 from .spans import Spans
 from .transfer import Rows, from_code
-from .weights import Gated
+from .weights import Gated, GateProduct
+
+Formula = Callable[[Place], Vector]
+"""Emits the vector at a place. A cell uses each once, as that may compute it."""
 
 
 @attrs.frozen
@@ -41,8 +62,9 @@ class Step:
     x: Matrix
     mask: Matrix
     sums: Blocks
-    gates: Blocks
+    """The gates' arguments, if the job saves them."""
     states: Blocks
+    """The first blocks are the gates' values."""
     c0: Matrix
     h0: Matrix
     h: Matrix
@@ -73,6 +95,8 @@ class Step:
 
 @attrs.frozen(kw_only=True)
 class ForwardStep(Step):
+    from_x: Sequence[GateProduct]
+    """x @ Wx, by block."""
     team: Team
     spans: Spans
     scratch: Pointer
@@ -85,20 +109,36 @@ class ForwardStep(Step):
     def share(self, columns: Int) -> Iterator[Area]:
         """A phase. The next one sees all that any thread wrote in it."""
         for start, stop in self.team.share(columns):
-            yield from self.spans.within(Area(self.rows, start, stop))
+            yield Area(self.rows, start, stop)
 
-    def add_recurrent(self, gates: range, h: Matrix, sums: Matrix, area: Area) -> None:
-        with when(self.parameters.Wr.present):
-            self.spans.add_product(self.Wr(gates), h, sums, area, self.scratch)
+    def recur(self, gates: range, piece: Area) -> Iterator[tuple[Area, list[GateProduct]]]:
+        """Each span of a piece, with h0 @ Wr for each gate."""
+        return self.spans.through(self.Wr(gates), self.h0, piece, self.scratch)
+
+    def summed(self, block: int, from_h: Formula | None = None) -> Formula:
+        """x @ Wx + b, and then the recurrent part."""
+
+        def total(at: Place) -> Vector:
+            start = self.from_x[block](at) + self.vectors[block][at]
+            return start + from_h(at) if from_h else start
+
+        return total
+
+    def equations(self, area: Area) -> Iterator["Equations"]:
+        for is_usual in either(self.job.is_usual):
+            with pinning_constants() if is_usual else contextlib.nullcontext():
+                yield Equations(self, area, is_usual)
 
     def deliver_states(self, area: Area) -> None:
         """Write whichever of the gates, c and squashed the caller wants."""
         out, storage = self.operands, self.job.storage
-        for array, block in zip(out.gates, self.gate_blocks, strict=False):
-            self.sequences.write(array, self.gates[block], area, storage)
+        with when(self.job.keeps_gates):
+            for array, block in zip(out.gates, self.gate_blocks, strict=False):
+                self.sequences.write(array, self.states[block], area, storage)
+            self.sequences.write(out.squashed, self.squashed, area, storage)
         self.sequences.write(out.c, self.c, area, storage)
-        self.sequences.write(out.squashed, self.squashed, area, storage)
-        self.last_states.write(out.c_last, self.c, area, storage, first=self.continuing)
+        with when(self.continuing < self.rows):
+            self.last_states.write(out.c_last, self.c, area, storage, first=self.continuing)
 
     def deliver_h(self, area: Area) -> None:
         job = self.job
@@ -106,7 +146,60 @@ class ForwardStep(Step):
             for at in area.places():
                 self.h[at] = from_code(job, to_code(self.h[at], job.code_scale, job.code_shift))
         self.sequences.write(self.operands.h, self.h, area, job.h_storage, adds=job.adds_to_h)
-        self.last_states.write(self.operands.h_last, self.h, area, job.h_storage, first=self.continuing)
+        with when(self.continuing < self.rows):
+            self.last_states.write(self.operands.h_last, self.h, area, job.h_storage, first=self.continuing)
+
+
+@attrs.frozen
+class Equations:
+    """A cell's equations for an area are written once and emitted twice.
+
+    Most cells have sigmoid gates, tanh elsewhere, and nothing that needs a whole row. Then an activation is computed
+    where its value is used. For any other cell it is a pass of its own, which chooses the function outside its loop.
+    The two give the same bits.
+    """
+
+    step: ForwardStep
+    area: Area
+    is_usual: bool
+
+    def gate(
+        self,
+        setting: Setting,
+        block: int,
+        total: Formula,
+        value: Matrix,
+        adjust: Callable[[Matrix], None] | None = None,
+    ) -> Formula:
+        """The activation of a gate's sum. `adjust` changes the sums in place, for a cell that is not usual."""
+        if self.is_usual:
+            return self._usual(setting, total, value)
+        sums = value.unless(self.step.job.saves_sums, self.step.sums[block])
+        self.store(sums, total)
+        if adjust:
+            adjust(sums)
+        return self.activated(setting, sums, value)
+
+    def activated(self, setting: Setting, argument: Matrix, value: Matrix) -> Formula:
+        if self.is_usual:
+            return self._usual(setting, argument.__getitem__, value)
+        activate(setting, value, argument, self.area)
+        return value.__getitem__
+
+    def store(self, matrix: Matrix, formula: Formula) -> None:
+        for at in self.area.places():
+            matrix[at] = formula(at)
+
+    def _usual(self, setting: Setting, argument: Formula, kept: Matrix) -> Formula:
+        # Values that nobody wants all go to one place, which costs less than a branch.
+        nowhere = GateProduct(Matrix(on_stack(TARGET.vector_bytes), 0), Int.of(0))
+        target = nowhere.unless(self.step.job.keeps_gates, kept)
+
+        def formula(at: Place) -> Vector:
+            target.at(*at).store(value := setting.usual(argument(at)))
+            return value
+
+        return formula
 
 
 @attrs.frozen(kw_only=True)

@@ -1,32 +1,31 @@
-"""A weight matrix with a block of columns for each gate: laying it out in Python, and multiplying by it in a kernel."""
+"""Multiplying by a weight matrix that has columns for each gate."""
 
-import struct
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
-import numpy as np
-
-from nd.constants import Array
+import attrs
 
 from ..integers import Rounding
 from ..language import (
     NO,
-    TARGET,
     Area,
     Bool,
     Int,
     Matrix,
     Number,
     Operand,
+    Place,
     Pointer,
     Record,
-    address_of,
+    Variable,
+    Vector,
     choose,
     each,
+    round_up,
     stage,
+    when,
 )
-from ..packing import Panels, pack_below, pack_beside
-from ..product import Form, multiply, product_routine, term_bytes
+from ..product import multiply
 from .job import Job
 
 
@@ -38,62 +37,36 @@ class Weights(Record):
     stride: Int
     vector_pitch: Int
     term_pitch: Int
-    is_one_piece: Bool
-    """The blocks follow one another, so that one product can take several."""
 
-    def block(self, gate: Int, column: Number = 0, term: Number = 0) -> Matrix:
+    # In a product, the vector of a gate that starts at a unit is in column gate * gate_offset + unit * spread.
+    gate_offset: Int
+    spread: Int
+    is_one_piece: Bool
+
+    def block(self, gate: Number, column: Number = 0, term: Number = 0) -> Matrix:
         start = Pointer.to(Rounding(self.tail).tail.word(gate))
         return Matrix(start + Int.of(column) // stage().lanes * self.vector_pitch + term * self.term_pitch, self.stride)
 
 
-class Prepared(NamedTuple):
-    header: Array
-    """What the kernel gets."""
-    memory: object
-    """What the header points into."""
+@attrs.frozen
+class GateProduct:
+    """One gate's part of a product, by row and unit."""
 
+    matrix: Matrix
+    spread: Int
 
-_UNROUNDED = Rounding.pack()
+    def at(self, row: Number, unit: Number) -> Pointer:
+        return self.matrix.at(row, unit * self.spread)
 
+    def unless(self, condition: Bool, other: Matrix) -> "GateProduct":
+        return GateProduct(self.matrix.unless(condition, other), choose(condition, 1, self.spread))
 
-def in_panels(panels: Panels, gates: int, form: Form, dtype: np.dtype[Any], rounding: bytes = _UNROUNDED) -> Prepared:
-    pitch = panels.memory.size // gates
-    routine = product_routine(form, dtype)
-    pitches = dict(vector_pitch=panels.stride, term_pitch=term_bytes(form))
-    fields = Weights.pack(routine=routine, stride=panels.stride, is_one_piece=True, **pitches)
-    return _prepared(fields + rounding, [panels.address + gate * pitch for gate in range(gates)], panels)
-
-
-def packed(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True) -> Prepared:
-    return in_panels(pack_beside(blocks, dtype, is_kept), len(blocks), Form.PACKED, dtype)
-
-
-def as_they_lie(blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
-    """With no copy if the rows are contiguous, which beats packing for a few steps."""
-    stride = blocks[0].strides[0]
-    if any(block.strides != (stride, dtype.itemsize) or block.dtype != dtype for block in blocks):
-        return packed(blocks, dtype, is_kept=False)
-    fields = Weights.pack(
-        routine=product_routine(Form.ROWS, dtype), stride=stride, vector_pitch=TARGET.vector_bytes, term_pitch=stride
-    )
-    return _prepared(fields + _UNROUNDED, [address_of(block) for block in blocks], blocks)
-
-
-def transposed(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True) -> Prepared:
-    """For the backward pass."""
-    panels = pack_below([block.T for block in blocks], dtype, is_kept)
-    pitch = blocks[0].shape[1] * TARGET.vector_bytes
-    routines = dict(routine=product_routine(Form.PACKED, dtype), outer_routine=product_routine(Form.OUTER, dtype))
-    fields = Weights.pack(stride=panels.stride, is_one_piece=True, **routines)
-    return _prepared(fields + _UNROUNDED, [panels.address + gate * pitch for gate in range(len(blocks))], panels)
-
-
-def _prepared(fields: bytes, addresses: Sequence[int], memory: object) -> Prepared:
-    return Prepared(np.frombuffer(fields + struct.pack(f"{len(addresses)}q", *addresses), np.int64), memory)
+    def __call__(self, place: Place) -> Vector:
+        return self.at(*place).load()
 
 
 class Gated(NamedTuple):
-    """Some gates of a weight matrix, in a kernel. Their sums or deltas are consecutive blocks of a Matrix."""
+    """Some gates of a weight matrix, in a kernel. Their deltas are consecutive blocks of a Matrix."""
 
     job: Job
     header: Operand
@@ -101,58 +74,63 @@ class Gated(NamedTuple):
     columns: Int
     """In one block."""
 
+    @property
+    def weights(self) -> Weights:
+        return Weights(self.header.data)
+
     def apply(
         self,
         a: Matrix,
         terms: tuple[Number, Int],
         area: Area,
-        init: Matrix | None,
         out: Matrix,
         scratch: Pointer,
+        adds: Bool = NO,
         backwards: Bool = NO,
         apart: Number = 0,
     ) -> None:
-        """out = init + a @ W, over the area's columns of each gate, and this range of the rows of W."""
-        weights, width = Weights(self.header.data), area.stop - area.start
-        gate_pitch = self.job.block // stage().lanes * weights.vector_pitch
-        for first, count in self._runs(weights.is_one_piece & width.equals(self.columns), backwards):
-            at = first * self.job.block + area.start
-            # After these columns of the last gate come the next columns of the first.
-            is_last = first.equals(choose(backwards, 0, len(self.gates) - 1))
-            onward = choose(
-                is_last, width // stage().lanes * weights.vector_pitch - (len(self.gates) - 1) * gate_pitch, gate_pitch
-            )
+        """out = a @ W, or with `adds`, out += that, for the area's units and this range of the rows of W."""
+        weights, width, lanes = self.weights, area.stop - area.start, stage().lanes
+        before_last = (width - 1) // lanes * lanes
+        together = (len(self.gates) - 1) * weights.gate_offset + before_last * weights.spread + width - before_last
+        columns, column = choose(weights.is_one_piece, round_up(together, lanes), width), area.start * weights.spread
+        for passed in each(0, choose(weights.is_one_piece, 1, len(self.gates))):
+            gate = self.gates.start + passed
+            own = out.from_(0, gate * weights.gate_offset + column)
             multiply(
                 weights.routine,
-                (area.rows, (count - 1) * self.job.block + width, terms[1] - terms[0]),
+                (area.rows, columns, terms[1] - terms[0]),
                 a.from_(0, terms[0]),
-                weights.block(self.gates.start + first, area.start, terms[0]),
-                out.from_(0, at),
-                init and init.from_(0, at),
+                weights.block(gate, column, terms[0]),
+                own,
+                own,
+                has_init=adds,
                 backwards=backwards,
                 rounding=weights.tail,
                 scratch=scratch,
                 apart=apart,
-                next_w=choose(count < len(self.gates), choose(backwards, 0 - onward, onward), 0),
             )
+
+    def by_gate(self, product: Matrix, unweighted: Sequence[Number] = (0, 0, 0, 0)) -> list[GateProduct]:
+        """The parts of what `apply` wrote. If the matrix is absent, they start at the columns in `unweighted`."""
+        columns, spread = [Variable(Int.of(unweighted[gate])) for gate in self.gates], Variable(Int.of(1))
+        with when(self.header.present):
+            spread.value = self.weights.spread
+            for gate, column in zip(self.gates, columns, strict=True):
+                column.value = gate * self.weights.gate_offset
+        return [GateProduct(product.from_(0, column.value), spread.value) for column in columns]
 
     def apply_transposed(self, deltas: Matrix, area: Area, out: Matrix, adds: bool, backwards: Bool = NO) -> None:
         """out = deltas @ Wᵀ, or with `adds`, out += that."""
-        weights = Weights(self.header.data)
         # The padding between blocks holds anything, so a product may cross blocks only where there is none.
-        for first, count in self._runs(self.columns.equals(self.job.block)):
+        count = choose(self.columns.equals(self.job.block), len(self.gates), 1)
+        for first in each(0, len(self.gates), count):
             size = (area.rows, area.stop, count * self.columns)
-            a, w = deltas.from_(0, first * self.job.block), weights.block(self.gates.start + first)
-            multiply(weights.routine, size, a, w, out, out, has_init=1 if adds else first > 0, backwards=backwards)
+            a, w = deltas.from_(0, first * self.job.block), self.weights.block(self.gates.start + first)
+            multiply(self.weights.routine, size, a, w, out, out, has_init=1 if adds else first > 0, backwards=backwards)
 
     def add_gradient(self, total: Matrix, a: Matrix, width: Int, deltas: Matrix, lines: Int) -> None:
         """total += aᵀ @ deltas, for these gates' blocks of total."""
         own = total.from_(0, self.gates.start * self.job.block)
         size = (width, (len(self.gates) - 1) * self.job.block + self.columns, lines)
-        multiply(Weights(self.header.data).outer_routine, size, a, deltas, own, own)
-
-    def _runs(self, as_one: Bool, backwards: Bool = NO) -> Iterator[tuple[Int, Int]]:
-        """The first gate and the number of gates of each product."""
-        count = choose(as_one, len(self.gates), 1)
-        for passed in each(0, len(self.gates), count):
-            yield choose(backwards, len(self.gates) - count - passed, passed), count
+        multiply(self.weights.outer_routine, size, a, deltas, own, own)

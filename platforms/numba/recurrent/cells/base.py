@@ -6,9 +6,7 @@ from typing import ClassVar
 from nd.ops.recurrent.recurrence import Sweep
 from nd.ops.recurrent.views import ABSENT, Gates, View
 
-from ...language import Area, Matrix
-from ..job import Job
-from ..step import BackwardStep, Blocks, Chunk, ForwardStep
+from ..step import BackwardStep, Chunk, ForwardStep
 
 Slot = Sequence[View | float]
 """One block of a cell's vectors: the sum of these."""
@@ -20,6 +18,7 @@ class CellKernel:
     gate_blocks: ClassVar[tuple[int, ...]]
     """The block of the sums that holds each of the Sweep's gates."""
     sum_blocks: ClassVar[int]
+    """Of the deltas."""
     has_cell_state: ClassVar[bool] = False
     gradient_blocks: ClassVar[int] = 1
     """Of `d_states`. The first is dc."""
@@ -34,17 +33,8 @@ class CellKernel:
         raise NotImplementedError
 
     @staticmethod
-    def initial_sums(job: Job, vectors: Blocks) -> Matrix:
-        """What the product with Wx is added to."""
-        return vectors[0]
-
-    @staticmethod
-    def start_other_sums(job: Job, vectors: Blocks, sums: Blocks, area: Area) -> None:
-        """Fill any block of the sums that Wx does not."""
-
-    @staticmethod
     def forward(step: ForwardStep) -> None:
-        """From `sums`, which hold the product with Wx, to delivered outputs."""
+        """From the product with Wx to delivered outputs."""
         raise NotImplementedError
 
     @staticmethod

@@ -1,15 +1,16 @@
 """The GRU, forward and backward."""
 
+from collections.abc import Sequence
+
 from nd.ops.recurrent.cells import Gru
 from nd.ops.recurrent.recurrence import Sweep
 
-from ...language import Area, either, fma, when
-from ..activations import activate, back_through
-from ..job import Job
-from ..step import BackwardStep, Blocks, Chunk, ForwardStep
+from ...language import Area, Matrix, either, fma
+from ..activations import back_through
+from ..step import BackwardStep, Chunk, Equations, Formula, ForwardStep
 from .base import CellKernel, Slot, every
 
-# In this order Wx fills the first three blocks and Wr the last three, each in one product. The last block is what
+# In this order the deltas of Wx are the first three blocks and those of Wr the last three. The last block is what
 # the reset gate multiplies if it comes after Wr, and r * h₀ if it comes before.
 N, R, U, RESET = range(4)
 
@@ -31,45 +32,36 @@ class GruKernel(CellKernel):
         return 4
 
     @staticmethod
-    def start_other_sums(job: Job, vectors: Blocks, sums: Blocks, area: Area) -> None:
-        with when(job.reset_after):
-            for at in area.places():
-                sums[RESET][at] = vectors[RESET][at]
-
-    @staticmethod
     def forward(step: ForwardStep) -> None:
-        job, sums, h0 = step.job, step.sums, step.h0
-        n, r, u, reset = step.gates.first(4)
-
-        def finish(area: Area) -> None:
-            activate(job.candidate, n, sums[N], area)
-            for at in area.places():
-                step.h[at] = fma(u[at], h0[at], (1.0 - u[at]) * n[at])
-            step.deliver_states(area)
-            step.deliver_h(area)
-
+        job, h0, reset = step.job, step.h0, step.states[RESET]
         for reset_after in either(job.reset_after):
+            if reset_after:
+                for piece in step.share(job.units):
+                    for area, (r_from_h, u_from_h, n_from_h) in step.recur(_ALL, piece):
+                        for equations in step.equations(area):
+                            r, u = _open_gates(equations, r_from_h, u_from_h)
+                            for at in area.places():
+                                reset[at] = summed = n_from_h(at) + step.vectors[RESET][at]
+                                step.states[N][at], step.states[U][at] = r(at) * summed, u(at)
+                            _finish(equations, step.states[N].__getitem__)
+                    _deliver(step, piece)
+                continue
             for area in step.share(job.units):
-                step.add_recurrent(_ALL if reset_after else _GATES, h0, sums[R], area)
-                activate(job.gate, r, sums[R], area)
-                activate(job.gate, u, sums[U], area)
-                if reset_after:
+                from_h = _product(step, _GATES, h0, area)
+                for equations in step.equations(area):
+                    r, u = _open_gates(equations, *from_h)
                     for at in area.places():
-                        reset[at] = sums[RESET][at]
-                        sums[N][at] = fma(r[at], reset[at], sums[N][at])
-                    finish(area)
-                else:
-                    for at in area.places():
-                        reset[at] = r[at] * h0[at]
-            if not reset_after:
-                for area in step.share(job.units):
-                    step.add_recurrent(_CANDIDATE, reset, sums[N], area)
-                    finish(area)
+                        reset[at], step.states[U][at] = r(at) * h0[at], u(at)
+            for area in step.share(job.units):
+                (from_reset,) = _product(step, _CANDIDATE, reset, area)
+                for equations in step.equations(area):
+                    _finish(equations, from_reset)
+                _deliver(step, area)
 
     @staticmethod
     def backward(step: BackwardStep) -> None:
         job, area, h0, dh = step.job, step.units, step.h0, step.dh
-        n, r, u, reset = step.gates.first(4)
+        n, r, u, reset = step.states.first(4)
         dn, dr, du, d_reset = step.deltas.first(4)
         given_r, given_u, given_n, _ = step.operands.gates
 
@@ -89,7 +81,7 @@ class GruKernel(CellKernel):
                     dr[at], dh[at] = d_reset[at] * h0[at], fma(d_reset[at], r[at], dh[at])
             for block, given in ((R, given_r), (U, given_u)):
                 step.add_given(step.deltas[block], given)
-                back_through(job.gate, step.deltas[block], step.gates[block], step.sums[block], area)
+                back_through(job.gate, step.deltas[block], step.states[block], step.sums[block], area)
             step.Wr(_ALL if reset_after else _GATES).apply_transposed(dr, area, dh, True, step.is_odd)
         for block in (N, R, U):
             step.add_to_vector(block, step.deltas[block])
@@ -100,3 +92,29 @@ class GruKernel(CellKernel):
             chunk.add_recurrent_gradient(_ALL if reset_after else _GATES, chunk.entering, chunk.deltas[R])
             if not reset_after:
                 chunk.add_recurrent_gradient(_CANDIDATE, chunk.states[RESET], chunk.deltas[N])
+
+
+def _open_gates(equations: Equations, r_from_h: Formula, u_from_h: Formula) -> tuple[Formula, Formula]:
+    return _open(equations, R, r_from_h), _open(equations, U, u_from_h)
+
+
+def _open(equations: Equations, block: int, from_h: Formula) -> Formula:
+    step = equations.step
+    setting = step.job.candidate if block == N else step.job.gate
+    return equations.gate(setting, block, step.summed(block, from_h), step.states[block])
+
+
+def _finish(equations: Equations, n_from_h: Formula) -> None:
+    step, n, u = equations.step, _open(equations, N, n_from_h), equations.step.states[U]
+    equations.store(step.h, lambda at: fma(u[at], step.h0[at], (1.0 - u[at]) * n(at)))
+
+
+def _product(step: ForwardStep, gates: range, h: Matrix, area: Area) -> Sequence[Formula]:
+    Wr, product = step.Wr(gates), step.spans.products
+    Wr.apply(h, (0, step.job.h_width), area, product, step.scratch, backwards=step.is_odd)
+    return Wr.by_gate(product)
+
+
+def _deliver(step: ForwardStep, area: Area) -> None:
+    step.deliver_states(area)
+    step.deliver_h(area)

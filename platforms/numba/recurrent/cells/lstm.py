@@ -1,13 +1,15 @@
 """The LSTM, forward and backward."""
 
+from collections.abc import Sequence
+
 from nd.ops.recurrent.cells import Lstm
 from nd.ops.recurrent.recurrence import Sweep
 
-from ...language import Area, Bool, Matrix, either, fma, when
-from ..activations import Setting, activate, back_through, unless_clipped
+from ...language import Bool, Matrix, Place, Vector, either, fma, when
+from ..activations import Setting, back_through, unless_clipped
 from ..job import FIRST_OWN_BLOCK, Job
-from ..step import BackwardStep, Blocks, Chunk, ForwardStep, Step
-from ..weights import Gated
+from ..step import BackwardStep, Chunk, Equations, Formula, ForwardStep, Step
+from ..weights import Gated, GateProduct
 from .base import CellKernel, Slot, every
 from .normalisation import back_through_norm, normalise
 
@@ -43,39 +45,20 @@ class LstmKernel(CellKernel):
         return _UNPROJECTED + bool(sweep.projection)
 
     @staticmethod
-    def initial_sums(job: Job, vectors: Blocks) -> Matrix:
-        return vectors[0].unless(job.normalises_gates, vectors[_ZEROS])  # there the bias comes after
-
-    @staticmethod
     def forward(step: ForwardStep) -> None:
-        job, c0, c, squashed = step.job, step.c0, step.c, step.squashed
-        i, f, g, o = step.gates.first(4)
-        projects = step.parameters.projection.present
+        job, projects = step.job, step.parameters.projection.present
         product = step.h.unless(projects, step.states[_UNPROJECTED])
-
-        for area in step.share(job.units):
-            step.add_recurrent(GATES, step.h0, step.sums[0], area)
-            for gate in (I, F, G):
-                _open_gate(step, gate, c0, area)
-            with when(job.coupled):
-                for at in area.places():
-                    f[at] = 1.0 - i[at]
-            for at in area.places():
-                c[at] = fma(f[at], c0[at], i[at] * g[at]).clip(job.cell_clip)
-            _open_gate(step, O, c, area)
-            with when(job.normalises_cell):
-                gain, bias = step.vectors[_CELL_GAIN], step.vectors[_CELL_BIAS]
-                normalise(job, step.states[_NORMALISED_C], c, gain, bias, step.states[_CELL_NORM], area)
-            activate(job.output, squashed, _output_argument(step), area)
-            for at in area.places():
-                product[at] = o[at] * squashed[at]
-            step.deliver_states(area)
+        for piece in step.share(job.units):
+            for area, from_h in step.recur(GATES, piece):
+                for equations in step.equations(area):
+                    _update(equations, from_h, product)
+            step.deliver_states(piece)
             with when(~projects):
-                step.deliver_h(area)
+                step.deliver_h(piece)
 
         with when(projects):
             for area in step.share(job.h_width):
-                step.projection.apply(product, (0, job.units), area, None, step.h, step.scratch, step.is_odd)
+                step.projection.apply(product, (0, job.units), area, step.h, step.scratch, backwards=step.is_odd)
                 for at in area.places():
                     step.h[at] = step.h[at].clip(job.projection_clip)
                 step.deliver_h(area)
@@ -84,7 +67,7 @@ class LstmKernel(CellKernel):
     def backward(step: BackwardStep) -> None:
         job, given, area = step.job, step.operands, step.units
         c0, c, squashed, dh, dc = step.c0, step.c, step.squashed, step.dh, step.dc
-        i, f, g, o = step.gates.first(4)
+        i, f, g, o = step.states.first(4)
         di, df, dg, do = step.deltas.first(4)
         _, d_squashed, d_unprojected = step.d_states.first(3)
         projects = step.parameters.projection.present
@@ -138,23 +121,48 @@ class LstmKernel(CellKernel):
             )
 
 
-def _open_gate(step: ForwardStep, gate: int, seen: Matrix, area: Area) -> None:
-    """From a gate's sum to its value. `seen` is the cell state that its peephole sees."""
-    job, total = step.job, step.sums[gate]
+def _update(equations: Equations, from_h: Sequence[GateProduct], product: Matrix) -> None:
+    step, area, job = equations.step, equations.area, equations.step.job
+    c0, c = step.c0, step.c
+    i, f, g = (_open_gate(equations, gate, from_h[gate], c0) for gate in (I, F, G))
+    if not equations.is_usual:
+        with when(job.coupled):
+            equations.store(step.states[F], lambda at: 1.0 - i(at))
+    equations.store(c, lambda at: fma(f(at), c0[at], i(at) * g(at)).clip(job.cell_clip))
+
+    o = _open_gate(equations, O, from_h[O], c)
+    if not equations.is_usual:
+        with when(job.normalises_cell):
+            gain, bias = step.vectors[_CELL_GAIN], step.vectors[_CELL_BIAS]
+            normalise(job, step.states[_NORMALISED_C], c, gain, bias, step.states[_CELL_NORM], area)
+    squashed = equations.activated(job.output, _output_argument(step), step.squashed)
+    equations.store(product, lambda at: o(at) * squashed(at))
+
+
+def _open_gate(equations: Equations, gate: int, from_h: GateProduct, seen: Matrix) -> Formula:
+    """A gate's value. `seen` is the cell state that its peephole sees."""
+    step, job, bias = equations.step, equations.step.job, equations.step.vectors[gate]
     if gate in _PEEPHOLES:
-        with when(_has_peephole(job, gate)):
-            for at in area.places():
-                total[at] = fma(step.vectors[_PEEPHOLES[gate]][at], seen[at], total[at])
-    with when(job.normalises_gates):
-        gain, bias = step.vectors[_GAINS + gate], step.vectors[gate]
-        normalise(job, total, total, gain, bias, step.states[_GATE_NORMS + 2 * gate], area)
-    activate(_setting(job, gate), step.gates[gate], total, area)
+        with when(peeps := _has_peephole(job, gate)):
+            equations.store(step.states[gate], lambda at: fma(step.vectors[_PEEPHOLES[gate]][at], seen[at], from_h(at)))
+        from_h = from_h.unless(peeps, step.states[gate])
+    first_bias = bias if equations.is_usual else bias.unless(job.normalises_gates, step.vectors[_ZEROS])
+
+    def total(at: Place) -> Vector:
+        return step.from_x[gate](at) + first_bias[at] + from_h(at)
+
+    def normalise_sums(sums: Matrix) -> None:
+        with when(job.normalises_gates):
+            gain, saved = step.vectors[_GAINS + gate], step.states[_GATE_NORMS + 2 * gate]
+            normalise(job, sums, sums, gain, bias, saved, equations.area)
+
+    return equations.gate(_setting(job, gate), gate, total, step.states[gate], normalise_sums)
 
 
 def _close_gate(step: BackwardStep, gate: int, seen: Matrix) -> None:
     """From the gradient of a gate's value to that of its sum. Its peephole's share is added to dc."""
     job, area, delta = step.job, step.units, step.deltas[gate]
-    back_through(_setting(job, gate), delta, step.gates[gate], step.sums[gate], area)
+    back_through(_setting(job, gate), delta, step.states[gate], step.sums[gate], area)
     step.add_to_vector(gate, delta)
     with when(job.normalises_gates):
         gain, d_gain = step.vectors[_GAINS + gate], step.d_vectors[_GAINS + gate]

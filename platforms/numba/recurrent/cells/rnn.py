@@ -2,7 +2,7 @@
 
 from nd.ops.recurrent.recurrence import Sweep
 
-from ..activations import activate, back_through
+from ..activations import back_through
 from ..step import BackwardStep, Chunk, ForwardStep
 from .base import CellKernel, Slot
 
@@ -23,10 +23,11 @@ class RnnKernel(CellKernel):
 
     @staticmethod
     def forward(step: ForwardStep) -> None:
-        for area in step.share(step.job.units):
-            step.add_recurrent(_ONE_GATE, step.h0, step.sums[0], area)
-            activate(step.job.candidate, step.h, step.sums[0], area)
-            step.deliver_h(area)
+        for piece in step.share(step.job.units):
+            for area, (from_h,) in step.recur(_ONE_GATE, piece):
+                for equations in step.equations(area):
+                    equations.store(step.h, equations.gate(step.job.candidate, 0, step.summed(0, from_h), step.h))
+            step.deliver_h(piece)
 
     @staticmethod
     def backward(step: BackwardStep) -> None:

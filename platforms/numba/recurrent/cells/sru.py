@@ -2,10 +2,10 @@
 
 from nd.ops.recurrent.recurrence import Sweep
 
-from ...language import Int, Variable, Vector, fma, splat, when
-from ..activations import activate, back_through
+from ...language import Place, Variable, Vector, fma, splat, when
+from ..activations import back_through
 from ..job import FIRST_OWN_BLOCK
-from ..step import BackwardStep, ForwardStep, Step
+from ..step import BackwardStep, Equations, ForwardStep, Step
 from .base import CellKernel, Slot, every
 
 Z, F, R = range(3)
@@ -29,25 +29,16 @@ class SruKernel(CellKernel):
 
     @staticmethod
     def forward(step: ForwardStep) -> None:
-        job, c0, c, squashed = step.job, step.c0, step.c, step.squashed
-        z, f, r = step.gates.first(3)
-        x = step.x.from_(0, job.highway_start)
-        for area in step.share(job.units):
-            activate(job.gate, f, step.sums[F], area)
-            activate(job.gate, r, step.sums[R], area)
-            for at in area.places():
-                z[at] = step.sums[Z][at]
-                c[at] = fma(f[at], c0[at], (1.0 - f[at]) * z[at])
-            activate(job.output, squashed, c, area)
-            for at in area.places():
-                step.h[at] = fma(r[at], _output_mask(step, at) * squashed[at], (1.0 - r[at]) * x[at])
+        for area in step.share(step.job.units):
+            for equations in step.equations(area):
+                _update(equations)
             step.deliver_states(area)
             step.deliver_h(area)
 
     @staticmethod
     def backward(step: BackwardStep) -> None:
         job, area, c0, squashed, dh, dc = step.job, step.units, step.c0, step.squashed, step.dh, step.dc
-        z, f, r = step.gates.first(3)
+        z, f, r = step.states.first(3)
         dz, df, dr = step.deltas.first(3)
         _, d_squashed, d_mask = step.d_states.first(3)
         x, dx = (matrix.from_(0, job.highway_start) for matrix in (step.x, step.dx))
@@ -65,12 +56,25 @@ class SruKernel(CellKernel):
             reached = dc[at] + d_squashed[at]
             dz[at], df[at], dc[at] = reached * (1.0 - f[at]), reached * (c0[at] - z[at]), reached * f[at]
         for gate in (F, R):
-            back_through(job.gate, step.deltas[gate], step.gates[gate], step.sums[gate], area)
+            back_through(job.gate, step.deltas[gate], step.states[gate], step.sums[gate], area)
         for gate in (Z, F, R):
             step.add_to_vector(gate, step.deltas[gate])
 
 
-def _output_mask(step: Step, at: tuple[Int, Int]) -> Vector:
+def _update(equations: Equations) -> None:
+    step, job, z = equations.step, equations.step.job, equations.step.states[Z]
+    x = step.x.from_(0, job.highway_start)
+    f, r = (equations.gate(job.gate, gate, step.summed(gate), step.states[gate]) for gate in (F, R))
+    for at in equations.area.places():
+        z[at], forget = step.summed(Z)(at), f(at)
+        step.c[at] = fma(forget, step.c0[at], (1.0 - forget) * z[at])
+    squashed = equations.activated(job.output, step.c, step.squashed)
+    for at in equations.area.places():
+        reset = r(at)
+        step.h[at] = fma(reset, _output_mask(step, at) * squashed(at), (1.0 - reset) * x[at])
+
+
+def _output_mask(step: Step, at: Place) -> Vector:
     mask = Variable(splat(1.0))
     with when(step.job.masks_output):
         mask.value = step.mask.from_(0, step.job.highway_start)[at]
