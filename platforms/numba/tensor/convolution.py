@@ -22,7 +22,7 @@ from .winograd import FILTERS_AT_ONCE, PATCH, POINTS, TILE, convolve_tiles, filt
 _FEWEST_CHANNELS = 16
 _FEWEST_POSITIONS = 64  # in one image
 
-_TILES_AT_ONCE = 24
+_TILES_AT_ONCE = 48
 
 
 def _declines(call: Call) -> str | None:

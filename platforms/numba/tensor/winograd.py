@@ -15,12 +15,14 @@ from nd.constants import Array
 
 from ..buffers import capacity, lines
 from ..language import (
+    CACHE_LINE,
     TARGET,
     Int,
     Matrix,
     Operand,
     Variable,
     Vector,
+    choose,
     each,
     either,
     flushing_denormals,
@@ -32,12 +34,13 @@ from ..language import (
     stage,
     when,
 )
-from ..product import multiply
+from ..product import FEW_ROWS, multiply
 from .windows import Convolution, Filters, Operands, convolve, gather, place_of
 
 TILE, PATCH = 4, 6
 POINTS = PATCH * PATCH
 FILTERS_AT_ONCE = 48  # so that their products are still in the second-level cache when they are summed
+_DEEPEST_FETCHED = 128  # with more channels, fetching a strip's share of weights ahead would stall it
 
 # The points are 0, ±_NEAR, ±_FAR and infinity. These round several times less than the textbook's 1 and 2.
 _NEAR, _FAR = 0.625, 1.5
@@ -85,9 +88,23 @@ def convolve_tiles(
                 for point in each(0, POINTS):
                     a, out = patches.from_(0, point * width), products.from_(0, point * FILTERS_AT_ONCE)
                     size = (count, round_up(columns, stage().lanes), c.channels)
-                    multiply(at_points.routine, size, a, at_points.matrix(point, column), out, None)
+                    _multiply_at(at_points, point, column, size, a, out)
                 for line in each(0, count):
                     _finish_tile(tiling, c, filters, arrays, first + line, products.from_(line), column, columns)
+
+
+def _multiply_at(at_points: Filters, point: Int, left: Int, size: tuple[Int, Int, Int], a: Matrix, out: Matrix) -> None:
+    """A weight serves few rows and comes from far memory, so each strip of rows fetches a share of the next point's."""
+    rows, columns, depth = size
+    fetches = (rows > FEW_ROWS) & (depth <= _DEEPEST_FETCHED)
+    height, ahead = choose(fetches, FEW_ROWS, rows), Variable(at_points.matrix(point + 1, left).start)
+    share = choose(fetches, columns // stage().lanes * at_points.vector_pitch * FEW_ROWS // rows, 0)
+    for row in each(0, rows, height):
+        for offset in each(0, share, CACHE_LINE):
+            (ahead.value + offset).prefetch()
+        ahead.value += share
+        strip = (least(rows - row, height), columns, depth)
+        multiply(at_points.routine, strip, a.from_(row), at_points.matrix(point, left), out.from_(row), None)
 
 
 def _finish_tile(
