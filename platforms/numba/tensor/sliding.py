@@ -65,7 +65,7 @@ class Sliding(Launcher):
 
     def operands(self, x: Array, bias: Array | None) -> tuple[Array, Array, Array]:
         """Those of `windows.Operands` that all pieces share, with a new output."""
-        out = pool.empty((self._positions, self._columns), self.dtype)
+        out = np.empty((self._positions, self._columns), self.dtype)
         return x, self._no_bias if bias is None else np.ascontiguousarray(bias), out
 
     def parts(self, count: int, positions: int) -> list[tuple[int, int, int, int]]:

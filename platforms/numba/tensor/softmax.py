@@ -11,7 +11,7 @@ from nd.call import Call
 from nd.constants import Array
 from nd.kernels import kernel
 
-from .. import functions, pool
+from .. import functions
 from ..language import (
     TARGET,
     Bool,
@@ -108,7 +108,7 @@ class Softmax(Launcher):
         self._kernel = compiled(softmax_rows, self.dtype).run
 
     def pieces(self, count: int, *inputs: Any) -> tuple[Array, Sequence[Piece]]:
-        x, out = np.ascontiguousarray(inputs[0]).reshape(self._rows), pool.empty(self._rows, self.dtype)
+        x, out = np.ascontiguousarray(inputs[0]).reshape(self._rows), np.empty(self._rows, self.dtype)
         return out.reshape(self.shape), [
             functools.partial(self._kernel, x, out, *self._settings, *span)
             for span in spans(out.size and len(out), count)
