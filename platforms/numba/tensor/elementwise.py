@@ -39,6 +39,7 @@ from ..language import (
 from .launching import Launcher, Piece, declines_dtype, spans
 
 _BLOCK = 256
+_ABREAST = 4  # vectors of a block at a time, whose long chains of arithmetic then overlap
 _STEP_COST = 4  # for one element, in multiply-adds of the same time
 
 _OPERATIONS: dict[str, Callable[[Vector, Vector], Vector]] = {
@@ -69,6 +70,7 @@ def run_steps(arrays: _Operands, start: Int, stop: Int) -> None:
     """Compute the elements `start..stop` of the output, in the order of its memory. The inputs follow `out`."""
     itemsize, inputs, steps = stage().dtype.itemsize, arrays.walks.size(0), arrays.steps.size(0)
     blocks = Matrix(on_stack((MOST_VALUES + 1) * _BLOCK * itemsize).aligned(), _BLOCK * itemsize)
+    lanes = _ABREAST * stage().lanes
     addresses = on_stack(8 * MOST_VALUES)  # where each value's block lies
 
     def place(value: Int, block: Pointer) -> None:
@@ -89,8 +91,8 @@ def run_steps(arrays: _Operands, start: Int, stop: Int) -> None:
             result = choose(is_full & index.equals(steps - 1), out, blocks.at(inputs + index))
             place(inputs + index, result)
             for operate in cases(operation, _OPERATIONS.values()):
-                for at in each(0, count, stage().lanes):
-                    result.elements(at).store(operate(left.elements(at).load(), right.elements(at).load()))
+                for at in each(0, count, lanes):
+                    result.elements(at).store(operate(*(side.elements(at).load(lanes=lanes) for side in (left, right))))
         with when(~is_full):
             copy_run(out, blocks.at(inputs + steps - 1), Int.of(itemsize), count)
 
