@@ -38,6 +38,8 @@ class Binding:
     """Of the inputs, in declared order."""
     sources: tuple[int, ...]
     """Where each input is among the values given. An absent one points just past them, at a None."""
+    supplied: tuple[int, ...]
+    """The inputs that are among the values given, if only as None."""
     flagged: tuple[int, ...]
     """The inputs that bargs say are present."""
     shape_giving: tuple[int, ...]
@@ -116,10 +118,11 @@ def bind_request(*fields: Any) -> Binding:
         names = _all_names(declared, len(given))
         positions = {name: position for position, name in enumerate(given)}
         sources = tuple(positions.get(name, len(given)) for name in names)
+        supplied = tuple(position for position, name in enumerate(names) if name in positions)
         flagged = tuple(names.index(name) for name, present in decoded.present.items() if present)
         shape_giving = tuple(names.index(name) for name in declared.shape_giving)
         outputs = _selected_outputs(request.outputs, decoded.returned)
-        return Binding(request, op, outputs, names, sources, flagged, shape_giving, len(given))
+        return Binding(request, op, outputs, names, sources, supplied, flagged, shape_giving, len(given))
 
 
 def _name_listed(request: Request, decoded: Decoded) -> Sequence[str]:

@@ -18,6 +18,8 @@ _derived: dict[_Entry, Any] = {}
 _entries_of: dict[int, set[_Entry]] = {}
 
 constant_ids = _entries_of.keys()
+find_derived = _derived.get
+"""What `derived` has kept, by its entry."""
 
 
 def freeze(array: Array) -> Array:

@@ -20,22 +20,32 @@ Plan: TypeAlias = tuple[Call, Runner, type[tuple[Any, ...]]]
 
 
 def plan_for(binding: Binding, arrays: list[Any], platform: Any, purpose: Purpose) -> Plan:
-    forms: list[Any] = [None if array is None else (array.dtype, array.shape) for array in arrays]
-    for position in binding.shape_giving:
-        if arrays[position] is not None:
-            forms[position] += (shape_values(binding, position, arrays[position]),)
+    forms: list[Any] = []
+    for position in binding.supplied:
+        forms += (None, None) if (array := arrays[position]) is None else (array.dtype, array.shape)
+    values = [(at, shape_values(binding, at, arrays[at])) for at in binding.shape_giving if arrays[at] is not None]
     if platform is not None and type(platform) is not str:
         platform = str(platform)
-    return plan(binding, platform, purpose, preferred_platform(), kernels.revision(), *forms)
+    return plan(binding, platform, purpose, preferred_platform(), kernels.revision(), tuple(values), *forms)
 
 
 @functools.lru_cache(maxsize=1024)
 def plan(
-    binding: Binding, platform: str | None, purpose: Purpose, _preferred: object, _revision: int, *forms: Any
+    binding: Binding,
+    platform: str | None,
+    purpose: Purpose,
+    _preferred: object,
+    _revision: int,
+    values: Any,
+    *forms: Any,
 ) -> Plan:
-    call = solve(binding.op, [form and Spec(*form) for form in forms], binding.outputs)
+    """`forms` are the dtype and the shape of each supplied input in turn. `values` pairs positions with values."""
+    specs: list[Spec | None] = [None] * len(binding.names)
+    for position, dtype, shape in zip(binding.supplied, forms[::2], forms[1::2], strict=True):
+        specs[position] = None if shape is None else Spec(dtype, shape, dict(values).get(position))
+    call = solve(binding.op, specs, binding.outputs)
     run = dispatch.prepare(call, platform, purpose)
-    if any(form and not form[0].isnative for form in forms):
+    if any(dtype is not None and not dtype.isnative for dtype in forms[::2]):
         run = functools.partial(_run_native, run, call)
     return call, run, result_type(call.op.name, tuple(call.outputs))
 

@@ -6,9 +6,7 @@ the time of a streaming step. It returns None for anything out of the ordinary, 
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
-from types import CodeType
 from typing import Any, TypeAlias
 
 from numpy import ndarray
@@ -19,6 +17,7 @@ from .kernels import revision
 from .ndarray import NDArray
 from .planning import plan
 from .settings import preferred_platform
+from .writing import function_from
 
 Shortcut: TypeAlias = Callable[[Sequence[Any], dict[str, Any]], Any]
 """Takes the listed inputs and the keywords."""
@@ -26,7 +25,6 @@ Shortcut: TypeAlias = Callable[[Sequence[Any], dict[str, Any]], Any]
 known: dict[object, Shortcut] = {}
 _MOST_KNOWN = 256
 
-# The source holds only numbered names, never a user's text.
 _START = """
 def shortcut(inputs, keywords):
     [{listed}] = inputs
@@ -35,13 +33,13 @@ def shortcut(inputs, keywords):
 """
 _INPUT = """
     if type(v{at}) is ndarray:
-        form{at} = v{at}.dtype, v{at}.shape
+        dtype{at}, shape{at} = v{at}.dtype, v{at}.shape
     elif type(v{at}) is NDArray:
         v{at} = v{at}._array
-        form{at} = v{at}.dtype, v{at}.shape
+        dtype{at}, shape{at} = v{at}.dtype, v{at}.shape
         wrap = wrap or id(v{at}) not in constant_ids
     elif v{at} is None and {is_optional}:
-        form{at} = None
+        dtype{at} = shape{at} = None
     else:
         return None
 """
@@ -52,7 +50,7 @@ _ATTRIBUTES = """
         return None
 """
 _END = """
-    _, run, result = plan(binding, platform, "kernel", preferred_platform(), revision(), {forms})
+    _, run, result = plan(binding, platform, "kernel", preferred_platform(), revision(), (), {forms})
     made = run({arrays})
     return new(result, map(NDArray, made) if wrap else made)
 """
@@ -86,22 +84,18 @@ def remember(spelling: object, binding: Binding, keywords: Sequence[str], platfo
         f"(names[{places[name] - request.listed}], v{places[name]}), " for name, _ in request.attributes
     )
     source = [
-        _START.format(listed=_names("v", range(request.listed)), named=_names("v", [*places.values()])),
+        _START.format(listed=_names(range(request.listed)), named=_names([*places.values()])),
         *(_INPUT.format(at=at, is_optional=at not in promised) for at in given),
         _ATTRIBUTES.format(attributes=attributes) if attributes else "",
-        _END.format(forms=_names("form", declared), arrays=_names("v", declared)),
+        _END.format(
+            forms=", ".join(f"dtype{at}, shape{at}" for at in declared if at is not None), arrays=_names(declared)
+        ),
     ]
     namespace: dict[str, Any] = dict(_TOOLS, **request._asdict(), binding=binding, names=keywords, platform=platform)
-    exec(_compile("".join(source)), namespace)
     if len(known) >= _MOST_KNOWN:
         known.clear()
-    known[spelling] = namespace["shortcut"]
+    known[spelling] = function_from("".join(source), namespace)
 
 
-def _names(prefix: str, places: Sequence[int | None]) -> str:
-    return ", ".join("None" if at is None else f"{prefix}{at}" for at in places)
-
-
-@functools.lru_cache(maxsize=_MOST_KNOWN)
-def _compile(source: str) -> CodeType:
-    return compile(source, "<nd shortcut>", "exec")
+def _names(places: Sequence[int | None]) -> str:
+    return ", ".join("None" if at is None else f"v{at}" for at in places)

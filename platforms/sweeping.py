@@ -64,7 +64,7 @@ def register(
 
     @kernel(RecurrentOp, platform=platform, declines=declines, prepared=True)
     def prepare_kernel(call: Call) -> Runner:
-        return Recurrence(call, make_engine)
+        return Recurrence(call, make_engine).runner()
 
     @gradient(RecurrentOp, platform=platform, declines=refuses_gradient, prepared=True)
     def prepare_gradient(call: Call) -> Runner:
@@ -95,6 +95,15 @@ class Recurrence:
         outputs = [*starmap(self.allocate, self.outputs)]
         self.engine.run((*inputs, *outputs))
         return outputs
+
+    def runner(self) -> Runner:
+        """For an engine that has `write_out(inputs, outputs)`: the quicker runner that it gives, if any."""
+        write_out = getattr(self.engine, "write_out", None)
+        run: Any = write_out and write_out(len(self.call.inputs), self.outputs)
+        if run is None:
+            return self
+        run.bind = self.bind
+        return cast(Runner, run)
 
     def bind(self, *inputs: Array | None) -> Bound | None:
         """For an engine that has `bind(arrays)`, which gives the steps that fill the outputs, or None."""

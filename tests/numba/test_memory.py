@@ -8,7 +8,7 @@ import pytest
 
 import nd
 from nd.platforms.numba import pool
-from nd.platforms.numba.recurrent import weights
+from nd.platforms.numba.recurrent import layouts, plan
 
 rng = np.random.default_rng(3)
 I, H = 24, 32
@@ -21,8 +21,8 @@ def sequence(T, B=1, dtype=np.float32):
 
 @pytest.fixture
 def packings(monkeypatch):
-    made, pack = [], weights.pack_beside
-    monkeypatch.setattr(weights, "pack_beside", lambda blocks, *rest: made.append(len(blocks)) or pack(blocks, *rest))
+    made, pack = [], layouts.in_panels
+    monkeypatch.setattr(layouts, "in_panels", lambda panels, *rest: made.append(panels.stride) or pack(panels, *rest))
     return made
 
 
@@ -93,9 +93,10 @@ def test_working_memory_does_not_grow_with_the_sequence(dtype, direction):
         call = dict(seqLen=[T, 7, T // 2], layout="nst", direction=direction, outputs=("hL",), platform="numba")
         with nd.threads(1):
             nd.ops.lstmLayer(x, *both, **call)
+            plan.spares.clear()
             return traced(lambda: nd.ops.lstmLayer(x, *both, **call))[1]
 
-    assert peak(40_000) < peak(4000) + 4096  # both too long to keep their workspace
+    assert peak(20_000) < peak(200) + 16_384  # less than a byte a step
 
 
 def test_pooled_memory_is_used_again_but_never_while_a_view_of_it_lives(monkeypatch):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nd.call import Call
+from nd.kernels import Runner
 from nd.ops.recurrent.precision import Precision
 from nd.ops.recurrent.recurrence import Sweep
 from nd.ops.recurrent.views import Arrays
@@ -14,6 +15,7 @@ from nd.ops.recurrent.views import Arrays
 from .. import integers, threads
 from ..helpers import crew
 from ..tasks import Table
+from . import brief
 from .groups import Group, forward_table, run_forward
 from .plan import Plan
 from .tape import SavedSweep
@@ -48,8 +50,10 @@ class NumbaEngine:
         self._work = sum(plan.steps * plan.rows * plan.line_cost for plan in self._stages[0]) if plans else 0
         self._fits = all(plan.rows <= _MOST_ROWS for plan in plans)
         self._is_ragged = any(sweep.lengths for sweep in sweeps)
-        if self._fits and threads.is_brief(self._work) and len(plans) == 1:
-            self.run = plans[0].run_alone  # type: ignore[method-assign]
+
+    def write_out(self, inputs: int, outputs: Sequence[tuple[Any, Any]]) -> Runner | None:
+        is_brief = self._fits and threads.is_brief(self._work) and all(plan.keeps_workspace for plan in self._plans)
+        return brief.write_out(self._plans, inputs, outputs) if is_brief and not self._is_ragged else None
 
     def run(self, arrays: Arrays) -> None:
         count = crew.at_hand(threads.threads_for(self._work))

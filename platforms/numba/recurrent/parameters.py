@@ -38,15 +38,16 @@ class Parameters:
         ]
         self.vectors = _Vectors(geometry)
         parts: list[_Matrix | _Vectors] = [*self._matrices, self.vectors]
-        self._sources = _picker([source for part in parts for source in part.sources])
-        self._key = sys.intern(repr([part.key for part in parts]))
+        self.sources = [source for part in parts for source in part.sources]
+        self._pick = _picker(self.sources)
+        self.key = sys.intern(repr([part.key for part in parts]))
 
     def of(self, arrays: Arrays) -> tuple[Any, ...]:
         """The kernel's tuple, which ends in the memory that its headers point into."""
-        return derived(self._sources(arrays), self._key, self._build, arrays)
+        return derived(self._pick(arrays), self.key, self._build, arrays)
 
     def are_constant(self, arrays: Arrays) -> bool:
-        return all(map(is_constant, self._sources(arrays)))
+        return all(map(is_constant, self._pick(arrays)))
 
     def _build(self, arrays: Arrays) -> tuple[Any, ...]:
         headers, memory = zip(

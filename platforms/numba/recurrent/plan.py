@@ -21,7 +21,7 @@ from .parameters import Parameters
 from .schedule import LENGTH, schedules
 
 # The workspaces of the latest brief calls, as allocating one would show in their time. Each is taken out while in use.
-_spares: dict["Plan", tuple[Any, ...]] = {}
+spares: dict["Plan", tuple[Any, ...]] = {}
 _MOST_SPARES = 32
 _LARGEST_SPARE = 512 * 1024  # bytes
 
@@ -30,11 +30,12 @@ class Plan(Geometry):
     def __init__(self, sweep: Sweep, stored: np.dtype[Any]) -> None:
         super().__init__(sweep, stored)
         self.kernel = compiled(sweep_forward, self.dtype, cell=self.cell).run
-        self.job, self._parameters = pack_job(self, saves=False), Parameters(self, backward=False)
-        self.parameters, self.vectors = self._parameters.of, self._parameters.vectors
+        self.job, self.layout = pack_job(self, saves=False), Parameters(self, backward=False)
+        self.parameters = self.layout.of
 
         views = [sweep.x, sweep.mask, sweep.h0, sweep.c0, sweep.h, sweep.c, sweep.squashed, sweep.h_last, sweep.c_last]
         views += [*sweep.gates, *[ABSENT] * (4 - len(sweep.gates))]
+        self.operand_views = views
         self._sources_of: Callable[[Arrays], tuple[Any, ...]] = itemgetter(*[v.source if v else -1 for v in views])
         self._cut = [(place, view) for place, view in enumerate(views) if view.steps]
 
@@ -42,7 +43,7 @@ class Plan(Geometry):
         self._schedules: dict[int, Sequence[Array]] = {}
         self._usual_shapes = self.workspace_shapes(self.rows)
         elements = sum(math.prod(shape) for shape in self._usual_shapes if shape)
-        self._keeps_workspace = elements * self.dtype.itemsize <= _LARGEST_SPARE
+        self.keeps_workspace = elements * self.dtype.itemsize <= _LARGEST_SPARE
 
     @functools.cached_property
     def saving_job(self) -> bytes:
@@ -64,22 +65,22 @@ class Plan(Geometry):
 
     def run_alone(self, arrays: Arrays) -> None:
         """All rows and steps on this thread, with the least Python: for a call too brief to divide."""
-        workspace, longest = _spares.pop(self, None) or self._new_spare(), self.steps
+        workspace, longest = spares.pop(self, None) or self.new_spare(), self.steps
         if self._has_lengths:
             (schedule,) = self.schedules(arrays, 1)
             workspace, longest = (schedule, *workspace[1:]), schedule.item(0, LENGTH)
         self.kernel(self.job, self.operands(arrays), self.parameters(arrays), workspace, None, 0, longest, 0)
-        if self._keeps_workspace:
-            _spares[self] = workspace
+        if self.keeps_workspace:
+            spares[self] = workspace
 
-    def _new_spare(self) -> tuple[Any, ...]:
-        if len(_spares) >= _MOST_SPARES:
-            _spares.clear()
+    def new_spare(self) -> tuple[Any, ...]:
+        if len(spares) >= _MOST_SPARES:
+            spares.clear()
         return self.workspace(self._full_schedules(1)[0])
 
     def bind(self, arrays: Arrays) -> Callable[[], None] | None:
         """`run_alone`, for arrays that stay where they are. None if more than their contents could matter."""
-        if self._has_lengths or not self._parameters.are_constant(arrays):
+        if self._has_lengths or not self.layout.are_constant(arrays):
             return None
         arguments = self.operands(arrays), self.parameters(arrays), self.workspace(self.schedules(arrays, 1)[0])
         return functools.partial(self.kernel, self.job, *arguments, None, 0, self.steps, 0)

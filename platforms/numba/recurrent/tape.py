@@ -90,7 +90,7 @@ class SavedSweep:
             d_Wx=zeros(plan.inputs, gate_columns) if any(sweep.Wx) else None,
             d_Wr=zeros(sweep.h_width, gate_columns) if any(sweep.Wr) else None,
             d_projection=zeros(sweep.units, sweep.h_width) if sweep.projection else None,
-            d_vectors=np.zeros(plan.vectors.shape, plan.dtype),
+            d_vectors=np.zeros(plan.layout.vectors.shape, plan.dtype),
             cell_gradient=cell_gradient,
         )
 
@@ -102,7 +102,7 @@ class SavedSweep:
             for block, view in enumerate(views):
                 view.of(gradients)[...] += self._block(contents(total), block, view.shape[1])
         (d_vectors,) = contents(own.d_vectors)
-        for place, term in plan.vectors.terms:
+        for place, term in plan.layout.vectors.terms:
             if isinstance(term, View):
                 term.of(gradients)[...] += d_vectors[place]
         if isinstance(sweep.cell, Sru) and sweep.cell.masks_output and sweep.mask:
