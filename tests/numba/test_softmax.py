@@ -10,7 +10,7 @@ torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.parametrize(("name", "theirs"), [("Softmax", "softmax"), ("LogSoftmax", "log_softmax")])
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-13)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 5e-6), (np.float64, 1e-13)])
 @pytest.mark.parametrize("width", [1, 5, 16, 17, 50_003])
 def test_flat_and_peaked_rows_are_accurate(name, theirs, dtype, tolerance, width):
     spreads = np.array([0, 1e-3, 0.1, 0.3, 1, 1.5, 2, 3, 4, 5, 7])[:, None]

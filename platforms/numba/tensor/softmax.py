@@ -69,10 +69,13 @@ def _vectors(row: Pointer, width: Int) -> Iterator[tuple[Int, Vector]]:
 
 def _sum_less_one(row: Pointer, width: Int, top: Vector) -> Vector:
     """The sum of the weights, less 1. The weight of the peak is counted apart, as it would swamp the small ones."""
-    small, ones = Variable(splat(0.0)), Variable(splat(0.0))
+    small, lost, ones = (Variable(splat(0.0)) for _ in range(3))
     for _, vector in _vectors(row, width):
         is_top = vector - top >= 0.0
-        small.value += where(is_top, 0.0, functions.exp(vector - top))
+        # Kahan's summation, since a row may be as long as a vocabulary.
+        before, term = small.value, where(is_top, 0.0, functions.exp(vector - top)) + lost.value
+        small.value = before + term
+        lost.value = term - (small.value - before)
         ones.value += where(is_top, 1.0, 0.0)
     return small.value.fold(Vector.__add__) + (ones.value.fold(Vector.__add__) - 1.0)
 
