@@ -79,6 +79,15 @@ Gates: TypeAlias = tuple[View, ...]
 """One View for each gate, in the order of the cell's `gates`. Any may be absent, and `()` means that all are."""
 
 
+def joined(gates: Gates) -> Gates:
+    """One View for them all if they lie side by side, as `split` leaves them. Otherwise they stay as they are."""
+    if len(gates) < 2:
+        return gates
+    first, width = gates[0], gates[0].shape[-1] * len(gates)
+    whole = View(first.source, (*first.shape[:-1], width), first.steps[:-1])
+    return (whole[..., :width],) if whole.split(len(gates)) == gates else gates
+
+
 def one_step(views: Mapping[str, View]) -> dict[str, View]:
     """Each of a cell's values as a sequence of one step."""
     return {name: view[None] for name, view in views.items()}

@@ -33,14 +33,8 @@ def empty(shape: tuple[int, ...], dtype: Any) -> Array:
         # Through a memoryview, so that views refer to this array and not straight to the block.
         array = np.frombuffer(block.data[:size], dtype)
         _blocks.append((block, weakref.ref(array)))
-        while sum(len(block) for block, _ in _blocks) > MOST_KEPT:
+        while place is None and sum(len(block) for block, _ in _blocks) > MOST_KEPT:
             del _blocks[0]
     finally:
         _lock.release()
     return array.reshape(shape)
-
-
-def zeros(shape: tuple[int, ...], dtype: Any) -> Array:
-    array = empty(shape, dtype)
-    array.fill(0)
-    return array

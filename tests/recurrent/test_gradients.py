@@ -1,5 +1,7 @@
 """`nd.vjp` against finite differences."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -95,6 +97,17 @@ def test_changing_the_outputs_leaves_the_gradients(op, platform):
     for output in outputs:
         output[...] = np.nan
     calls.assert_same([each for each in backward(gradients) if each is not None], first)
+
+
+@pytest.mark.parametrize("op", calls.forward_calls())
+def test_gates_with_no_padding_between_them(op, monkeypatch):
+    """Their gradients are then added in one piece, where the op stores them side by side in the kernel's order."""
+    for name, value in dict(H=8, I=16, P=8, layer=functools.partial(layer, H=8)).items():
+        monkeypatch.setattr(calls, name, value)
+    call = calls.forward_calls()[op]
+    gradients = gradients_for(nd.execute(op, **call))
+    found, expected = (pull_back(op, call | dict(platform=each), gradients) for each in ("numba", "generic"))
+    assert_close(found.values(), expected.values())
 
 
 def test_a_missing_gradient_counts_as_zeros(platform):

@@ -20,10 +20,21 @@ from .options import pack_job
 from .parameters import Parameters
 from .schedule import LENGTH, schedules
 
-# The workspaces of the latest brief calls, as allocating one would show in their time. Each is taken out while in use.
-spares: dict["Plan", tuple[Any, ...]] = {}
+# The workspaces of the latest short calls, as allocating one would show in their time. Each is taken out while in use.
+spares: dict[object, Any] = {}
 _MOST_SPARES = 32
 _LARGEST_SPARE = 512 * 1024  # bytes
+
+
+def keep_spare(key: object, spare: object, size: int) -> None:
+    if size <= _LARGEST_SPARE:
+        _make_room()
+        spares[key] = spare
+
+
+def _make_room() -> None:
+    if len(spares) >= _MOST_SPARES:
+        spares.clear()
 
 
 class Plan(Geometry):
@@ -74,8 +85,7 @@ class Plan(Geometry):
             spares[self] = workspace
 
     def new_spare(self) -> tuple[Any, ...]:
-        if len(spares) >= _MOST_SPARES:
-            spares.clear()
+        _make_room()
         return self.workspace(self._full_schedules(1)[0])
 
     def bind(self, arrays: Arrays) -> Callable[[], None] | None:

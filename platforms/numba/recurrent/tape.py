@@ -7,7 +7,7 @@ import numpy as np
 from nd.constants import Array
 from nd.ops.recurrent.cells import Sru
 from nd.ops.recurrent.recurrence import Order
-from nd.ops.recurrent.views import Arrays, View
+from nd.ops.recurrent.views import Arrays, View, joined
 from nd.platforms.sweeping import Saved
 
 from .. import pool, threads
@@ -17,7 +17,7 @@ from .cells.sru import D_MASK
 from .driver import sweep_backward
 from .groups import Group, run_backward
 from .job import SQUASHED, BackwardWorkspace, C, Workspace
-from .plan import Plan
+from .plan import Plan, keep_spare, spares
 from .schedule import FIRST_TIME, LENGTH, ROW
 
 _CHUNK_LINES = 96
@@ -42,7 +42,7 @@ class SavedSweep:
             schedule = group.schedule
             steps, lines = np.nonzero(np.arange(schedule[0, LENGTH])[:, None] < schedule[:, LENGTH])
             times = schedule[lines, FIRST_TIME] + (steps if plan.sweep.order is Order.FORWARD else -steps)
-            self._block(contents(group.states)[len(schedule) :], block)[...] = values[times, schedule[lines, ROW]]
+            _block(plan, contents(group.states)[len(schedule) :], block)[...] = values[times, schedule[lines, ROW]]
 
     def backward(self, gradients: Arrays, cell_gradient: Array | None = None) -> None:
         plan, sweep = self._plan, self._plan.sweep
@@ -51,7 +51,9 @@ class SavedSweep:
             operands = (np.zeros(sweep.x.shape, plan.dtype), *operands[1:])
         shared = operands, plan.backward_parameters.of(self._arrays)
         groups = self._groups
-        owns = [self._workspace(group.schedule, cell_gradient) for group in groups]
+        keys = [(plan, index, len(group.schedule), _chunk_for(group.schedule)) for index, group in enumerate(groups)]
+        rooms = [spares.pop(key, None) or _Room(plan, *key[2:]) for key in keys]
+        owns = [room.cleared(group.schedule, cell_gradient) for group, room in zip(groups, rooms, strict=True)]
         kernel, cost = compiled(sweep_backward, plan.dtype, cell=plan.cell).run, _COST * plan.line_cost
         undoing = [
             Group(kernel, (plan.saving_job, *shared, group, own), group.schedule, cost, _CHUNK_LINES)
@@ -59,55 +61,74 @@ class SavedSweep:
         ]
         run_backward(undoing, threads.threads_for(plan.steps * plan.rows * cost))
         with np.errstate(all="ignore"):
-            for group, own in zip(groups, owns, strict=True):
-                self._add_totals(gradients, own, group.schedule)
+            for group, room, key in zip(groups, rooms, keys, strict=True):
+                room.add_totals(gradients, group.schedule)
+                keep_spare(key, room, room.size)
             if sweep.mask:
                 d_masked: Any = operands[0]
                 sweep.x.of(gradients)[...] += d_masked * sweep.mask.of(self._arrays)
                 sweep.mask.of(gradients)[...] += (d_masked * sweep.x.of(self._arrays)).sum(axis=0)
 
-    def _workspace(self, schedule: Array, cell_gradient: Array | None) -> Any:
-        plan, sweep, lengths = self._plan, self._plan.sweep, schedule[:, LENGTH]
-        live = len(schedule) - np.cumsum(np.bincount(lengths))[:-1]
-        offsets = np.concatenate([[0], np.cumsum(live)]).astype(np.int64)
-        chunk = min(max(len(schedule), _CHUNK_LINES), int(offsets[-1]))
-        gate_columns = len(plan.cell.gate_blocks) * plan.block
+
+class _Room:
+    """The buffers in which one group of rows goes back, and where in them the gradients of the weights are summed."""
+
+    def __init__(self, plan: Plan, rows: int, chunk: int) -> None:
+        sweep, gate_columns = plan.sweep, len(plan.cell.gate_blocks) * plan.block
 
         def empty(count: int, columns: int) -> Array:
             return pool.empty(shape_for(count, columns, plan.dtype), plan.dtype)
 
-        def zeros(count: int, columns: int) -> Array:
-            return pool.zeros(shape_for(count, columns, plan.dtype), plan.dtype)
-
-        return BackwardWorkspace.named(
-            offsets=offsets,
-            deltas=empty(chunk, plan.cell.sum_blocks * plan.block),
-            d_inputs=empty(chunk, plan.inputs),
-            entering=empty(chunk, sweep.h_width),
-            d_projected=empty(chunk, sweep.h_width) if sweep.projection else None,
-            d_hidden=zeros(len(schedule), sweep.h_width),
-            d_states=zeros(len(schedule), plan.cell.gradient_blocks * plan.block),
-            d_Wx=zeros(plan.inputs, gate_columns) if any(sweep.Wx) else None,
-            d_Wr=zeros(sweep.h_width, gate_columns) if any(sweep.Wr) else None,
-            d_projection=zeros(sweep.units, sweep.h_width) if sweep.projection else None,
-            d_vectors=np.zeros(plan.layout.vectors.shape, plan.dtype),
-            cell_gradient=cell_gradient,
+        self._sums = dict(
+            d_hidden=empty(rows, sweep.h_width),
+            d_states=empty(rows, plan.cell.gradient_blocks * plan.block),
+            d_Wx=empty(plan.inputs, gate_columns) if any(sweep.Wx) else None,
+            d_Wr=empty(sweep.h_width, gate_columns) if any(sweep.Wr) else None,
+            d_projection=empty(sweep.units, sweep.h_width) if sweep.projection else None,
+            d_vectors=np.empty(plan.layout.vectors.shape, plan.dtype),
         )
+        self._plan, self._own = (
+            plan,
+            BackwardWorkspace.named(
+                offsets=None,
+                deltas=empty(chunk, plan.cell.sum_blocks * plan.block),
+                d_inputs=empty(chunk, plan.inputs),
+                entering=empty(chunk, sweep.h_width),
+                d_projected=empty(chunk, sweep.h_width) if sweep.projection else None,
+                cell_gradient=None,
+                **self._sums,
+            ),
+        )
+        self.size = sum(buffer.nbytes for buffer in self._own if buffer is not None)
 
-    def _add_totals(self, gradients: Arrays, own: Any, schedule: Array) -> None:
-        """Add what one group summed to the gradients of the weights."""
+        (d_vectors,) = contents(self._own.d_vectors)
+        self._totals = [(term, d_vectors[at]) for at, term in plan.layout.vectors.terms if isinstance(term, View)]
+        for views, total in zip(plan.matrices, (self._own.d_Wx, self._own.d_Wr, self._own.d_projection), strict=True):
+            parts = joined(views) if sweep.units == plan.block else views
+            self._totals += [(view, _block(plan, contents(total), at, view.shape[1])) for at, view in enumerate(parts)]
+
+    def cleared(self, schedule: Array, cell_gradient: Array | None) -> Any:
+        """`job.BackwardWorkspace`, with its sums at zero."""
+        for buffer in self._sums.values():
+            if buffer is not None:
+                buffer.fill(0)
+        live = len(schedule) - np.bincount(schedule[:, LENGTH]).cumsum()
+        offsets = live.cumsum(dtype=np.int64) - live
+        return self._own._replace(offsets=offsets, cell_gradient=cell_gradient)
+
+    def add_totals(self, gradients: Arrays, schedule: Array) -> None:
         plan, sweep = self._plan, self._plan.sweep
-        totals = (own.d_Wx, own.d_Wr, own.d_projection)
-        for views, total in zip(plan.matrices, totals, strict=True):
-            for block, view in enumerate(views):
-                view.of(gradients)[...] += self._block(contents(total), block, view.shape[1])
-        (d_vectors,) = contents(own.d_vectors)
-        for place, term in plan.layout.vectors.terms:
-            if isinstance(term, View):
-                term.of(gradients)[...] += d_vectors[place]
+        for view, total in self._totals:
+            gradient = view.of(gradients)
+            gradient += total
         if isinstance(sweep.cell, Sru) and sweep.cell.masks_output and sweep.mask:
             own_features = sweep.mask.of(gradients)[:, sweep.cell.highway_start :][:, : sweep.units]
-            own_features[schedule[:, ROW]] += self._block(contents(own.d_states), D_MASK)
+            own_features[schedule[:, ROW]] += _block(plan, contents(self._own.d_states), D_MASK)
 
-    def _block(self, lines: Array, block: int, columns: int | None = None) -> Array:
-        return lines[:, block * self._plan.block :][:, : self._plan.sweep.units if columns is None else columns]
+
+def _chunk_for(schedule: Array) -> int:
+    return min(max(len(schedule), _CHUNK_LINES), sum(schedule[:, LENGTH].tolist()))
+
+
+def _block(plan: Plan, lines: Array, block: int, columns: int | None = None) -> Array:
+    return lines[:, block * plan.block :][:, : plan.sweep.units if columns is None else columns]
