@@ -13,6 +13,7 @@ from nd.constants import Array
 
 from .language import (
     CACHE_LINE,
+    NO,
     Atomic,
     Int,
     Operand,
@@ -37,6 +38,8 @@ class Team:
     """Every member must pass through the same phases, and write shared memory only inside them.
 
     In phase n a piece's ticket goes from 2n (free) to 2n + 1 (claimed) to 2n + 2 (done, and free for the next phase).
+    A member claims its own piece of the next phase as it finishes this one, which spares the cache line a journey
+    between cores. It gives that claim up before it gives up its core.
     """
 
     def __init__(self, tickets: Operand, member: Int) -> None:
@@ -45,6 +48,7 @@ class Team:
         with when(self.is_shared):
             size.value = tickets.size(0)
         self._size, self._free = size.value, Variable(Int.of(0))
+        self._holds_own = Variable(NO)
 
     def share(self, count: Int) -> Iterator[tuple[Int, Int]]:
         """A phase over `count` columns: the start and stop of each piece that falls to this member."""
@@ -65,14 +69,15 @@ class Team:
     def _pieces(self) -> Iterator[Int]:
         free = self._free.value
         for turn in each(self._member, self._member + self._size):
-            piece = choose(turn < self._size, turn, turn - self._size)
-            is_mine = Variable(~self.is_shared)
-            with when(self.is_shared), when(self._ticket(piece).read().equals(free)):
+            piece, is_own = choose(turn < self._size, turn, turn - self._size), turn.equals(self._member)
+            is_mine = Variable(~self.is_shared | (is_own & self._holds_own.value))
+            with when(~is_mine.value), when(self._ticket(piece).read().equals(free)):
                 is_mine.value = self._ticket(piece).replace(free, free + 1)
             with when(is_mine.value):
                 yield piece
                 with when(self.is_shared):
-                    self._ticket(piece).write(free + 2)
+                    self._holds_own.value |= is_own
+                    self._ticket(piece).write(free + choose(is_own, 3, 2))
         self._free.value = free + 2
         with when(self.is_shared):
             for piece in each(0, self._size):
@@ -81,8 +86,10 @@ class Team:
     def _ticket(self, piece: Int) -> Atomic:
         return Atomic(self._tickets.at(piece))
 
-    @staticmethod
-    def _wait(ticket: Atomic, done: Int) -> None:
+    def _wait(self, ticket: Atomic, done: Int) -> None:
         patience = Patience()
         with repeat_while(lambda: ticket.read() < done):
+            with when(patience.is_spent & self._holds_own.value):
+                self._ticket(self._member).write(done)
+                self._holds_own.value = NO
             patience.wait()

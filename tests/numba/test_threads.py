@@ -75,3 +75,13 @@ def test_a_team_finishes_when_no_helper_ever_comes(eager, monkeypatch):
         got, _ = nd.vjp(op, inputs, platform="numba", **keywords)
     assert len(helpers.crew._helpers) == 3
     np.testing.assert_array_equal(got.h, expected.h)
+
+
+def test_a_repeated_call_goes_the_quicker_way_and_follows_a_change():
+    trials = threads.Trials()
+    for divided, alone in [(2.0, 3.0), (4.0, 3.0), (1.0, 9.0), (5.0, 3.0)]:
+        spent = []
+        for _ in range(1000):
+            spent.append(divided if trials.divides else alone)
+            trials.note(spent[-1])
+        assert np.mean(spent[300:]) < min(divided, alone) * (1.015 if alone < 9 else 1.1)

@@ -43,16 +43,21 @@ class Patience:
     def waits(self) -> Int:
         return self._waits.value
 
+    @property
+    def is_spent(self) -> Bool:
+        """Whether a wait may now give the core to another thread."""
+        return self.waits >= _SPINS
+
     def renew(self) -> None:
         self._waits.value = Int.of(0)
 
     def wait(self) -> None:
-        self._waits.value += 1
-        for yields in either((self.waits >= _SPINS) & (self.waits % _SPINS_BETWEEN_YIELDS).equals(0)):
+        for yields in either(self.is_spent & (self.waits % _SPINS_BETWEEN_YIELDS).equals(0)):
             if yields:
                 external("SwitchToThread" if os.name == "nt" else "sched_yield", INT32, [])
             elif TARGET.is_x86:
                 external("llvm.x86.sse2.pause", VOID, [])
+        self._waits.value += 1
 
 
 def new_bell() -> int:

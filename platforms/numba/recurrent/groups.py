@@ -1,6 +1,7 @@
 """Taking groups of rows through their steps, on several threads and in stretches short enough for Ctrl-C."""
 
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from nd.constants import Array
@@ -31,9 +32,9 @@ class Group(NamedTuple):
         return int(self.schedule.item(0, LENGTH))
 
 
-def run_forward(groups: Sequence[Group], count: int) -> None:
-    for start, stop in _stretches(groups, count, 1):
-        crew.run(forward_table(groups, crew.at_hand(count), start, stop))
+def run_forward(groups: Iterable[Group], count: int) -> None:
+    for wave, start, stop in _stretches(groups, count, 1):
+        crew.run(forward_table(wave, crew.at_hand(count), start, stop))
 
 
 def forward_table(groups: Sequence[Group], count: int, start: int, stop: int) -> Table:
@@ -47,22 +48,24 @@ def forward_table(groups: Sequence[Group], count: int, start: int, stop: int) ->
     return Table(tasks, count)
 
 
-def run_backward(groups: Sequence[Group], count: int) -> None:
-    for stretch in _stretches(groups, count, -1):
+def run_backward(groups: Iterable[Group], count: int) -> None:
+    for wave, start, stop in _stretches(groups, count, -1):
         tasks = [
-            Task(group.kernel, group.arguments, first, last, -_slice(groups[0], count))
-            for group, first, last in _parts(groups, *stretch)
+            Task(group.kernel, group.arguments, first, last, -_slice(wave[0], count))
+            for group, first, last in _parts(wave, start, stop)
         ]
         crew.run(Table(tasks, count))
 
 
-def _stretches(groups: Sequence[Group], count: int, order: int) -> Iterator[tuple[int, int]]:
-    """There is at least one, for the idle rows."""
-    # A product with few rows is limited by memory, and takes as long as one with four.
-    step_cost = sum(group.line_cost * max(len(group.schedule), 4) for group in groups)
-    length = threads.BETWEEN_SIGNALS * count // step_cost or 1
-    longest = max(group.steps for group in groups)
-    return ((start, start + length) for start in range(0, longest or 1, length)[::order])
+def _stretches(groups: Iterable[Group], count: int, order: int) -> Iterator[tuple[list[Group], int, int]]:
+    """A few groups at a time, so that only those need workspaces. Each gets at least one stretch, for its idle rows."""
+    waiting = iter(groups)
+    while wave := list(itertools.islice(waiting, 2 * count)):
+        # A product with few rows is limited by memory, and takes as long as one with four.
+        step_cost = sum(group.line_cost * max(len(group.schedule), 4) for group in wave)
+        length = threads.BETWEEN_SIGNALS * min(count, sum(group.team for group in wave)) // step_cost or 1
+        for start in range(0, max(group.steps for group in wave) or 1, length)[::order]:
+            yield wave, start, start + length
 
 
 def _parts(groups: Sequence[Group], start: int, stop: int) -> list[tuple[Group, int, int]]:

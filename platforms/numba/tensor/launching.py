@@ -55,7 +55,7 @@ class Launcher:
     def bind(self, *inputs: Any) -> Bound | None:
         if not threads.is_one_run(self.work) or not self.reads_in_place(*inputs):
             return None
-        count = threads.threads_for(self.work)
+        count = threads.threads_for(self.work, is_prepared=True)
         output, pieces = self.pieces(count, *inputs)
         return Bound([output], pieces if count == 1 else [partial(crew.run, _table(pieces, count))])
 
