@@ -55,20 +55,26 @@ class _Helper:
     def __init__(self, number: int) -> None:
         self.mailbox = np.zeros(_NUMBER + CACHE_LINE // 8, np.int64)
         self.mailbox[_BELL], self.mailbox[_NUMBER] = new_bell(), number
-        self._words, self._hired = self.mailbox.data, threading.Lock()
-        self._memory: object = None  # of a run that is over, but that the helper has yet to leave
+        self._words = self.mailbox.data
+        # The thread that has it, if any. Unlike a lock that Ctrl-C left taken, this lets the same thread have it again.
+        self._hirer: dict[None, int] = {}
+        self._memory: object = None  # of the last run, until the helper has left it
         self._rest, self._rests_until = 0, 0.0
         threading.Thread(target=self._live, args=[compiled(serve, ANY_DTYPE).run], name="nd", daemon=True).start()
 
     def is_free(self, now: float) -> bool:
-        return now >= self._rests_until and self._words[_STATUS] <= _READY and not self._hired.locked()
+        is_anothers = self._hirer.get(None) not in (None, threading.get_ident())
+        return now >= self._rests_until and self._words[_STATUS] <= _READY and not is_anothers
 
-    def hire(self, now: float) -> bool:
-        if now < self._rests_until or not self._hired.acquire(blocking=False):
+    def hire(self, memory: object, now: float) -> bool:
+        caller = threading.get_ident()
+        if now < self._rests_until or self._hirer.setdefault(None, caller) != caller:
             return False
-        if not (is_ready := self._words[_STATUS] <= _READY):
-            self._hired.release()
-        return is_ready
+        if self._words[_STATUS] > _READY:
+            self._hirer.clear()
+            return False
+        self._memory = memory
+        return True
 
     def dismiss(self, memory: object, began: float) -> None:
         if self._words[_STATUS] <= _READY:
@@ -76,7 +82,7 @@ class _Helper:
         else:
             self._memory, now = memory, time.perf_counter()
             self._rests_until, self._rest = now + self._rest * (now - began), min(2 * self._rest + 1, _LONGEST_REST)
-        self._hired.release()
+        self._hirer.clear()
 
     def _live(self, serve: Callable[[Array], None]) -> None:
         while True:
@@ -107,7 +113,7 @@ class _Crew:
         helpers: list[_Helper] = []
         try:
             for helper in self._helpers:
-                if len(helpers) + 1 < table.threads and helper.hire(began):
+                if len(helpers) + 1 < table.threads and helper.hire(memory, began):
                     helpers.append(helper)
             run(address, tuple(map(_mailbox_of, helpers)), len(helpers))
         finally:
@@ -134,8 +140,8 @@ def lead(table: Pointer, mailboxes: Arrays, count: Int) -> None:
     for index in each(0, count):
         mailbox = mailboxes.more(index).data
         status = Atomic(mailbox + 8 * _STATUS)
-        with when(~status.replace(Int.of(_READY), table.address)):
-            status.write(table.address)
+        is_awake = status.replace(Int.of(_READY), table.address)
+        with when(~is_awake), when(status.replace(Int.of(_ASLEEP), table.address)):
             Bell(mailbox.word(_BELL)).ring()
     take_part(table, Int.of(0))
     patience = Patience()

@@ -2,6 +2,7 @@
 
 import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -91,6 +92,16 @@ def test_a_helper_that_has_not_left_keeps_the_arguments_alive_and_is_not_counted
     assert crew.at_hand(2) == 1
     assert run_two_tasks(kernel, crew)() is None
     assert argument() is not None
+
+
+def test_a_helper_is_not_lost_to_ctrl_c_between_hiring_and_dismissing(kernel, crew, absent):
+    crew._start(1)
+    (helper,) = crew._helpers
+    assert helper.hire(None, 0)
+    with ThreadPoolExecutor(1) as another:
+        assert another.submit(crew.at_hand, 2).result() == 1
+    assert crew.at_hand(2) == 2
+    assert run_two_tasks(kernel, crew)() is not None  # the helper was given it
 
 
 def test_a_helper_that_keeps_missing_its_runs_is_left_alone_for_a_while(kernel, absent):
