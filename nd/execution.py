@@ -66,7 +66,7 @@ def execute(
             return kind.record(binding.op, arrays, binding.outputs, platform)
         call, run, result = plan_for(binding, arrays, platform, "kernel")
         if spelling and not shortcut:
-            shortcuts.remember(spelling, binding, named, platform)
+            shortcuts.remember(spelling, binding, named, None if platform is None else str(platform))
         if out is not None:
             return _filled(call, out, destinations.check(call, out), run(*arrays), kind)
         made = run(*arrays)

@@ -154,9 +154,9 @@ class Recurrent(nn.Module):
         if is_symbolic or torch.jit.is_tracing() or torch.compiler.is_exporting():  # type: ignore[attr-defined, no-untyped-call]
             raise UnsupportedError(_NO_EXPORT)
         input = self._checked_values("input", input)
-        shapes = dict.fromkeys([(*axes, self.input_size), (*(axis for axis in axes if axis != "B"), self.input_size)])
-        if input.ndim not in map(len, shapes) or input.shape[-1] != self.input_size:
-            expected = " or ".join(map(show_shape, shapes))
+        if input.ndim - 1 not in (len(axes), len(axes) - ("B" in axes)) or input.shape[-1] != self.input_size:
+            shapes = [(*axes, self.input_size), (*(axis for axis in axes if axis != "B"), self.input_size)]
+            expected = " or ".join(map(show_shape, dict.fromkeys(shapes)))
             raise ShapeError(f"input has shape {show_shape(input.shape)}, expected {expected}")
         return input
 

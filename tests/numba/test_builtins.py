@@ -1,0 +1,21 @@
+"""Compiled routines as Python calls them."""
+
+import sys
+
+import numpy as np
+import pytest
+
+from nd.platforms.numba.language import TARGET, address_of, compiled
+from nd.platforms.numba.packing import pack
+
+
+def test_a_routine_refuses_wrong_arguments_before_it_runs_and_keeps_none_of_them():
+    run = compiled(pack, np.dtype("float32")).run
+    row, panel = np.float32([[1, 2, 3]]), np.zeros(TARGET.vector_bytes // 4, np.float32)
+    for rest, error in [((), TypeError), ((0, 0), TypeError), (("0",), TypeError), ((2**70,), OverflowError)]:
+        with pytest.raises(error):
+            run(row, address_of(panel), *rest)
+    assert not panel.any()
+    references = sys.getrefcount(row)
+    assert run(row, address_of(panel), np.int64(0)) is None
+    assert panel[:4].tolist() == [1, 2, 3, 0] and sys.getrefcount(row) == references
