@@ -91,6 +91,11 @@ class Product(Record):
     scratch: Pointer
     """For INT8: `integers.scratch_bytes` of memory."""
 
+    # The kernel's own, for one strip of rows in a block of columns:
+    strip: Int
+    next_block: Int
+    """In vectors from this one, or 0 if it is not worth fetching ahead."""
+
 
 def product_routine(form: Form, dtype: np.dtype[Any]) -> int:
     """The address that `multiply` takes."""
@@ -124,28 +129,36 @@ def product(whole: Product, *, form: Form) -> None:
         codes = integers.round_rows(
             Matrix(whole.a, whole.a_stride), whole.rows, whole.depth, whole.rounding, whole.scratch
         )
-        _blocks(whole.changed(a=codes.start, a_stride=codes.stride), form)
-        return
-    # Few rows read w only once, so blocks of depth would gain nothing; and terms summed apart must stay in one block.
-    for is_blocked in either((whole.rows > _MOST_ROWS) & whole.apart.equals(0)):
-        if not is_blocked:
-            _blocks(whole, form)
+        whole = whole.changed(a=codes.start, a_stride=codes.stride)
+    for has_few in either(whole.rows <= _MOST_ROWS):
+        if not has_few:
+            _in_blocks(whole, form=form)
             continue
-        for done in each(0, greatest(whole.depth, 1), _BLOCK_DEPTH):
-            is_first = done.equals(0)
-            part = whole.changed(
-                depth=least(whole.depth - done, _BLOCK_DEPTH),
-                a=whole.a + done * _a_steps(whole, form)[1],
-                w=whole.w + done * _w_steps(whole, form)[1],
-                has_init=whole.has_init | ~is_first,
-                init=choose(is_first, whole.init, whole.out),
-                init_stride=choose(is_first, whole.init_stride, whole.out_stride),
-            )
-            _blocks(part, form)
+        for rows in cases(whole.rows, range(1, _MOST_ROWS + 1), first=1):
+            _strip(whole, form=form, rows=rows)
 
 
-def _blocks(p: Product, form: Form) -> None:
-    vectors, block = _vectors(p), _block_width(p)
+@subroutine
+def _in_blocks(whole: Product, *, form: Form) -> None:
+    # Terms summed apart must stay in one block, and so must integers, whose scales follow them.
+    deepest = greatest(whole.depth, 1)
+    block_depth = deepest if form is Form.INT8 else choose(whole.apart > 0, deepest, _BLOCK_DEPTH)
+    for done in each(0, deepest, block_depth):
+        is_first = done.equals(0)
+        part = whole.changed(
+            depth=least(whole.depth - done, block_depth),
+            a=whole.a + done * _a_steps(whole, form)[1],
+            w=whole.w + done * _w_steps(whole, form)[1],
+            has_init=whole.has_init | ~is_first,
+            init=choose(is_first, whole.init, whole.out),
+            init_stride=choose(is_first, whole.init_stride, whole.out_stride),
+        )
+        _across_blocks(part, form)
+
+
+def _across_blocks(p: Product, form: Form) -> None:
+    vectors, block, lanes = _vectors(p), _block_width(p), stage().lanes
+    w_across = _w_steps(p, form)[0]
     # Three vectors of columns fill a tile of four rows, and would leave half of one of six idle.
     strips = choose(vectors.equals(3), round_up(p.rows, 4) // 4, round_up(p.rows, _MOST_ROWS) // _MOST_ROWS)
     for passed in each(0, vectors, block):
@@ -155,10 +168,17 @@ def _blocks(p: Product, form: Form) -> None:
             height = Variable(p.rows - row.value)
             with when(strip < strips - 1):  # 8 rows are 4 + 4, which beats 6 + 2
                 height.value = (height.value + strips - strip - 1) // (strips - strip)
-            # While the strips pass over one block of w, each tile fetches half a panel of the next from far memory.
-            ahead = choose(p.backwards, 0 - block, block)
+            part = p.changed(
+                columns=least(p.columns - first * lanes, least(block, vectors - passed) * lanes),
+                a=p.a + row.value * _a_steps(p, form)[0],
+                w=p.w + first * w_across,
+                init=Matrix(p.init, p.init_stride).at(row.value, first * lanes),
+                out=Matrix(p.out, p.out_stride).at(row.value, first * lanes),
+                next_block=choose(p.depth > _NEAR_DEPTH, choose(p.backwards, 0 - block, block), 0),
+                strip=strip,
+            )
             for rows in cases(height.value, range(1, _MOST_ROWS + 1), first=1):
-                _strip(p, form, (strip, ahead, row.value), rows, first, first + least(block, vectors - passed))
+                _strip(part, form=form, rows=rows)
             row.value += height.value
 
 
@@ -170,59 +190,37 @@ def _block_width(p: Product) -> Int:
     """In vectors."""
     widest = choose(p.depth > _BLOCK_DEPTH // 2, _BLOCK_VECTORS, 2 * _BLOCK_VECTORS)
     width = Variable(greatest(_vectors(p), 1))
-    with when((p.rows > _MOST_ROWS) & (width.value > widest)):
+    with when(width.value > widest):
         blocks = (width.value + widest - 1) // widest
         width.value = round_up((width.value + blocks - 1) // blocks, 2)
     return width.value
 
 
-def _strip(p: Product, form: Form, where: tuple[Int, Int, Int], rows: int, first: Int, last: Int) -> None:
-    widest = _TILE_VECTORS[TARGET.registers][rows - 1]
-    whole = least(last, p.columns // stage().lanes) if form is Form.ROWS else last
-    done = Variable(Int.of(0))
-    with repeat_while(lambda: first + done.value < whole):
-        left = whole - first - done.value
-        width, count = Variable(least(left, widest)), Variable(greatest(left // widest, 1))
-        with when((left > widest) & (left % widest > 0)):  # a narrow tile waits on its own sums, so the last two share
-            count.value = greatest(count.value - 1, 1)
-            width.value = least((left + 1) // 2, widest)
-        vector = choose(p.backwards, whole - done.value - width.value, first + done.value)
-        for vectors in cases(width.value, range(1, widest + 1), first=1):
-            _tiles(p, *where, vector, count.value, form=form, rows=rows, vectors=vectors)
-        done.value += width.value * count.value
-    if form is Form.ROWS:
-        with when(whole < last):
-            _tiles(p, *where, whole, Int.of(1), form=form, rows=rows, vectors=1, w_ends=True)
-
-
 @subroutine
-def _tiles(
-    p: Product,
-    strip: Int,
-    ahead: Int,
-    row: Int,
-    vector: Int,
-    count: Int,
-    *,
-    form: Form,
-    rows: int,
-    vectors: int,
-    w_ends: bool = False,
-) -> None:
-    """So many tiles side by side, from this row and vector on."""
-    w_across, w_down = _w_steps(p, form)
-    fetched = (ahead + strip % vectors) * w_across + strip // vectors % 2 * p.depth * w_down // 2
-    for passed in each(0, count * vectors, vectors):
-        _tile(p, fetched, row, choose(p.backwards, vector - passed, vector + passed), form, rows, vectors, w_ends)
+def _strip(p: Product, *, form: Form, rows: int) -> None:
+    """As many rows as a tile can take."""
+    widest = _TILE_VECTORS[TARGET.registers][rows - 1]
+    whole = p.columns // stage().lanes if form is Form.ROWS else _vectors(p)
+    left = Variable(whole)
+    with repeat_while(lambda: left.value > 0):
+        # A narrow tile waits on its own sums, so the last two share what is left.
+        width = choose(left.value <= widest, left.value, least((left.value + 1) // 2, widest))
+        vector = choose(p.backwards, left.value - width, whole - left.value)
+        for vectors in cases(width, range(1, widest + 1), first=1):
+            _tile(Product(p.pointer), vector, form, rows, vectors)
+        left.value -= width
+    if form is Form.ROWS:
+        with when(whole < _vectors(p)):
+            _tile(p, whole, form, rows, 1, w_ends=True)
 
 
-def _tile(p: Product, fetched: Int, row: Int, vector: Int, form: Form, rows: int, vectors: int, w_ends: bool) -> None:
+def _tile(p: Product, vector: Int, form: Form, rows: int, vectors: int, w_ends: bool = False) -> None:
     lanes = stage().lanes
     a_across, a_down = _a_steps(p, form)
     w_across, w_down = _w_steps(p, form)
-    a, w = Variable(p.a + row * a_across), Variable(p.w + vector * w_across)
-    init = Matrix(p.init, p.init_stride).from_(row, vector * lanes)
-    out = Matrix(p.out, p.out_stride).from_(row, vector * lanes)
+    a, w = Variable(p.a), Variable(p.w + vector * w_across)
+    init = Matrix(p.init, p.init_stride).from_(0, vector * lanes)
+    out = Matrix(p.out, p.out_stride).from_(0, vector * lanes)
     last_lanes = p.columns - (vector + vectors - 1) * lanes
     places = [(r, v) for r in range(rows) for v in range(vectors)]
 
@@ -268,7 +266,9 @@ def _tile(p: Product, fetched: Int, row: Int, vector: Int, form: Form, rows: int
             else:
                 out.at(r, v * lanes).store_first(last_lanes, total.value)
 
-    is_far, ahead = (p.rows > _MOST_ROWS) & (p.depth > _NEAR_DEPTH), Variable(w.value + fetched)
+    # While the strips pass over one block of w, each tile fetches half a panel of the next from far memory.
+    is_far, half_panel = ~p.next_block.equals(0), p.strip // vectors % 2 * p.depth * w_down // 2
+    ahead = Variable(w.value + (p.next_block + p.strip % vectors) * w_across + half_panel)
 
     if is_integer:
         add_terms(integers.terms(p.depth))

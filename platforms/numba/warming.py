@@ -7,12 +7,13 @@ import numpy as np
 
 from nd.errors import UnsupportedError
 
-from .helpers import ANY_DTYPE, lead, serve
 from .language import cache, compiled, compiler
 from .packing import pack
 from .product import Form, product
+from .recurrent.backward import sweep_backward
 from .recurrent.cells import KERNELS
-from .recurrent.driver import sweep_backward, sweep_forward
+from .recurrent.forward import sweep_forward
+from .recurrent.steady import sweep_steadily
 from .tensor.elementwise import run_steps
 from .tensor.softmax import softmax_rows
 from .tensor.windows import convolve
@@ -38,4 +39,4 @@ def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[s
                 yield product, dtype, {"form": form}
         for cell in KERNELS.values():
             yield from ((sweep, dtype, {"cell": cell}) for sweep in (sweep_forward, sweep_backward))
-    yield from ((function, ANY_DTYPE, {}) for function in (lead, serve))
+            yield from ((sweep_steadily, dtype, {"cell": cell, "lone": lone}) for lone in (False, True))

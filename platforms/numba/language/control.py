@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from numba.core import cgutils
 
-from .scalars import Bool, Int, Number, Value
+from .scalars import NO, YES, Bool, Int, Number, Value
 from .stage import WORD, emit
 
 Held = TypeVar("Held", bound=Value)
@@ -38,6 +38,9 @@ def when(condition: Bool) -> Iterator[None]:
 
 def either(condition: Bool) -> Iterator[bool]:
     """`for holds in either(condition)` emits its body twice, knowing in Python whether the condition holds."""
+    if condition in (YES, NO):
+        yield condition is YES
+        return
     with emit().if_else(condition.code) as branches:
         for holds, branch in zip((True, False), branches, strict=True):
             with branch:

@@ -140,9 +140,10 @@ class NumbaEngine:
 def _groups(plan: Plan, shared: tuple[Any, ...], arrays: Arrays, count: int, use: _Use) -> Iterator[Group]:
     """`shared` are the kernel's arguments before the workspace."""
     (parts, team), saves = _divide(plan, max(count, 1), use), use is _Use.SAVED
+    kernel = plan.saving_kernel if saves else plan.kernel
     for schedule in plan.schedules(arrays, parts):
         arguments = (*shared, plan.workspace(schedule, saves, team))
-        yield Group(plan.kernel, arguments, schedule, plan.line_cost, plan.chunk_lines, team)
+        yield Group(kernel, arguments, schedule, plan.line_cost, plan.chunk_lines, team)
 
 
 def _divide(plan: Plan, count: int, use: _Use) -> tuple[int, int]:

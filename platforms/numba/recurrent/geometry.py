@@ -13,11 +13,12 @@ from nd.platforms.working import working_dtype
 from .. import integers
 from ..buffers import shape_for
 from ..language import TARGET
-from .activations import needs_arguments
+from ..product import FEW_ROWS
+from .activations import are_usual, needs_arguments
 from .cells import KERNELS
 from .job import Workspace
 from .layouts import Arrangement
-from .spans import MOST_ROWS_AHEAD, NARROW_VECTORS, span_for
+from .spans import MOST_PAIRED_ROWS, NARROW_VECTORS, span_for
 
 _CHUNK_LINES = 48
 _NEAREST_CACHE = 32 * 1024  # recurrent weights that fit in it get shorter chunks, whose sums then leave them there
@@ -44,6 +45,11 @@ class Geometry:
         """One step of one row, in multiply-adds."""
 
         self.normalises = any(sweep.gate_gain) or bool(sweep.cell_gain)
+        self.is_usual = are_usual(sweep.cell) and not (getattr(sweep.cell, "coupled", False) or self.normalises)
+        self.keeps_gates = any(sweep.gates) or bool(sweep.squashed)
+        self.has_few_lines = self.steps * self.rows <= FEW_ROWS
+        """Then weights that are not constants are read as they lie."""
+        self.is_steady = (self.rows == 1 or not sweep.lengths) and not (self.keeps_gates or sweep.c or sweep.coding)
         self.arrangements = [self._arrangement(len(views)) for views in self.matrices]
         if not getattr(sweep.cell, "reset_after", True):  # then the gates take their products at different times
             self.arrangements[1] = Arrangement.APART
@@ -62,16 +68,19 @@ class Geometry:
         is_integer = sweep.coding or sweep.weight_precision is Precision.INT8
         scratch = integers.scratch_bytes(chunk, max(self.inputs, sweep.h_width)) // self.dtype.itemsize + 1
         gate_columns = len(cell.gate_blocks) * block
-        goes_ahead = self.span < sweep.units and rows <= MOST_ROWS_AHEAD and team == 1 and not saves
+        is_steady = self.is_steady and not saves
+        is_paired = (
+            is_steady and self.span < sweep.units and rows <= MOST_PAIRED_ROWS and team == 1 and not self.has_few_lines
+        )
         _, *sizes = Workspace.named(
             schedule=None,
             inputs=(every, self.inputs),
             x_products=(chunk, gate_columns) if any(sweep.Wx) else None,
-            h_products=(2 * rows if goes_ahead else rows, gate_columns),
+            h_products=(2 * rows if is_paired else rows, gate_columns),
             sums=(every, gate_columns) if saves and self.saves_sums else None,
             states=(rows + every if saves else rows, cell.state_blocks(sweep) * block),
-            hidden=(rows + every if saves else 2 * rows, sweep.h_width),
-            below=(2 * rows, gate_columns) if goes_ahead else None,
+            hidden=(rows + every if saves or is_steady else 2 * rows, sweep.h_width),
+            below=(2 * rows, gate_columns) if is_paired else None,
             mask=(rows, self.inputs) if sweep.mask else None,
             scratch=(team, scratch) if is_integer else None,
         )

@@ -88,11 +88,11 @@ class Workspace(Arrays):
     schedule: Operand
     inputs: Operand
     x_products: Operand  # with Wx, for a chunk of steps
-    h_products: Operand  # with Wr, laid out as `hidden` is where steps can go ahead
+    h_products: Operand  # with Wr
     sums: Operand  # the gates' arguments; present only if the job saves them
     states: Operand  # blocks: the four gates' values, c, squashed, then whatever else the cell keeps
-    hidden: Operand  # h, for this step and the one before
-    below: Operand  # see `spans`; present only where steps can go ahead
+    hidden: Operand  # h, for this step and the one before, or if steady for a chunk of steps
+    below: Operand  # see `spans`; present only where steps are paired
     mask: Operand
     scratch: Operand  # a line for each member of the team
 

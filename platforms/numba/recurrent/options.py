@@ -6,7 +6,7 @@ from typing import Any
 from nd.ops.recurrent.recurrence import Order
 
 from ..language import Storage
-from .activations import are_usual, settings
+from .activations import settings
 from .geometry import Geometry
 from .job import Job
 
@@ -36,8 +36,8 @@ def pack_job(geometry: Geometry, saves: bool) -> bytes:
         x_gates=sum(in_x.index(letter) * 4**block for block, letter in enumerate(sweep.cell.gates)),
         saves=saves,
         saves_sums=saves and geometry.saves_sums,
-        keeps_gates=saves or any(sweep.gates) or bool(sweep.squashed),
-        is_usual=are_usual(sweep.cell) and not (option("coupled") or geometry.normalises),
+        keeps_gates=saves or geometry.keeps_gates,
+        is_usual=geometry.is_usual,
         storage=storage,
         input_storage=Storage.UINT8 if coding else storage,
         h_storage=Storage.UINT8 if coding and coding.in_outputs else storage,

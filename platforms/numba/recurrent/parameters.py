@@ -13,7 +13,6 @@ from nd.ops.recurrent.views import Arrays, View
 
 from .. import buffers
 from ..language import address_of
-from ..product import FEW_ROWS
 from . import narrow
 from .geometry import Geometry
 from .layouts import Prepared, as_they_lie, packed, transposed
@@ -122,8 +121,9 @@ def _layouts(geometry: Geometry, matrix: int, backward: bool) -> _Layouts:
     if backward:
         return _Layouts("transposed", transposed, functools.partial(transposed, is_kept=False))
     layout = functools.partial(packed, arrangement)
-    lies = geometry.steps * geometry.rows <= FEW_ROWS
-    return _Layouts(str(arrangement), layout, as_they_lie if lies else functools.partial(layout, is_kept=False))
+    return _Layouts(
+        str(arrangement), layout, as_they_lie if geometry.has_few_lines else functools.partial(layout, is_kept=False)
+    )
 
 
 def _sources(views: Sequence[View]) -> list[int]:

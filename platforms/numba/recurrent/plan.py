@@ -14,11 +14,12 @@ from nd.ops.recurrent.views import ABSENT, Arrays
 
 from .. import pool
 from ..language import compiled
-from .driver import sweep_forward
+from .forward import sweep_forward
 from .geometry import Geometry
 from .options import pack_job
 from .parameters import Parameters
 from .schedule import LENGTH, schedules
+from .steady import sweep_steadily
 
 # The workspaces of the latest short calls, as allocating one would show in their time. Each is taken out while in use.
 spares: dict[object, Any] = {}
@@ -40,7 +41,6 @@ def _make_room() -> None:
 class Plan(Geometry):
     def __init__(self, sweep: Sweep, stored: np.dtype[Any]) -> None:
         super().__init__(sweep, stored)
-        self.kernel = compiled(sweep_forward, self.dtype, cell=self.cell).run
         self.job, self.layout = pack_job(self, saves=False), Parameters(self, backward=False)
         self.parameters = self.layout.of
 
@@ -55,6 +55,16 @@ class Plan(Geometry):
         self._usual_shapes = self.workspace_shapes(self.rows)
         elements = sum(math.prod(shape) for shape in self._usual_shapes if shape)
         self.keeps_workspace = elements * self.dtype.itemsize <= _LARGEST_SPARE
+
+    @functools.cached_property
+    def kernel(self) -> Callable[..., None]:
+        if not self.is_steady:
+            return self.saving_kernel
+        return compiled(sweep_steadily, self.dtype, cell=self.cell, lone=self.rows == 1 and self.is_usual).run
+
+    @functools.cached_property
+    def saving_kernel(self) -> Callable[..., None]:
+        return compiled(sweep_forward, self.dtype, cell=self.cell).run
 
     @functools.cached_property
     def saving_job(self) -> bytes:

@@ -15,15 +15,31 @@ So its bits still depend on neither the batch, nor the step's number, nor the th
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+
+import attrs
 
 from nd.ops.recurrent.precision import Precision
 from nd.ops.recurrent.recurrence import Sweep
 
-from ..language import Area, Bool, Int, Matrix, Pointer, Variable, choose, either, greatest, least, repeat_while, when
+from ..language import (
+    Area,
+    Bool,
+    Int,
+    Matrix,
+    Pointer,
+    Variable,
+    choose,
+    each,
+    either,
+    greatest,
+    least,
+    repeat_while,
+    stage,
+    when,
+)
 from .weights import Gated, GateProduct
 
-MOST_ROWS_AHEAD = 2
+MOST_PAIRED_ROWS = 2
 """With more, a step is limited by its arithmetic."""
 
 NARROW_VECTORS = 12
@@ -44,80 +60,64 @@ def span_for(sweep: Sweep, lanes: int) -> int:
     return max(sweep.units, sweep.h_width, 1)
 
 
-class Spans(NamedTuple):
-    """One step's view of the scheme. Each Matrix has the rows of an even step, and then those of an odd one."""
+@attrs.frozen
+class Spans:
+    """Every step for itself."""
 
     width: Int
-    is_odd: Bool
-    was_ahead: Bool
-    """The step before did part of this one."""
-    goes_ahead: Bool
-    entering: Matrix
-    """h₀."""
     products: Matrix
-    below: Matrix
-    """B."""
+    scratch: Pointer
 
-    def through(self, Wr: Gated, h0: Matrix, piece: Area, scratch: Pointer) -> Iterator[tuple[Area, list[GateProduct]]]:
+    def through(self, Wr: Gated, h0: Matrix, piece: Area, is_odd: Bool) -> Iterator[tuple[Area, list[GateProduct]]]:
         """Each span of a piece, with its part of h0 @ Wr. The caller then finishes the span's h."""
-        depth, odd, rows = Wr.job.h_width, self.is_odd, piece.rows
-        for area in self._within(piece):
-            start = self._start_of(area.start)
-            stop = least(start + self.width, depth)
-            product = Variable(self.products.at(choose(odd, rows, 0)))
-            own = Matrix(product.value, self.products.stride)
-            for is_alone in either(~self.was_ahead & ~self.goes_ahead):
-                if not is_alone:
-                    self._in_parts(Wr, h0, own, area, scratch, start, stop)
-                    continue
-                product.value = self.products.start
-                for recurs in either(Wr.header.present):
-                    if recurs:  # all spans use the same memory, which stays in cache
-                        product.value = self.products.at(0, (piece.start - area.start) * Wr.weights.spread)
-                        shared = Matrix(product.value, own.stride)
-                        Wr.apply(h0, (0, depth), area, shared, scratch, backwards=odd, apart=depth - stop)
-                    else:
-                        self.products.clear(area)
-            yield area, Wr.by_gate(Matrix(product.value, own.stride))
-            with when(self.goes_ahead & ~odd):
-                Wr.apply(self.entering.from_(rows), (start, stop), area, self.products.from_(rows), scratch, start > 0)
-
-    def _in_parts(
-        self, Wr: Gated, h0: Matrix, own: Matrix, area: Area, scratch: Pointer, start: Int, stop: Int
-    ) -> None:
-        depth, rows, odd = Wr.job.h_width, area.rows, self.is_odd
-        with when(~odd | ~self.was_ahead):
-            takes_both = ~odd & self.goes_ahead & (start > 0)
-            with when(takes_both):
-                Wr.apply(self.entering, (0, start), area._replace(rows=2 * rows), self.products, scratch)
-            Wr.apply(h0, (choose(takes_both, start, 0), stop), area, own, scratch, takes_both)
-
-        with when(stop < depth):
-            below = self.below.from_(choose(odd, rows, 0))
-            takes_both = odd & self.goes_ahead
-            with when(odd | ~self.was_ahead):
-                part = area._replace(rows=choose(takes_both, 2 * rows, rows))
-                h, out = h0.unless(takes_both, self.entering), below.unless(takes_both, self.below)
-                Wr.apply(h, (stop, depth), part, out, scratch)
-            pairs = list(zip(Wr.by_gate(own), Wr.by_gate(below), strict=True))
-            for at in area.places():
-                for total, summed_apart in pairs:
-                    total.at(*at).store(total(at) + summed_apart(at))
-
-    def _within(self, area: Area) -> Iterator[Area]:
-        """The parts of an area that lie in one span each, in this step's order."""
-        left, right = Variable(area.start), Variable(area.stop)
+        depth, left, right = Wr.job.h_width, Variable(piece.start), Variable(piece.stop)
         with repeat_while(lambda: left.value < right.value):
-            start, stop = Variable(left.value), Variable(right.value)
-            with when(right.value > self.width):
-                start.value = choose(self.is_odd, greatest(self._start_of(right.value - 1), left.value), left.value)
-                stop.value = least(self._start_of(start.value) + self.width, right.value)
-            yield Area(area.rows, start.value, stop.value)
-            left.value = choose(self.is_odd, left.value, stop.value)
-            right.value = choose(self.is_odd, start.value, right.value)
+            start, stop, below = Variable(left.value), Variable(right.value), Variable(Int.of(0))
+            with when(self.width < depth):  # a narrow layer is spared the division
+                first = choose(is_odd, right.value - 1, left.value) // self.width * self.width
+                start.value, stop.value = greatest(first, left.value), least(first + self.width, right.value)
+                below.value = greatest(depth - first - self.width, 0)
+            area = Area(piece.rows, start.value, stop.value)
+            # All spans use the same memory, which stays in cache.
+            product = self.products.from_(0, (piece.start - area.start) * Wr.spread)
+            for recurs in either(Wr.header.present):
+                if recurs:
+                    Wr.apply(h0, (0, depth), area, product, self.scratch, backwards=is_odd, apart=below.value)
+                else:
+                    product.clear(area)
+            yield area, Wr.by_gate(product)
+            left.value, right.value = choose(is_odd, left.value, area.stop), choose(is_odd, area.start, right.value)
 
-    def _start_of(self, unit: Int) -> Int:
-        start = Variable(Int.of(0))
-        with when(unit >= self.width):  # a narrow layer is spared the division
-            start.value = unit - unit % self.width
-        return start.value
+
+@attrs.frozen
+class PairedSpans(Spans):
+    """Each step does part of the next. Its h follows its h₀ in memory, and the gates of Wr are interleaved.
+
+    `products` has A + D for an even step and the odd one after it, and `below` has B for an odd step and the even one.
+    """
+
+    below: Matrix
+    is_first: Bool
+
+    def through(self, Wr: Gated, h0: Matrix, piece: Area, is_odd: Bool) -> Iterator[tuple[Area, list[GateProduct]]]:
+        depth, rows, gates = Wr.job.h_width, piece.rows, len(Wr.gates)
+        last_start = (depth - 1) // self.width * self.width
+        total, below = self.products.from_(choose(is_odd, rows, 0)), self.below.from_(choose(is_odd, 0, rows))
+        for passed in each(0, depth, self.width):
+            start = choose(is_odd, last_start - passed, passed)
+            stop = least(start + self.width, depth)
+            area, both = Area(rows, start, stop), Area(2 * rows, start, stop)
+            with when(~is_odd):
+                with when(start > 0):
+                    Wr.apply_interleaved(h0, (0, start), both, self.products)
+                Wr.apply_interleaved(h0, (start, stop), area, total, adds=start > 0)
+            with when(stop < depth):
+                with when(is_odd | self.is_first):
+                    Wr.apply_interleaved(h0, (stop, depth), both._replace(rows=choose(is_odd, 2, 1) * rows), below)
+                for row, unit in area.places():
+                    for gate in range(gates):
+                        at = (row, unit * gates + gate * stage().lanes)
+                        total[at] += below[at]
+            yield area, [GateProduct(total.from_(0, gate * stage().lanes), Int.of(gates)) for gate in Wr.gates]
+            with when(~is_odd):
+                Wr.apply_interleaved(h0.from_(rows), (start, stop), area, self.products.from_(rows), adds=start > 0)

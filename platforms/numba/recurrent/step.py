@@ -113,7 +113,7 @@ class ForwardStep(Step):
 
     def recur(self, gates: range, piece: Area) -> Iterator[tuple[Area, list[GateProduct]]]:
         """Each span of a piece, with h0 @ Wr for each gate."""
-        return self.spans.through(self.Wr(gates), self.h0, piece, self.scratch)
+        return self.spans.through(self.Wr(gates), self.h0, piece, self.is_odd)
 
     def summed(self, block: int, from_h: Formula | None = None) -> Formula:
         """x @ Wx + b, and then the recurrent part."""

@@ -13,8 +13,8 @@ from nd.platforms.sweeping import Saved
 from .. import pool, threads
 from ..buffers import contents, shape_for
 from ..language import compiled
+from .backward import sweep_backward
 from .cells.sru import D_MASK
-from .driver import sweep_backward
 from .groups import Group, run_backward
 from .job import SQUASHED, BackwardWorkspace, C, Workspace
 from .plan import Plan, keep_spare, spares

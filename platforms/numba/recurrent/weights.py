@@ -111,14 +111,29 @@ class Gated(NamedTuple):
                 apart=apart,
             )
 
-    def by_gate(self, product: Matrix, unweighted: Sequence[Number] = (0, 0, 0, 0)) -> list[GateProduct]:
-        """The parts of what `apply` wrote. If the matrix is absent, they start at the columns in `unweighted`."""
-        columns, spread = [Variable(Int.of(unweighted[gate])) for gate in self.gates], Variable(Int.of(1))
+    def apply_interleaved(self, a: Matrix, terms: tuple[Number, Int], area: Area, out: Matrix, adds: Bool = NO) -> None:
+        """`apply`, with less to work out, for floats whose gates are known to be interleaved."""
+        weights, column = self.weights, area.start * len(self.gates)
+        size = (area.rows, round_up(area.stop - area.start, stage().lanes) * len(self.gates), terms[1] - terms[0])
+        own = out.from_(0, column)
+        multiply(
+            weights.routine, size, a.from_(0, terms[0]), weights.block(0, column, terms[0]), own, own, has_init=adds
+        )
+
+    @property
+    def spread(self) -> Int:
+        spread = Variable(Int.of(1))
         with when(self.header.present):
             spread.value = self.weights.spread
+        return spread.value
+
+    def by_gate(self, product: Matrix, unweighted: Sequence[Number] = (0, 0, 0, 0)) -> list[GateProduct]:
+        """The parts of what `apply` wrote. If the matrix is absent, they start at the columns in `unweighted`."""
+        columns, spread = [Variable(Int.of(unweighted[gate])) for gate in self.gates], self.spread
+        with when(self.header.present):
             for gate, column in zip(self.gates, columns, strict=True):
                 column.value = gate * self.weights.gate_offset
-        return [GateProduct(product.from_(0, column.value), spread.value) for column in columns]
+        return [GateProduct(product.from_(0, column.value), spread) for column in columns]
 
     def apply_transposed(self, deltas: Matrix, area: Area, out: Matrix, adds: bool, backwards: Bool = NO) -> None:
         """out = deltas @ Wᵀ, or with `adds`, out += that."""

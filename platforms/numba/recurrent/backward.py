@@ -1,0 +1,127 @@
+"""The driver's backward pass."""
+
+from ..buffers import capacity, lines
+from ..language import (
+    YES,
+    Bool,
+    Int,
+    Matrix,
+    Variable,
+    choose,
+    each,
+    either,
+    flushing_denormals,
+    repeat_while,
+    when,
+)
+from .cells import CellKernel
+from .driver import Driver
+from .job import BackwardWorkspace, C, Job, Operands, Parameters, Workspace
+from .step import BackwardStep, Chunk
+
+
+def sweep_backward(
+    job: Job,
+    gradients: Operands,
+    parameters: Parameters,
+    workspace: Workspace,
+    own: BackwardWorkspace,
+    start: Int,
+    stop: Int,
+    *,
+    cell: type[CellKernel],
+) -> None:
+    """Undo the steps `start..stop`, last first, from what the forward pass saved in `workspace`."""
+    with flushing_denormals():
+        _Backward(cell, job, gradients, parameters, workspace).run(own, start, stop)
+
+
+class _Backward(Driver):
+    def run(self, own: BackwardWorkspace, start: Int, stop: Int) -> None:
+        job, given, whole = self.job, self.operands, self.at_step(None)
+        self.own, self.dh, self.d_states = own, lines(own.d_hidden), lines(own.d_states)
+        # An idle row that ends in zeros passes no gradient. Any other row's waits in place until its last step.
+        reached = choose(job.keeps_idle_state, self.rows, self.schedule.live(0, self.rows))
+        h_area, c_area = self.area(reached, job.h_width), self.area(reached, job.units)
+        with when(stop.equals(own.offsets.size(0) - 1)):
+            whole.read(self.dh, given.h_last, h_area)
+            whole.read(self.d_states, given.c_last, c_area)
+
+        first = Variable(stop)
+        with repeat_while(lambda: first.value > start):
+            last = first.value
+            first.value = last - 1
+            with repeat_while(
+                lambda: (first.value > start) & self.fits(choose(first.value > 0, first.value - 1, 0), last)
+            ):
+                first.value -= 1
+            self.undo_chunk(first.value, last)
+
+        with when(start.equals(0)):
+            whole.write(given.h0, self.dh, h_area, adds=YES)
+            whole.write(given.c0, self.d_states, c_area, adds=YES)
+
+    def taken_before(self, step: Int) -> Int:
+        return self.own.offsets.data.word(step)
+
+    def fits(self, first: Int, last: Int) -> Bool:
+        return self.taken_before(last) - self.taken_before(first) <= capacity(self.own.deltas)
+
+    def undo_chunk(self, first: Int, last: Int) -> None:
+        job, own, origin = self.job, self.own, self.taken_before(first)
+        count = self.taken_before(last) - origin
+        deltas, dx, x_area = lines(own.deltas), lines(own.d_inputs), self.area(count, job.inputs)
+        dx.clear(x_area)
+        for undone in each(0, last - first):
+            self.undo_step(last - 1 - undone, origin)
+
+        for has_weights in either(self.parameters.Wx.present):
+            if has_weights:
+                self.Wx.apply_transposed(deltas, x_area, dx, adds=True)
+                self.Wx.add_gradient(lines(own.d_Wx), self.inputs.from_(origin), job.inputs, deltas, count)
+                continue
+            for block, column in enumerate(self.gates_in_x()):
+                for line, unit in self.area(count, job.units).places():
+                    dx.at(line, column + unit).store_first(job.units - unit, self.blocks(deltas)[block][line, unit])
+        for now in each(first, last):
+            line, rows = self.taken_before(now), self.taken_before(now + 1) - self.taken_before(now)
+            self.at_step(now).write(self.operands.x, dx.from_(line - origin), self.area(rows, job.inputs), adds=YES)
+
+        chunk = Chunk(
+            job=job,
+            parameters=self.parameters,
+            lines=count,
+            entering=lines(own.entering),
+            states=self.blocks(self.states, self.rows + origin),
+            deltas=self.blocks(deltas),
+            d_projected=lines(own.d_projected),
+            d_Wr=lines(own.d_Wr),
+            d_projection=lines(own.d_projection),
+        )
+        self.cell.add_weight_gradients(chunk)
+
+    def undo_step(self, now: Int, origin: Int) -> None:
+        own, taken = self.own, self.taken_before(now)
+        before = choose(now > 0, self.rows + self.taken_before(choose(now > 0, now - 1, 0)), 0)
+        states, line = self.blocks(self.states, self.rows + taken), taken - origin
+        step = BackwardStep(
+            **self.shared_fields(now, self.taken_before(now + 1) - taken),
+            x=self.inputs.from_(taken),
+            sums=self.blocks(self.sums, taken),
+            states=states,
+            c0=self.blocks(self.states, before)[C],
+            h0=self.hidden.from_(before),
+            h=self.hidden.from_(self.rows + taken),
+            deltas=self.blocks(lines(own.deltas), line),
+            dx=lines(own.d_inputs).from_(line),
+            dh=self.dh,
+            d_projected=lines(own.d_projected).from_(line),
+            d_states=self.blocks(self.d_states),
+            d_vectors=self.blocks(Matrix(lines(own.d_vectors).start, 0)),
+            cell_gradient=own.cell_gradient,
+        )
+        entering = lines(own.entering).from_(line)
+        for at in step.h_area.places():
+            entering[at] = step.h0[at]
+        step.sequences.read(self.dh, self.operands.h, step.h_area, adds=YES)
+        self.cell.backward(step)

@@ -1,0 +1,146 @@
+"""The driver's forward pass."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..buffers import lines
+from ..language import (
+    Area,
+    Int,
+    Matrix,
+    Number,
+    Operand,
+    Variable,
+    choose,
+    each,
+    flushing_denormals,
+    greatest,
+    least,
+    repeat_while,
+    when,
+)
+from ..team import Team
+from .cells import CellKernel
+from .driver import Driver
+from .job import C, Job, Operands, Parameters, Workspace
+from .spans import Spans
+from .step import ForwardStep
+from .weights import GateProduct
+
+
+def sweep_forward(
+    job: Job,
+    operands: Operands,
+    parameters: Parameters,
+    workspace: Workspace,
+    tickets: Operand,
+    start: Int,
+    stop: Int,
+    member: Int,
+    *,
+    cell: type[CellKernel],
+) -> None:
+    """Take the steps `start..stop`. The workspace carries the state from one run to the next."""
+    with flushing_denormals():
+        Forward(cell, job, operands, parameters, workspace).run(Team(tickets, member), member, start, stop)
+
+
+class Forward(Driver):
+    def run(self, team: Team, member: Int, start: Int, stop: Int) -> None:
+        job, schedule = self.job, self.schedule
+        self.begin(team, member, start)
+        step, taken = Variable(start), Variable(schedule.taken_before(start))
+        live_before = Variable(schedule.live(start - 1, self.rows))
+        live = Variable(schedule.live(start, live_before.value))
+        chunk_lines = greatest(self.rows, job.chunk_lines)
+        with repeat_while(lambda: step.value < stop):
+            first, line = step.value, Variable(Int.of(0))
+            step.value = least(stop, first + chunk_lines // live.value)
+            x = self.inputs.from_(choose(job.saves, taken.value, 0))
+            from_x = self.project(x, first, step.value, live.value)
+            for now in each(first, step.value):
+                continuing = schedule.live(now + 1, live.value)
+                saved, fields = self.rows + taken.value, self.forward_fields(now, live.value, x, from_x, line.value)
+                self.take_step(now, fields, continuing, saved, saved - live_before.value)
+                line.value += live.value
+                taken.value += live.value
+                live_before.value, live.value = live.value, continuing
+
+    def begin(self, team: Team, member: Int, start: Int) -> None:
+        self.team, self.scratch = team, lines(self.workspace.scratch).at(member)
+        self.spans = Spans(self.job.span, lines(self.workspace.h_products), self.scratch)
+        with when(start.equals(0)):
+            for _ in team.once():
+                self.load_initial_state()
+
+    def load_initial_state(self) -> None:
+        job, given, whole = self.job, self.operands, self.at_step(None)
+        h_area, c_area = self.area(self.rows, job.h_width), self.area(self.rows, job.units)
+        busy, c = self.schedule.live(0, self.rows), self.blocks(self.states)[C]
+        self.hidden.clear(h_area)
+        whole.read(self.hidden, given.h0, h_area, job.input_storage)
+        if self.cell.has_cell_state:
+            c.clear(c_area)
+            whole.read(c, given.c0, c_area, job.storage)
+        whole.read(self.mask, given.mask, self.area(self.rows, job.inputs), job.storage)
+        with when(job.keeps_idle_state):
+            whole.write(given.h_last, self.hidden, h_area, job.h_storage, first=busy)
+            whole.write(given.c_last, c, c_area, job.storage, first=busy)
+
+    def project(self, x: Matrix, first: Int, last: Int, live: Int) -> list[GateProduct]:
+        """Gather the inputs of the steps `first..last`, and multiply them by Wx."""
+        job, count = self.job, Variable(Int.of(0))
+        for _ in self.team.once():
+            for now, line, rows in self.lines_of(first, last, live):
+                area = self.area(rows, job.inputs)
+                self.at_step(now).read(x.from_(line), self.operands.x, area, job.input_storage)
+                with when(self.operands.mask.present):
+                    for at in area.places():
+                        x.from_(line)[at] *= self.mask[at]
+        products = x.unless(self.parameters.Wx.present, lines(self.workspace.x_products))
+        with when(self.parameters.Wx.present):
+            for _, line, rows in self.lines_of(first, last, live):
+                count.value = line + rows
+            for start, stop in self.team.share(job.units):
+                self.Wx.apply(x, (0, job.inputs), Area(count.value, start, stop), products, self.scratch)
+        return self.Wx.by_gate(products, self.gates_in_x())
+
+    def lines_of(self, first: Int, last: Int, live: Int) -> Iterator[tuple[Int, Int, Int]]:
+        """Each step of a chunk, its first line in the chunk, and how many rows take it."""
+        line, rows = Variable(Int.of(0)), Variable(live)
+        for now in each(first, last):
+            rows.value = self.schedule.live(now, rows.value)
+            yield now, line.value, rows.value
+            line.value += rows.value
+
+    def forward_fields(
+        self, now: Int, rows: Int, x: Matrix, from_x: Sequence[GateProduct], line: Int, origin: Number = 0
+    ) -> dict[str, Any]:
+        """`line` is the step's first in the chunk. `origin` is a step that counts as even."""
+        return dict(
+            self.shared_fields(now, rows),
+            is_odd=((now - origin) % 2).equals(1),
+            x=x.from_(line),
+            from_x=[GateProduct(part.matrix.from_(line), part.spread) for part in from_x],
+            team=self.team,
+            scratch=self.scratch,
+            gate_blocks=self.cell.gate_blocks,
+            last_states=self.at_step(None),
+        )
+
+    def take_step(self, now: Int, fields: dict[str, Any], continuing: Int, line: Int, before: Int) -> None:
+        """`line` and `before` say where this step and the one before are saved."""
+        saves = self.job.saves
+        # Without saving, the states change in place, and h has two places because threads read all of the old one.
+        states, states_before = (self.blocks(self.states, choose(saves, at, 0)) for at in (line, before))
+        step = ForwardStep(
+            **fields,
+            sums=self.blocks(self.sums, line - self.rows),
+            states=states,
+            c0=states_before[C],
+            h0=self.hidden.from_(choose(saves, before, now % 2 * self.rows)),
+            h=self.hidden.from_(choose(saves, line, (now + 1) % 2 * self.rows)),
+            spans=self.spans,
+            continuing=continuing,
+        )
+        self.cell.forward(step)

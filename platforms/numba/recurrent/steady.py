@@ -1,0 +1,92 @@
+"""The forward pass of most inference: every row takes every step, and only h is wanted from each.
+
+A step of one narrow row is a few hundred instructions, so whatever can wait is done once for a chunk of steps.
+"""
+
+from collections.abc import Iterator
+
+from ..buffers import lines
+from ..language import NO, YES, Area, Bool, Int, Operand, each, either, flushing_denormals, greatest, least, when
+from ..team import Team
+from .cells import CellKernel
+from .forward import Forward
+from .job import C, Job, Operands, Parameters, Workspace
+from .schedule import LENGTH
+from .spans import PairedSpans, Spans
+from .step import ForwardStep
+
+
+def sweep_steadily(
+    job: Job,
+    operands: Operands,
+    parameters: Parameters,
+    workspace: Workspace,
+    tickets: Operand,
+    start: Int,
+    stop: Int,
+    member: Int,
+    *,
+    cell: type[CellKernel],
+    lone: bool,
+) -> None:
+    """As `forward.sweep_forward`. A `lone` kernel is the same code, compiled knowing that it has one usual row."""
+    job.saves = job.saves_sums = job.keeps_gates = NO
+    with flushing_denormals():
+        driver = _Steady(cell, job, operands, parameters, workspace)
+        if lone:
+            driver.rows, job.is_usual = Int.of(1), YES
+        driver.run(Team(tickets, member), member, start, stop)
+
+
+class _SteadyStep(ForwardStep):
+    def deliver_states(self, area: Area) -> None:
+        pass
+
+    def deliver_h(self, area: Area) -> None:
+        pass
+
+
+class _Steady(Forward):
+    """`hidden` has the h that enters a chunk, and then that of each of its steps."""
+
+    def run(self, team: Team, member: Int, start: Int, stop: Int) -> None:
+        self.begin(team, member, start)
+        chunk = greatest(self.job.chunk_lines // self.rows, 1)
+        for first in each(start, stop, chunk):
+            last = least(first + chunk, stop)
+            from_x = self.project(self.inputs, first, last, self.rows)
+            for is_paired in either(self.workspace.below.present):
+                for now, line, rows in self.lines_of(first, last, self.rows):
+                    states = self.blocks(self.states)
+                    step = _SteadyStep(
+                        **self.forward_fields(now, rows, self.inputs, from_x, line, origin=start),
+                        sums=states,
+                        states=states,
+                        c0=states[C],
+                        h0=self.hidden.from_(line),
+                        h=self.hidden.from_(line + rows),
+                        spans=self.paired(now.equals(start)) if is_paired else self.spans,
+                        continuing=rows,
+                    )
+                    self.cell.forward(step)
+            self.deliver(first, last)
+
+    def paired(self, is_first: Bool) -> Spans:
+        return PairedSpans(self.spans.width, self.spans.products, self.scratch, lines(self.workspace.below), is_first)
+
+    def lines_of(self, first: Int, last: Int, live: Int) -> Iterator[tuple[Int, Int, Int]]:
+        for now in each(first, last):
+            yield now, (now - first) * self.rows, self.rows
+
+    def deliver(self, first: Int, last: Int) -> None:
+        job, given, whole = self.job, self.operands, self.at_step(None)
+        for left, right in self.team.share(job.h_width):
+            area, latest = Area(self.rows, left, right), self.hidden.from_((last - first) * self.rows)
+            for now, line, rows in self.lines_of(first, last, self.rows):
+                self.at_step(now).write(given.h, self.hidden.from_(line + rows), area, job.h_storage, job.adds_to_h)
+            for at in area.places():
+                self.hidden[at] = latest[at]
+        with when(last.equals(self.schedule.field(0, LENGTH))):
+            for _ in self.team.once():
+                whole.write(given.h_last, self.hidden, self.area(self.rows, job.h_width), job.h_storage)
+                whole.write(given.c_last, self.blocks(self.states)[C], self.area(self.rows, job.units), job.storage)
