@@ -16,7 +16,7 @@ from .routines import call, flushing_denormals, subroutine
 from .scalars import NO, YES, Bool, Int, Number, choose, greatest, least, round_up
 from .stage import stage
 from .target import TARGET
-from .vectors import Real, Vector, fma, nearest_power, pinning_constants, polynomial, splat, transposed, where
+from .vectors import Real, Vector, fma, nearest_power, polynomial, splat, transposed, where
 
 __all__ = [
     "CACHE_LINE",
@@ -59,7 +59,6 @@ __all__ = [
     "nearest_power",
     "new_bell",
     "on_stack",
-    "pinning_constants",
     "polynomial",
     "repeat_while",
     "round_up",

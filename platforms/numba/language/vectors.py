@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -96,34 +94,7 @@ def splat(value: float | Int, lanes: int | None = None) -> Vector:
     element, lanes = stage().element, lanes or stage().lanes
     if isinstance(value, Int):
         return Vector(spread(emit().sitofp(value.code, element), lanes))
-    constant = ir.VectorType(element, lanes)([float(stage().dtype.type(value))] * lanes)
-    return Vector(_pinned(constant) if _pins.get() else constant)
-
-
-_pins = ContextVar("nd.pins", default=False)
-
-
-@contextmanager
-def pinning_constants() -> Iterator[None]:
-    """For a loop with more constants than registers.
-
-    LLVM would build each constant again where it is used, in two instructions. These it does not know for constants,
-    so it leaves them on the stack, from where the arithmetic reads them.
-    """
-    token = _pins.set(True)
-    try:
-        yield
-    finally:
-        _pins.reset(token)
-
-
-def _pinned(constant: Code) -> Code:
-    builder = emit()
-    name = f"{builder.function.name} {constant.type.count} of {constant.constant[0].constant}"
-    if name not in builder.module.globals:
-        ir.GlobalVariable(builder.module, constant.type, name).initializer = constant
-    with builder.goto_entry_block():
-        return builder.load(builder.module.globals[name])
+    return Vector(ir.VectorType(element, lanes)([float(stage().dtype.type(value))] * lanes))
 
 
 def where(condition: Bool, yes: Real, no: Real) -> Vector:

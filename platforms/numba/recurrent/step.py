@@ -1,6 +1,5 @@
 """What a cell's equations see of one step: matrices with a line for each live row."""
 
-import contextlib
 from collections.abc import Callable, Iterator, Sequence
 
 import attrs
@@ -20,7 +19,6 @@ from ..language import (
     Vector,
     either,
     on_stack,
-    pinning_constants,
     when,
 )
 from ..team import Team
@@ -29,6 +27,8 @@ from .job import SQUASHED, C, Job, Operands, Parameters
 from .spans import Spans
 from .transfer import Rows, from_code
 from .weights import Gated, GateProduct
+
+_ROWS_AHEAD = 3
 
 Formula = Callable[[Place], Vector]
 """Emits the vector at a place. A cell uses each once, as that may compute it."""
@@ -126,8 +126,7 @@ class ForwardStep(Step):
 
     def equations(self, area: Area) -> Iterator["Equations"]:
         for is_usual in either(self.job.is_usual):
-            with pinning_constants() if is_usual else contextlib.nullcontext():
-                yield Equations(self, area, is_usual)
+            yield Equations(self, area, is_usual)
 
     def deliver_states(self, area: Area) -> None:
         """Write whichever of the gates, c and squashed the caller wants."""
@@ -173,7 +172,7 @@ class Equations:
     ) -> Formula:
         """The activation of a gate's sum. `adjust` changes the sums in place, for a cell that is not usual."""
         if self.is_usual:
-            return self._usual(setting, total, value)
+            return self._usual(setting, self._fetching_ahead(block, total), value)
         sums = value.unless(self.step.job.saves_sums, self.step.sums[block])
         self.store(sums, total)
         if adjust:
@@ -189,6 +188,16 @@ class Equations:
     def store(self, matrix: Matrix, formula: Formula) -> None:
         for at in self.area.places():
             matrix[at] = formula(at)
+
+    def _fetching_ahead(self, block: int, total: Formula) -> Formula:
+        """A large batch's products with Wx have left the cache, and lie too far apart for the CPU to foresee."""
+
+        def formula(at: Place) -> Vector:
+            if block % 2 == 0:  # two interleaved gates share a cache line
+                self.step.from_x[block].at(at[0] + _ROWS_AHEAD, at[1]).prefetch()
+            return total(at)
+
+        return formula
 
     def _usual(self, setting: Setting, argument: Formula, kept: Matrix) -> Formula:
         # Values that nobody wants all go to one place, which costs less than a branch.
