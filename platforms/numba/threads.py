@@ -7,7 +7,7 @@ from nd.settings import available_cores, thread_limit
 WORTH_A_THREAD = 3_000_000
 """Multiply-adds, about 75 µs. Waking a helper and sharing with it costs a good part of that."""
 
-_UNPREPARED = 3
+_UNPREPARED = 2
 """Dividing a call anew, in Python, costs so many times as much."""
 
 BETWEEN_SIGNALS = 2_000_000_000

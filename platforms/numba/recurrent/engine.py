@@ -64,6 +64,7 @@ class NumbaEngine:
         self._work = sum(plan.steps * plan.rows * plan.line_cost for plan in self._stages[0]) if plans else 0
         self._fits = all(plan.rows <= _MOST_ROWS for plan in plans)
         self._can_prepare = not any(sweep.lengths for sweep in sweeps)
+        self._likely_work = self._work if self._can_prepare else self._work // 2  # ragged rows take fewer steps
         self._trials = threads.Trials()
 
     def write_out(self, inputs: int, outputs: Sequence[tuple[Any, Any]]) -> Runner | None:
@@ -73,7 +74,7 @@ class NumbaEngine:
         return brief.write_out(self._plans, inputs, outputs) if is_alone and is_fixed else None
 
     def run(self, arrays: Arrays) -> None:
-        count = crew.at_hand(threads.threads_for(self._work, self._can_prepare))
+        count = crew.at_hand(threads.threads_for(self._likely_work, self._can_prepare))
         if not self._is_one_run() or (count > 1 and not self._can_prepare):
             self._run_divided(arrays, None)
         elif count == 1:
@@ -106,7 +107,7 @@ class NumbaEngine:
             plan.run_alone(arrays)
 
     def _run_divided(self, arrays: Arrays, tapes: dict[Plan, SavedSweep] | None) -> None:
-        count = threads.threads_for(self._work)
+        count = threads.threads_for(self._likely_work)
 
         def groups_of(stage: list[Plan]) -> Iterator[Group]:
             for plan in stage:
