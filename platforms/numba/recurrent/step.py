@@ -16,7 +16,9 @@ from ..language import (
     Operand,
     Place,
     Pointer,
+    Variable,
     Vector,
+    each,
     either,
     on_stack,
     when,
@@ -29,6 +31,7 @@ from .transfer import Rows, from_code
 from .weights import Gated, GateProduct
 
 _ROWS_AHEAD = 3
+"""Fetched ahead: a large batch's lines have left the cache, and lie too far apart for the CPU to foresee."""
 
 Formula = Callable[[Place], Vector]
 """Emits the vector at a place. A cell uses each once, as that may compute it."""
@@ -187,11 +190,10 @@ class Equations:
 
     def store(self, matrix: Matrix, formula: Formula) -> None:
         for at in self.area.places():
+            matrix.at(at[0] + _ROWS_AHEAD, at[1]).prefetch()
             matrix[at] = formula(at)
 
     def _fetching_ahead(self, block: int, total: Formula) -> Formula:
-        """A large batch's products with Wx have left the cache, and lie too far apart for the CPU to foresee."""
-
         def formula(at: Place) -> Vector:
             if block % 2 == 0:  # two interleaved gates share a cache line
                 self.step.from_x[block].at(at[0] + _ROWS_AHEAD, at[1]).prefetch()
@@ -205,6 +207,7 @@ class Equations:
         target = nowhere.unless(self.step.job.keeps_gates, kept)
 
         def formula(at: Place) -> Vector:
+            target.at(at[0] + _ROWS_AHEAD, at[1]).prefetch()
             target.at(*at).store(value := setting.usual(argument(at)))
             return value
 
@@ -233,8 +236,11 @@ class BackwardStep(Step):
         self.sequences.read(gradient, given, self.units, adds=YES)
 
     def add_to_vector(self, block: int, gradient: Matrix) -> None:
-        for at in self.units.places():
-            self.d_vectors[block][at] += gradient[at]
+        for unit in self.units.columns():
+            total = Variable(self.d_vectors[block][0, unit])
+            for row in each(0, self.rows):
+                total.value += gradient[row, unit]
+            self.d_vectors[block][0, unit] = total.value
 
 
 @attrs.frozen(kw_only=True)
