@@ -85,3 +85,16 @@ def test_a_repeated_call_goes_the_quicker_way_and_follows_a_change():
             spent.append(divided if trials.divides else alone)
             trials.note(spent[-1])
         assert np.mean(spent[300:]) < min(divided, alone) * (1.015 if alone < 9 else 1.1)
+
+
+@pytest.mark.parametrize("op, gates, B, H", [("lstmLayer", 4, 1, 333), ("gruLayer", 3, 2, 350)])
+def test_a_team_that_pairs_its_steps_keeps_the_bits(op, gates, B, H, eager, monkeypatch):
+    inputs = [normal(53, B, 5), normal(5, gates * H), normal(H, gates * H) / 4]
+    options = dict(reset_after=True) if op == "gruLayer" else {}
+    with nd.threads(1):
+        expected = nd.execute(op, inputs, platform="numba", **options).h
+    eager()
+    monkeypatch.setattr(threads, "BETWEEN_SIGNALS", 20_000_000)
+    for count in (2, 5):
+        with nd.threads(count):
+            np.testing.assert_array_equal(nd.execute(op, inputs, platform="numba", **options).h, expected)

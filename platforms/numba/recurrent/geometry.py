@@ -18,7 +18,7 @@ from .activations import are_usual, needs_arguments
 from .cells import KERNELS
 from .job import Workspace
 from .layouts import Arrangement
-from .spans import MOST_PAIRED_ROWS, NARROW_VECTORS, span_for
+from .spans import MOST_PAIRED_ROWS, NARROW_VECTORS, pairs_in_a_team, span_for
 
 _CHUNK_LINES = 48
 _NEAREST_CACHE = 32 * 1024  # recurrent weights that fit in it get shorter chunks, whose sums then leave them there
@@ -69,9 +69,8 @@ class Geometry:
         scratch = integers.scratch_bytes(chunk, max(self.inputs, sweep.h_width)) // self.dtype.itemsize + 1
         gate_columns = len(cell.gate_blocks) * block
         is_steady = self.is_steady and not saves
-        is_paired = (
-            is_steady and self.span < sweep.units and rows <= MOST_PAIRED_ROWS and team == 1 and not self.has_few_lines
-        )
+        may_pair = self.span < sweep.units and rows <= MOST_PAIRED_ROWS and not self.has_few_lines
+        is_paired = is_steady and may_pair and (team == 1 or pairs_in_a_team(sweep))
         _, *sizes = Workspace.named(
             schedule=None,
             inputs=(every, self.inputs),

@@ -37,6 +37,7 @@ from ..language import (
     stage,
     when,
 )
+from ..team import Team
 from .weights import Gated, GateProduct
 
 MOST_PAIRED_ROWS = 2
@@ -47,6 +48,13 @@ NARROW_VECTORS = 12
 
 _SPAN_VECTORS = 16  # of all gates together
 
+_FAR_WEIGHTS = 320 * 1024
+"""With so many in Wr, even a team's shares lie beyond its cores' own caches, and it pays to meet after every span."""
+
+
+def pairs_in_a_team(sweep: Sweep) -> bool:
+    return len(sweep.Wr) * sweep.units * sweep.h_width >= _FAR_WEIGHTS
+
 
 def span_for(sweep: Sweep, lanes: int) -> int:
     """The units in a span. All of them, for a narrow layer and for one whose h is not finished unit by unit."""
@@ -56,7 +64,7 @@ def span_for(sweep: Sweep, lanes: int) -> int:
     rounds_rows = sweep.coding or sweep.weight_precision is Precision.INT8
     is_wide = any(sweep.Wr) and sweep.units >= NARROW_VECTORS * lanes
     if is_wide and not is_whole and not rounds_rows:
-        return _SPAN_VECTORS // max(len(sweep.Wr), 2) * lanes
+        return _SPAN_VECTORS // max(len(sweep.Wr), 2) * lanes * (2 if pairs_in_a_team(sweep) else 1)
     return max(sweep.units, sweep.h_width, 1)
 
 
@@ -67,6 +75,10 @@ class Spans:
     width: Int
     products: Matrix
     scratch: Pointer
+
+    def pieces(self, team: Team, columns: Int, is_odd: Bool) -> Iterator[tuple[Int, Int]]:
+        """The start and stop of each that falls to this member."""
+        return team.share(columns)
 
     def through(self, Wr: Gated, h0: Matrix, piece: Area, is_odd: Bool) -> Iterator[tuple[Area, list[GateProduct]]]:
         """Each span of a piece, with its part of h0 @ Wr. The caller then finishes the span's h."""
@@ -98,18 +110,24 @@ class PairedSpans(Spans):
 
     below: Matrix
     is_first: Bool
+    is_shared: Bool
+    """Then every span is a phase, and the odd step reads its own D, as no member has all of a span's h in time."""
+
+    def pieces(self, team: Team, columns: Int, is_odd: Bool) -> Iterator[tuple[Int, Int]]:
+        for start, stop in _in_turn(Int.of(0), columns, choose(self.is_shared, self.width, columns), is_odd):
+            for left, right in team.share(stop - start):
+                yield start + left, start + right
 
     def through(self, Wr: Gated, h0: Matrix, piece: Area, is_odd: Bool) -> Iterator[tuple[Area, list[GateProduct]]]:
         depth, rows, gates = Wr.job.h_width, piece.rows, len(Wr.gates)
-        last_start = (depth - 1) // self.width * self.width
         total, below = self.products.from_(choose(is_odd, rows, 0)), self.below.from_(choose(is_odd, 0, rows))
-        for passed in each(0, depth, self.width):
-            start = choose(is_odd, last_start - passed, passed)
+        for left, right in _in_turn(piece.start, piece.stop, self.width, is_odd):
+            start = left // self.width * self.width
             stop = least(start + self.width, depth)
-            area, both = Area(rows, start, stop), Area(2 * rows, start, stop)
-            with when(~is_odd):
-                with when(start > 0):
-                    Wr.apply_interleaved(h0, (0, start), both, self.products)
+            area, both = Area(rows, left, right), Area(2 * rows, left, right)
+            with when(~is_odd & (start > 0)):
+                Wr.apply_interleaved(h0, (0, start), both, self.products)
+            with when(~is_odd | self.is_shared):
                 Wr.apply_interleaved(h0, (start, stop), area, total, adds=start > 0)
             with when(stop < depth):
                 with when(is_odd | self.is_first):
@@ -119,5 +137,13 @@ class PairedSpans(Spans):
                         at = (row, unit * gates + gate * stage().lanes)
                         total[at] += below[at]
             yield area, [GateProduct(total.from_(0, gate * stage().lanes), Int.of(gates)) for gate in Wr.gates]
-            with when(~is_odd):
+            with when(~is_odd & ~self.is_shared):
                 Wr.apply_interleaved(h0.from_(rows), (start, stop), area, self.products.from_(rows), adds=start > 0)
+
+
+def _in_turn(start: Int, stop: Int, width: Int, is_odd: Bool) -> Iterator[tuple[Int, Int]]:
+    """`start..stop` in parts of this width: upward on an even step, and downward on an odd one."""
+    last = (stop - start - 1) // width * width
+    for passed in each(0, stop - start, width):
+        left = start + choose(is_odd, last - passed, passed)
+        yield left, least(left + width, stop)

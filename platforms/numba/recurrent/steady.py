@@ -72,7 +72,8 @@ class _Steady(Forward):
             self.deliver(first, last)
 
     def paired(self, is_first: Bool) -> Spans:
-        return PairedSpans(self.spans.width, self.spans.products, self.scratch, lines(self.workspace.below), is_first)
+        below = lines(self.workspace.below)
+        return PairedSpans(self.spans.width, self.spans.products, self.scratch, below, is_first, self.team.is_shared)
 
     def lines_of(self, first: Int, last: Int, live: Int) -> Iterator[tuple[Int, Int, Int]]:
         for now in each(first, last):

@@ -6,6 +6,7 @@ import attrs
 
 from ..integers import to_code
 from ..language import (
+    CACHE_LINE,
     TARGET,
     YES,
     Area,
@@ -21,6 +22,7 @@ from ..language import (
     each,
     either,
     on_stack,
+    stage,
     when,
 )
 from ..team import Team
@@ -111,7 +113,11 @@ class ForwardStep(Step):
 
     def share(self, columns: Int) -> Iterator[Area]:
         """A phase. The next one sees all that any thread wrote in it."""
-        for start, stop in self.team.share(columns):
+        for start, stop in self.spans.pieces(self.team, columns, self.is_odd):
+            with when(self.team.is_shared):  # part of h₀ is in other cores' caches: ask for it all at once
+                for row in each(0, self.rows):
+                    for column in each(0, self.job.h_width, CACHE_LINE // stage().dtype.itemsize):
+                        self.h0.at(row, column).prefetch()
             yield Area(self.rows, start, stop)
 
     def recur(self, gates: range, piece: Area) -> Iterator[tuple[Area, list[GateProduct]]]:
