@@ -80,13 +80,13 @@ def round_rows(a: Matrix, rows: Int, depth: Int, rounding: Pointer, scratch: Poi
         with when(~rule.fixed):
             largest = Variable(splat(0.0))
             for term in each(0, depth, lanes):
-                value = a[row, term].first(depth - term)
+                value = a.at(row, term).load_first(depth - term)
                 largest.value = largest.value.at_least(abs(value))
                 spoilt.value += value * 0.0  # NaN if the row holds NaN or infinity
             scale.value = INT8_ROW_PEAK / largest.value.fold(Vector.at_least).at_least(1e-36)
             shift.value, spoilt.value = splat(128.0), spoilt.value.fold(Vector.__add__)
         for term in each(0, depth, lanes):
-            value = a[row, term]
+            value = a.at(row, term).load_first(depth - term)
             centred = where(rule.fixed, value * scale.value, (value * scale.value).rounded())
             (codes.at(row) + term).store(to_code(centred, splat(1.0), shift.value), Storage.UINT8)
         numbers = codes.at(row) + 4 * terms(depth)

@@ -11,6 +11,7 @@ import numpy as np
 
 from . import integers
 from .language import (
+    NO,
     TARGET,
     Bool,
     Int,
@@ -250,12 +251,13 @@ def _tile(p: Product, vector: Int, form: Form, rows: int, vectors: int, w_ends: 
         w.value += w_down
 
     def add_terms(count: Int) -> None:
-        for _ in each(0, count // _UNROLL):
-            for _unrolled in range(_UNROLL):
-                next_term()
-            if rows > 3 and form is Form.PACKED:
-                ahead.value.prefetch()
-                ahead.value += choose(is_far, TARGET.vector_bytes * _UNROLL // 2, 0)
+        for fetches in either(is_far if rows > 3 and form is Form.PACKED else NO):
+            for _ in each(0, count // _UNROLL):
+                for _unrolled in range(_UNROLL):
+                    next_term()
+                if fetches:
+                    ahead.value.prefetch()
+                    ahead.value += TARGET.vector_bytes * _UNROLL // 2
         for _ in each(0, count % _UNROLL):
             next_term()
 

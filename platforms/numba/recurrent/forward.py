@@ -46,6 +46,8 @@ def sweep_forward(
 
 
 class Forward(Driver):
+    is_lone = False
+
     def run(self, team: Team, member: Int, start: Int, stop: Int) -> None:
         job, schedule = self.job, self.schedule
         self.begin(team, member, start)
@@ -57,6 +59,7 @@ class Forward(Driver):
             first, line = step.value, Variable(Int.of(0))
             step.value = least(stop, first + chunk_lines // live.value)
             x = self.inputs.from_(choose(job.saves, taken.value, 0))
+            self.gather(x, first, step.value, live.value)
             from_x = self.project(x, first, step.value, live.value)
             for now in each(first, step.value):
                 continuing = schedule.live(now + 1, live.value)
@@ -87,9 +90,9 @@ class Forward(Driver):
             whole.write(given.h_last, self.hidden, h_area, job.h_storage, first=busy)
             whole.write(given.c_last, c, c_area, job.storage, first=busy)
 
-    def project(self, x: Matrix, first: Int, last: Int, live: Int) -> list[GateProduct]:
-        """Gather the inputs of the steps `first..last`, and multiply them by Wx."""
-        job, count = self.job, Variable(Int.of(0))
+    def gather(self, x: Matrix, first: Int, last: Int, live: Int) -> None:
+        """The inputs of the steps `first..last`."""
+        job = self.job
         for _ in self.team.once():
             for now, line, rows in self.lines_of(first, last, live):
                 area = self.area(rows, job.inputs)
@@ -97,6 +100,9 @@ class Forward(Driver):
                 with when(self.operands.mask.present):
                     for at in area.places():
                         x.from_(line)[at] *= self.mask[at]
+
+    def project(self, x: Matrix, first: Int, last: Int, live: Int) -> list[GateProduct]:
+        job, count = self.job, Variable(Int.of(0))
         products = x.unless(self.parameters.Wx.present, lines(self.workspace.x_products))
         with when(self.parameters.Wx.present):
             for _, line, rows in self.lines_of(first, last, live):
@@ -122,6 +128,7 @@ class Forward(Driver):
             is_odd=((now - origin) % 2).equals(1),
             x=x.from_(line),
             from_x=[GateProduct(part.matrix.from_(line), part.spread) for part in from_x],
+            is_lone=self.is_lone,
             team=self.team,
             scratch=self.scratch,
             gate_blocks=self.cell.gate_blocks,

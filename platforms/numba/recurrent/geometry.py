@@ -40,7 +40,7 @@ class Geometry:
 
         input_weights, *recurrent = (sum(math.prod(view.shape) for view in views) for views in self.matrices)
         self.recurrent_bytes = sum(recurrent) * self.dtype.itemsize
-        self.chunk_lines = _CHUNK_LINES // (2 if self.recurrent_bytes < _NEAREST_CACHE else 1)
+        self.chunk_lines = self._even_chunk(_CHUNK_LINES // (2 if self.recurrent_bytes < _NEAREST_CACHE else 1))
         self.line_cost = input_weights + sum(recurrent) + _ACTIVATION_COST * self.block + self.inputs
         """One step of one row, in multiply-adds."""
 
@@ -54,6 +54,14 @@ class Geometry:
         if not getattr(sweep.cell, "reset_after", True):  # then the gates take their products at different times
             self.arrangements[1] = Arrangement.APART
         self.needs_whole_rows = self.normalises or Arrangement.JOINED in self.arrangements
+
+    def _even_chunk(self, usual: int) -> int:
+        """About so many lines, and whole tiles of them. A last chunk of a few would read all of Wx for little."""
+        lines = self.steps * self.rows
+        if not usual < lines < 4 * usual or self.rows > FEW_ROWS:
+            return usual
+        even = -(-self.steps // round(lines / usual)) * self.rows
+        return even + -even % FEW_ROWS
 
     def _arrangement(self, gates: int) -> Arrangement:
         saves_padding = TARGET.padded(gates * self.sweep.units, self.dtype) < gates * self.block

@@ -18,6 +18,8 @@ class Job(Record):
     adds_to_h: Bool
     x_gates: Int  # without Wx: for each block of the sums, the block of x that holds it, as a digit in base 4
 
+    multiplies_x_only: Bool  # x is of the kernel's dtype, and serves nothing but the product with Wx
+
     saves: Bool  # every step keeps its inputs and states, for the backward pass
     saves_sums: Bool
     keeps_gates: Bool  # in `states`, for the caller or the backward pass

@@ -6,12 +6,28 @@ A step of one narrow row is a few hundred instructions, so whatever can wait is 
 from collections.abc import Iterator
 
 from ..buffers import lines
-from ..language import NO, YES, Area, Bool, Int, Operand, each, either, flushing_denormals, greatest, least, when
+from ..language import (
+    NO,
+    YES,
+    Area,
+    Bool,
+    Int,
+    Matrix,
+    Operand,
+    choose,
+    each,
+    either,
+    flushing_denormals,
+    greatest,
+    least,
+    stage,
+    when,
+)
 from ..team import Team
 from .cells import CellKernel
 from .forward import Forward
 from .job import C, Job, Operands, Parameters, Workspace
-from .schedule import LENGTH
+from .schedule import FIRST_TIME, LENGTH, ROW
 from .spans import PairedSpans, Spans
 from .step import ForwardStep
 
@@ -34,7 +50,7 @@ def sweep_steadily(
     with flushing_denormals():
         driver = _Steady(cell, job, operands, parameters, workspace)
         if lone:
-            driver.rows, job.is_usual = Int.of(1), YES
+            driver.is_lone, driver.rows, job.is_usual = True, Int.of(1), YES
         driver.run(Team(tickets, member), member, start, stop)
 
 
@@ -54,12 +70,13 @@ class _Steady(Forward):
         chunk = greatest(self.job.chunk_lines // self.rows, 1)
         for first in each(start, stop, chunk):
             last = least(first + chunk, stop)
-            from_x = self.project(self.inputs, first, last, self.rows)
+            x = self.inputs_of(first, last)
+            from_x = self.project(x, first, last, self.rows)
             for is_paired in either(self.workspace.below.present):
                 for now, line, rows in self.lines_of(first, last, self.rows):
                     states = self.blocks(self.states)
                     step = _SteadyStep(
-                        **self.forward_fields(now, rows, self.inputs, from_x, line, origin=start),
+                        **self.forward_fields(now, rows, x, from_x, line, origin=start),
                         sums=states,
                         states=states,
                         c0=states[C],
@@ -70,6 +87,18 @@ class _Steady(Forward):
                     )
                     self.cell.forward(step)
             self.deliver(first, last)
+
+    def inputs_of(self, first: Int, last: Int) -> Matrix:
+        """Where they lie, if that is in lines as far apart as the matrix kernel needs."""
+        job, given, field = self.job, self.operands.x, self.schedule.field
+        step_stride = given.stride(0) * job.time_step
+        start = given.at(field(0, FIRST_TIME) + first * job.time_step, field(0, ROW))
+        is_one_row = self.rows.equals(1)
+        is_even = is_one_row | (last - first).equals(1) | step_stride.equals(self.rows * given.stride(1))
+        in_place = job.multiplies_x_only & is_even & given.stride(2).equals(stage().dtype.itemsize)
+        with when(~in_place):
+            self.gather(self.inputs, first, last, self.rows)
+        return self.inputs.unless(in_place, Matrix(start, choose(is_one_row, step_stride, given.stride(1))))
 
     def paired(self, is_first: Bool) -> Spans:
         below = lines(self.workspace.below)

@@ -7,7 +7,6 @@ import attrs
 from ..integers import to_code
 from ..language import (
     CACHE_LINE,
-    TARGET,
     YES,
     Area,
     Bool,
@@ -20,20 +19,14 @@ from ..language import (
     Variable,
     Vector,
     each,
-    either,
-    on_stack,
     stage,
     when,
 )
 from ..team import Team
-from .activations import Setting, activate
 from .job import SQUASHED, C, Job, Operands, Parameters
 from .spans import Spans
 from .transfer import Rows, from_code
 from .weights import Gated, GateProduct
-
-_ROWS_AHEAD = 3
-"""Fetched ahead: a large batch's lines have left the cache, and lie too far apart for the CPU to foresee."""
 
 Formula = Callable[[Place], Vector]
 """Emits the vector at a place. A cell uses each once, as that may compute it."""
@@ -108,6 +101,8 @@ class ForwardStep(Step):
     gate_blocks: tuple[int, ...]
     """The block of each of the Sweep's gates."""
     last_states: Rows
+    is_lone: bool
+    """Whether it is known to have one row."""
     continuing: Int
     """How many of the rows take the next step too."""
 
@@ -133,10 +128,6 @@ class ForwardStep(Step):
 
         return total
 
-    def equations(self, area: Area) -> Iterator["Equations"]:
-        for is_usual in either(self.job.is_usual):
-            yield Equations(self, area, is_usual)
-
     def deliver_states(self, area: Area) -> None:
         """Write whichever of the gates, c and squashed the caller wants."""
         out, storage = self.operands, self.job.storage
@@ -156,68 +147,6 @@ class ForwardStep(Step):
         self.sequences.write(self.operands.h, self.h, area, job.h_storage, adds=job.adds_to_h)
         with when(self.continuing < self.rows):
             self.last_states.write(self.operands.h_last, self.h, area, job.h_storage, first=self.continuing)
-
-
-@attrs.frozen
-class Equations:
-    """A cell's equations for an area are written once and emitted twice.
-
-    Most cells have sigmoid gates, tanh elsewhere, and nothing that needs a whole row. Then an activation is computed
-    where its value is used. For any other cell it is a pass of its own, which chooses the function outside its loop.
-    The two give the same bits.
-    """
-
-    step: ForwardStep
-    area: Area
-    is_usual: bool
-
-    def gate(
-        self,
-        setting: Setting,
-        block: int,
-        total: Formula,
-        value: Matrix,
-        adjust: Callable[[Matrix], None] | None = None,
-    ) -> Formula:
-        """The activation of a gate's sum. `adjust` changes the sums in place, for a cell that is not usual."""
-        if self.is_usual:
-            return self._usual(setting, self._fetching_ahead(block, total), value)
-        sums = value.unless(self.step.job.saves_sums, self.step.sums[block])
-        self.store(sums, total)
-        if adjust:
-            adjust(sums)
-        return self.activated(setting, sums, value)
-
-    def activated(self, setting: Setting, argument: Matrix, value: Matrix) -> Formula:
-        if self.is_usual:
-            return self._usual(setting, argument.__getitem__, value)
-        activate(setting, value, argument, self.area)
-        return value.__getitem__
-
-    def store(self, matrix: Matrix, formula: Formula) -> None:
-        for at in self.area.places():
-            matrix.at(at[0] + _ROWS_AHEAD, at[1]).prefetch()
-            matrix[at] = formula(at)
-
-    def _fetching_ahead(self, block: int, total: Formula) -> Formula:
-        def formula(at: Place) -> Vector:
-            if block % 2 == 0:  # two interleaved gates share a cache line
-                self.step.from_x[block].at(at[0] + _ROWS_AHEAD, at[1]).prefetch()
-            return total(at)
-
-        return formula
-
-    def _usual(self, setting: Setting, argument: Formula, kept: Matrix) -> Formula:
-        # Values that nobody wants all go to one place, which costs less than a branch.
-        nowhere = GateProduct(Matrix(on_stack(TARGET.vector_bytes), 0), Int.of(0))
-        target = nowhere.unless(self.step.job.keeps_gates, kept)
-
-        def formula(at: Place) -> Vector:
-            target.at(at[0] + _ROWS_AHEAD, at[1]).prefetch()
-            target.at(*at).store(value := setting.usual(argument(at)))
-            return value
-
-        return formula
 
 
 @attrs.frozen(kw_only=True)

@@ -7,7 +7,8 @@ from nd.ops.recurrent.recurrence import Sweep
 
 from ...language import Area, Matrix, either, fma
 from ..activations import back_through
-from ..step import BackwardStep, Chunk, Equations, Formula, ForwardStep
+from ..equations import Equations, equations_for
+from ..step import BackwardStep, Chunk, Formula, ForwardStep
 from .base import CellKernel, Slot, every
 
 # In this order the deltas of Wx are the first three blocks and those of Wr the last three. The last block is what
@@ -38,7 +39,7 @@ class GruKernel(CellKernel):
             if reset_after:
                 for piece in step.share(job.units):
                     for area, (r_from_h, u_from_h, n_from_h) in step.recur(_ALL, piece):
-                        for equations in step.equations(area):
+                        for equations in equations_for(step, area):
                             r, u = _open_gates(equations, r_from_h, u_from_h)
                             for at in area.places():
                                 reset[at] = summed = n_from_h(at) + step.vectors[RESET][at]
@@ -48,13 +49,13 @@ class GruKernel(CellKernel):
                 continue
             for area in step.share(job.units):
                 from_h = _product(step, _GATES, h0, area)
-                for equations in step.equations(area):
+                for equations in equations_for(step, area):
                     r, u = _open_gates(equations, *from_h)
                     for at in area.places():
                         reset[at], step.states[U][at] = r(at) * h0[at], u(at)
             for area in step.share(job.units):
                 (from_reset,) = _product(step, _CANDIDATE, reset, area)
-                for equations in step.equations(area):
+                for equations in equations_for(step, area):
                     _finish(equations, from_reset)
                 _deliver(step, area)
 

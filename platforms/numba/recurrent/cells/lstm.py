@@ -7,8 +7,9 @@ from nd.ops.recurrent.recurrence import Sweep
 
 from ...language import Bool, Matrix, Place, Vector, either, fma, when
 from ..activations import Setting, back_through, unless_clipped
+from ..equations import Equations, equations_for
 from ..job import FIRST_OWN_BLOCK, Job
-from ..step import BackwardStep, Chunk, Equations, Formula, ForwardStep, Step
+from ..step import BackwardStep, Chunk, Formula, ForwardStep, Step
 from ..weights import Gated, GateProduct
 from .base import CellKernel, Slot, every
 from .normalisation import back_through_norm, normalise
@@ -50,7 +51,7 @@ class LstmKernel(CellKernel):
         product = step.h.unless(projects, step.states[_UNPROJECTED])
         for piece in step.share(job.units):
             for area, from_h in step.recur(GATES, piece):
-                for equations in step.equations(area):
+                for equations in equations_for(step, area):
                     _update(equations, from_h, product)
             step.deliver_states(piece)
             with when(~projects):

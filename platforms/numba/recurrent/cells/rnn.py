@@ -3,6 +3,7 @@
 from nd.ops.recurrent.recurrence import Sweep
 
 from ..activations import back_through
+from ..equations import equations_for
 from ..step import BackwardStep, Chunk, ForwardStep
 from .base import CellKernel, Slot
 
@@ -25,7 +26,7 @@ class RnnKernel(CellKernel):
     def forward(step: ForwardStep) -> None:
         for piece in step.share(step.job.units):
             for area, (from_h,) in step.recur(_ONE_GATE, piece):
-                for equations in step.equations(area):
+                for equations in equations_for(step, area):
                     equations.store(step.h, equations.gate(step.job.candidate, 0, step.summed(0, from_h), step.h))
             step.deliver_h(piece)
 

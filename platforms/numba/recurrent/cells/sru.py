@@ -4,8 +4,9 @@ from nd.ops.recurrent.recurrence import Sweep
 
 from ...language import Place, Variable, Vector, fma, splat, when
 from ..activations import back_through
+from ..equations import Equations, equations_for
 from ..job import FIRST_OWN_BLOCK
-from ..step import BackwardStep, Equations, ForwardStep, Step
+from ..step import BackwardStep, ForwardStep, Step
 from .base import CellKernel, Slot, every
 
 Z, F, R = range(3)
@@ -30,7 +31,7 @@ class SruKernel(CellKernel):
     @staticmethod
     def forward(step: ForwardStep) -> None:
         for area in step.share(step.job.units):
-            for equations in step.equations(area):
+            for equations in equations_for(step, area):
                 _update(equations)
             step.deliver_states(area)
             step.deliver_h(area)
