@@ -59,40 +59,39 @@ class Panels(NamedTuple):
         return self.memory.reshape(-1, self.stride)
 
 
-def pack_beside(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True) -> Panels:
-    """Matrices of one shape side by side, each padded with zeros to whole vectors, and to at least one."""
-    panels = _room_beside(blocks, dtype, is_kept)
-    _pack_each(blocks, dtype, panels, panels.memory.size // len(blocks), panels.stride)
-    return panels
+class Packing(NamedTuple):
+    """Panels for some matrices of one shape, and where in them each goes."""
+
+    panels: Panels
+    dtype: np.dtype[Any]
+    pitch: int
+    """From one matrix to the next."""
+    stride: int
+    """From one of a matrix's panels to the next."""
+
+    def fill(self, blocks: Sequence[Array]) -> "Packing":
+        (panels, dtype, pitch, stride), run = self, compiled(pack, self.dtype).run
+        for index, block in enumerate(blocks):
+            if block.dtype != dtype or dtype.itemsize not in block.strides:
+                block = np.ascontiguousarray(block, dtype)
+            run(block, panels.address + index * pitch, stride)
+        return self
 
 
-def pack_interleaved(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True) -> Panels:
-    """As `pack_beside`, with a panel of each matrix in turn."""
-    panels = _room_beside(blocks, dtype, is_kept)
-    _pack_each(blocks, dtype, panels, panels.stride, len(blocks) * panels.stride)
-    return panels
-
-
-def pack_below(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True) -> Panels:
-    """Matrices of one shape, one under the other."""
-    depth, columns = blocks[0].shape
-    panels = Panels.allocate(-(-columns // TARGET.lanes(dtype)), len(blocks) * depth * TARGET.vector_bytes, is_kept)
-    _pack_each(blocks, dtype, panels, depth * TARGET.vector_bytes, panels.stride)
-    return panels
-
-
-def _room_beside(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool) -> Panels:
+def pack_beside(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True, in_turn: bool = False) -> Packing:
+    """Side by side, each padded with zeros to whole vectors, and to at least one. Or `in_turn`: a panel of each."""
     depth, columns = blocks[0].shape
     vectors = -(-max(columns, 1) // TARGET.lanes(dtype))
-    return Panels.allocate(len(blocks) * vectors, depth * TARGET.vector_bytes, is_kept)
+    panels = Panels.allocate(len(blocks) * vectors, depth * TARGET.vector_bytes, is_kept)
+    pitch, stride = (1, len(blocks)) if in_turn else (vectors, 1)
+    return Packing(panels, dtype, pitch * panels.stride, stride * panels.stride).fill(blocks)
 
 
-def _pack_each(blocks: Sequence[Array], dtype: np.dtype[Any], panels: Panels, pitch: int, stride: int) -> None:
-    run = compiled(pack, dtype).run
-    for index, block in enumerate(blocks):
-        if block.dtype != dtype or dtype.itemsize not in block.strides:
-            block = np.ascontiguousarray(block, dtype)
-        run(block, panels.address + index * pitch, stride)
+def pack_below(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True) -> Packing:
+    """One under the other."""
+    depth, columns = blocks[0].shape
+    panels = Panels.allocate(-(-columns // TARGET.lanes(dtype)), len(blocks) * depth * TARGET.vector_bytes, is_kept)
+    return Packing(panels, dtype, depth * TARGET.vector_bytes, panels.stride).fill(blocks)
 
 
 def pack(matrix: Operand, target: Pointer, panel_stride: Int) -> None:

@@ -8,7 +8,8 @@ import pytest
 
 import nd
 from nd.platforms.numba import pool
-from nd.platforms.numba.recurrent import layouts, plan
+from nd.platforms.numba.recurrent import layouts
+from nd.platforms.numba.recurrent.spares import spares
 
 rng = np.random.default_rng(3)
 I, H = 24, 32
@@ -93,7 +94,7 @@ def test_working_memory_does_not_grow_with_the_sequence(dtype, direction):
         call = dict(seqLen=[T, 7, T // 2], layout="nst", direction=direction, outputs=("hL",), platform="numba")
         with nd.threads(1):
             nd.ops.lstmLayer(x, *both, **call)
-            plan.spares.clear()
+            spares.clear()
             return traced(lambda: nd.ops.lstmLayer(x, *both, **call))[1]
 
     assert peak(20_000) < peak(200) + 16_384  # less than a byte a step

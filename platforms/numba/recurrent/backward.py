@@ -71,13 +71,16 @@ class _Backward(Driver):
         job, own, origin = self.job, self.own, self.taken_before(first)
         count = self.taken_before(last) - origin
         deltas, dx, x_area = lines(own.deltas), lines(own.d_inputs), self.area(count, job.inputs)
-        dx.clear(x_area)
+        if self.cell.adds_to_dx:
+            dx.clear(x_area)
+        # If no row has ended, the h that entered the chunk's steps was saved in just that order.
+        is_full = count.equals((last - first) * self.rows)
         for undone in each(0, last - first):
-            self.undo_step(last - 1 - undone, origin)
+            self.undo_step(last - 1 - undone, origin, ~is_full)
 
         for has_weights in either(self.parameters.Wx.present):
             if has_weights:
-                self.Wx.apply_transposed(deltas, x_area, dx, adds=True)
+                self.Wx.apply_transposed(deltas, x_area, dx, adds=self.cell.adds_to_dx)
                 self.Wx.add_gradient(lines(own.d_Wx), self.inputs.from_(origin), job.inputs, deltas, count)
                 continue
             for block, column in enumerate(self.gates_in_x()):
@@ -91,7 +94,7 @@ class _Backward(Driver):
             job=job,
             parameters=self.parameters,
             lines=count,
-            entering=lines(own.entering),
+            entering=lines(own.entering).unless(is_full, self.hidden.from_(origin)),
             states=self.blocks(self.states, self.rows + origin),
             deltas=self.blocks(deltas),
             d_projected=lines(own.d_projected),
@@ -100,7 +103,7 @@ class _Backward(Driver):
         )
         self.cell.add_weight_gradients(chunk)
 
-    def undo_step(self, now: Int, origin: Int) -> None:
+    def undo_step(self, now: Int, origin: Int, gathers_h: Bool) -> None:
         own, taken = self.own, self.taken_before(now)
         before = choose(now > 0, self.rows + self.taken_before(choose(now > 0, now - 1, 0)), 0)
         states, line = self.blocks(self.states, self.rows + taken), taken - origin
@@ -124,7 +127,8 @@ class _Backward(Driver):
         for saved in (self.states, self.hidden):
             saved.from_(before).prefetch(step.rows)
         entering = lines(own.entering).from_(line)
-        for at in step.h_area.places():
-            entering[at] = step.h0[at]
+        with when(gathers_h):
+            for at in step.h_area.places():
+                entering[at] = step.h0[at]
         step.sequences.read(self.dh, self.operands.h, step.h_area, adds=YES)
         self.cell.backward(step)

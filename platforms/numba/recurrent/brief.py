@@ -19,7 +19,8 @@ from nd.kernels import Runner
 from nd.ops.recurrent.views import View
 from nd.writing import function_from
 
-from .plan import Plan, spares
+from .plan import Plan
+from .spares import spares
 
 
 def write_out(plans: Sequence[Plan], inputs: int, outputs: Sequence[tuple[Any, Any]]) -> Runner:

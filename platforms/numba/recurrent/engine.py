@@ -16,10 +16,10 @@ from nd.ops.recurrent.views import Arrays
 
 from .. import integers, threads
 from ..helpers import crew
-from ..tasks import Table
 from . import brief
 from .groups import Group, forward_table, run_forward
 from .plan import Plan
+from .spares import spare_tables
 from .tape import SavedSweep
 
 _MOST_ROWS = 96
@@ -36,11 +36,6 @@ _BYTES_FOR_A_MEMBER = 64 * 1024
 
 Half as many will do between cores that are close, which a repeated call finds out by trial.
 """
-
-# The tables of the latest divided calls, as making one takes a tenth of a short call. Each is taken out while in use.
-_spares: dict[tuple["NumbaEngine", int], list[Table]] = {}
-_MOST_SPARES = 8
-_LARGEST_SPARE = 4 * 2**20  # bytes of workspace
 
 
 class _Use(enum.Enum):
@@ -122,7 +117,7 @@ class NumbaEngine:
 
     def _run_prepared(self, arrays: Arrays, count: int) -> None:
         """For a call of one stretch whose rows are all as long, which is divided the same way every time."""
-        tables, size = _spares.pop((self, count), []), 0
+        tables, size = spare_tables.pop((self, count), []), 0
         for stage in [] if tables else self._stages:
             groups: list[Group] = []
             for plan in stage:
@@ -132,10 +127,7 @@ class NumbaEngine:
             size += sum(buffer.nbytes for group in groups for buffer in group.arguments[-1] if buffer is not None)
         for table in tables:
             crew.run(table, arrays)
-        if len(_spares) >= _MOST_SPARES:
-            _spares.clear()
-        if size <= _LARGEST_SPARE:
-            _spares[self, count] = tables
+        spare_tables.keep((self, count), tables, size)
 
 
 def _groups(plan: Plan, shared: tuple[Any, ...], arrays: Arrays, count: int, use: _Use) -> Iterator[Group]:

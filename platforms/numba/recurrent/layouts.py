@@ -2,7 +2,7 @@
 
 import enum
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from nd.constants import Array
 
 from ..integers import Rounding
 from ..language import TARGET, address_of
-from ..packing import Panels, pack_below, pack_beside, pack_interleaved
+from ..packing import Panels, pack_below, pack_beside
 from ..product import Form, product_routine, term_bytes
 from .weights import Weights
 
@@ -52,8 +52,10 @@ class Arrangement(enum.Enum):
 class Prepared(NamedTuple):
     header: Array
     """What the kernel gets."""
-    memory: object
+    memory: Any
     """What the header points into."""
+    refill: Callable[[Sequence[Array]], object] | None = None
+    """Packs other blocks of the same shape in their place."""
 
 
 def in_panels(
@@ -77,9 +79,12 @@ def in_panels(
 
 
 def packed(arrangement: Arrangement, blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True) -> Prepared:
-    pack = pack_interleaved if arrangement is Arrangement.INTERLEAVED else pack_beside
-    panels = pack([np.hstack(blocks)] if arrangement is Arrangement.JOINED else blocks, dtype, is_kept)
-    return in_panels(panels, blocks, arrangement, Form.PACKED, dtype)
+    def arranged(each: Sequence[Array]) -> Sequence[Array]:
+        return [np.concatenate(each, axis=1)] if arrangement is Arrangement.JOINED else each
+
+    packing = pack_beside(arranged(blocks), dtype, is_kept, in_turn=arrangement is Arrangement.INTERLEAVED)
+    prepared = in_panels(packing.panels, blocks, arrangement, Form.PACKED, dtype)
+    return prepared._replace(refill=lambda each: packing.fill(arranged(each)))
 
 
 def as_they_lie(blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
@@ -99,11 +104,12 @@ def as_they_lie(blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
 
 def transposed(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True) -> Prepared:
     """For the backward pass."""
-    panels = pack_below([block.T for block in blocks], dtype, is_kept)
-    pitch = blocks[0].shape[1] * TARGET.vector_bytes
+    packing = pack_below([block.T for block in blocks], dtype, is_kept)
+    panels, pitch = packing.panels, packing.pitch
     routines = dict(routine=product_routine(Form.PACKED, dtype), outer_routine=product_routine(Form.OUTER, dtype))
     fields = Weights.pack(stride=panels.stride, **routines)
-    return _prepared(fields + _UNROUNDED, [panels.address + gate * pitch for gate in range(len(blocks))], panels)
+    prepared = _prepared(fields + _UNROUNDED, [panels.address + gate * pitch for gate in range(len(blocks))], panels)
+    return prepared._replace(refill=lambda each: packing.fill([block.T for block in each]))
 
 
 def _prepared(fields: bytes, addresses: Sequence[int], memory: object) -> Prepared:

@@ -26,7 +26,7 @@ def layout_for(sweep: Sweep) -> Callable[[Arrangement, Sequence[Array], np.dtype
 
 @np.errstate(all="ignore")
 def as_float16(arrangement: Arrangement, blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
-    wide = pack_beside([arrangement.of(blocks, dtype)], dtype).rows()[:, : len(blocks[0]) * TARGET.vector_bytes]
+    wide = pack_beside([arrangement.of(blocks, dtype)], dtype).panels.rows()[:, : len(blocks[0]) * TARGET.vector_bytes]
     return in_panels(Panels.holding(wide.view(dtype).astype(np.float16)), blocks, arrangement, Form.FLOAT16, dtype)
 
 

@@ -2,9 +2,10 @@
 
 import functools
 import sys
+import weakref
 from collections.abc import Callable, Sequence
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from ..language import address_of
 from . import narrow
 from .geometry import Geometry
 from .layouts import Prepared, as_they_lie, packed, transposed
+from .spares import spares
 
 Layout = Callable[[Sequence[Array], np.dtype[Any]], Prepared]
 
@@ -49,10 +51,8 @@ class Parameters:
         return all(map(is_constant, self._pick(arrays)))
 
     def _build(self, arrays: Arrays) -> tuple[Any, ...]:
-        headers, memory = zip(
-            *[matrix.of(arrays) if matrix.sources else (None, None) for matrix in self._matrices], strict=True
-        )
-        return *headers, self.vectors.of(arrays), memory
+        prepared = [matrix.of(arrays) if matrix.sources else None for matrix in self._matrices]
+        return *[each and each.header for each in prepared], self.vectors.of(arrays), prepared
 
 
 class _Matrix:
@@ -73,10 +73,19 @@ class _Matrix:
         if places == last_places:
             return Prepared(header, sources)
         blocks = self._blocks(arrays)
-        prepared = self._layouts.of_plain(blocks, self._dtype)
+        prepared, user = spares.pop(self, (None, None))
+        if prepared and user() is None:
+            prepared.refill(blocks)
+        else:
+            prepared = self._layouts.of_plain(blocks, self._dtype)
         if prepared.memory is blocks:
             self._in_place = places, prepared.header
-        return prepared
+        if not prepared.refill:
+            return cast(Prepared, prepared)
+        # The call holds this view of the header for as long as it reads the panels.
+        lent = Prepared(prepared.header[:], prepared.memory)
+        spares.keep(self, (prepared, weakref.ref(lent.header)), prepared.memory.memory.size)
+        return lent
 
     def _blocks(self, arrays: Arrays) -> list[Array]:
         return [view.of(arrays) for view in self._views]

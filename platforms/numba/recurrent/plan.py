@@ -19,23 +19,8 @@ from .geometry import Geometry
 from .options import pack_job
 from .parameters import Parameters
 from .schedule import LENGTH, schedules
+from .spares import spares
 from .steady import sweep_steadily
-
-# The workspaces of the latest short calls, as allocating one would show in their time. Each is taken out while in use.
-spares: dict[object, Any] = {}
-_MOST_SPARES = 32
-_LARGEST_SPARE = 512 * 1024  # bytes
-
-
-def keep_spare(key: object, spare: object, size: int) -> None:
-    if size <= _LARGEST_SPARE:
-        _make_room()
-        spares[key] = spare
-
-
-def _make_room() -> None:
-    if len(spares) >= _MOST_SPARES:
-        spares.clear()
 
 
 class Plan(Geometry):
@@ -52,9 +37,10 @@ class Plan(Geometry):
 
         self._has_lengths = bool(sweep.lengths)
         self._schedules: dict[int, Sequence[Array]] = {}
+        self._last_shapes: tuple[object, list[Any]] = (None, [])
         self._usual_shapes = self.workspace_shapes(self.rows)
         elements = sum(math.prod(shape) for shape in self._usual_shapes if shape)
-        self.keeps_workspace = elements * self.dtype.itemsize <= _LARGEST_SPARE
+        self.keeps_workspace = elements * self.dtype.itemsize <= spares.largest
 
     @functools.cached_property
     def kernel(self) -> Callable[..., None]:
@@ -95,7 +81,7 @@ class Plan(Geometry):
             spares[self] = workspace
 
     def new_spare(self) -> tuple[Any, ...]:
-        _make_room()
+        spares.make_room()
         return self.workspace(self._full_schedules(1)[0])
 
     def bind(self, arrays: Arrays) -> Callable[[], None] | None:
@@ -118,7 +104,13 @@ class Plan(Geometry):
     def workspace(self, schedule: Array, saves: bool = False, team: int = 1) -> tuple[Any, ...]:
         """`job.Workspace`."""
         if saves or team > 1 or len(schedule) < self.rows:
-            shapes = self.workspace_shapes(len(schedule), int(schedule[:, LENGTH].sum()) if saves else None, team)
+            shapes = self._shapes(len(schedule), sum(schedule[:, LENGTH].tolist()) if saves else None, team)
         else:
             shapes = self._usual_shapes
         return schedule, *[shape and pool.empty(shape, self.dtype) for shape in shapes]
+
+    def _shapes(self, *sizes: Any) -> list[Any]:
+        last = self._last_shapes
+        if last[0] != sizes:
+            last = self._last_shapes = sizes, self.workspace_shapes(*sizes)
+        return last[1]

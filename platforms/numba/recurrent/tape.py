@@ -17,8 +17,9 @@ from .backward import sweep_backward
 from .cells.sru import D_MASK
 from .groups import Group, run_backward
 from .job import SQUASHED, BackwardWorkspace, C, Workspace
-from .plan import Plan, keep_spare, spares
+from .plan import Plan
 from .schedule import FIRST_TIME, LENGTH, ROW
+from .spares import spares
 
 _CHUNK_LINES = 96
 """The depth of the products that give the weights' gradients."""
@@ -63,7 +64,7 @@ class SavedSweep:
         with np.errstate(all="ignore"):
             for group, room, key in zip(groups, rooms, keys, strict=True):
                 room.add_totals(gradients, group.schedule)
-                keep_spare(key, room, room.size)
+                spares.keep(key, room, room.size)
             if sweep.mask:
                 d_masked: Any = operands[0]
                 sweep.x.of(gradients)[...] += d_masked * sweep.mask.of(self._arrays)

@@ -90,7 +90,7 @@ class Sliding(Launcher):
             routine = product_routine(Form.ROWS, self.dtype)
             lying = dict(start=address_of(first), stride=first.strides[0], vector_pitch=TARGET.vector_bytes)
             return Filters.pack(routine=routine, **lying), first
-        panels = pack_beside(matrices, self.dtype, is_kept)
+        panels = pack_beside(matrices, self.dtype, is_kept).panels
         placed = dict(start=panels.address, stride=panels.stride, vector_pitch=panels.stride)
         routine = product_routine(Form.PACKED, self.dtype)
         return Filters.pack(routine=routine, group_stride=panels.memory.size // len(matrices), **placed), panels

@@ -20,6 +20,7 @@ class CellKernel:
     sum_blocks: ClassVar[int]
     """Of the deltas."""
     has_cell_state: ClassVar[bool] = False
+    adds_to_dx: ClassVar[bool] = False
     gradient_blocks: ClassVar[int] = 1
     """Of `d_states`. The first is dc."""
 

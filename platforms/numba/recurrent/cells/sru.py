@@ -18,6 +18,7 @@ class SruKernel(CellKernel):
     gate_blocks = (Z, F, R)
     sum_blocks = 3
     has_cell_state = True
+    adds_to_dx = True
     gradient_blocks = 3
 
     @staticmethod
