@@ -115,11 +115,6 @@ class Matrix:
         for at in area.places():
             self[at] = splat(0.0)
 
-    def prefetch(self, rows: Int) -> None:
-        """Ask for so many whole rows."""
-        for offset in each(0, rows * self.stride, CACHE_LINE):
-            (self.start + offset).prefetch()
-
     def __getitem__(self, place: tuple[Number, Number]) -> Vector:
         return self.at(*place).load()
 

@@ -123,9 +123,6 @@ class _Backward(Driver):
             d_vectors=self.blocks(Matrix(lines(own.d_vectors).start, 0)),
             cell_gradient=own.cell_gradient,
         )
-        # What was saved has left the cache, and the cell's passes read too little of each line for the CPU to foresee.
-        for saved in (self.states, self.hidden):
-            saved.from_(before).prefetch(step.rows)
         entering = lines(own.entering).from_(line)
         with when(gathers_h):
             for at in step.h_area.places():
