@@ -235,9 +235,9 @@ def _tile(p: Product, vector: Int, form: Form, rows: int, vectors: int, w_ends: 
                 total.value = element(init, *place)
         return loaded
 
-    is_integer = form is Form.INT8
+    is_integer, adds_init_last = form is Form.INT8, form in (Form.INT8, Form.OUTER)
     storage = Storage.FLOAT16 if form is Form.FLOAT16 else Storage.FULL
-    sums = {place: Variable(splat(0.0)) for place in places} if is_integer else load_init()
+    sums = {place: Variable(splat(0.0)) for place in places} if adds_init_last else load_init()
     add_term = integers.add_terms if is_integer else fma
 
     def next_term() -> None:
@@ -272,11 +272,14 @@ def _tile(p: Product, vector: Int, form: Form, rows: int, vectors: int, w_ends: 
     is_far, half_panel = ~p.next_block.equals(0), p.strip // vectors % 2 * p.depth * w_down // 2
     ahead = Variable(w.value + (p.next_block + p.strip % vectors) * w_across + half_panel)
 
-    if is_integer:
-        add_terms(integers.terms(p.depth))
-        for (r, v), start in load_init().items():  # a and w have now reached the scales after their codes
-            sums[r, v].value = integers.scaled(
-                sums[r, v].value, a.value + r * a_across, w.value + v * w_across, start.value
+    if adds_init_last:
+        for r in range(rows if form is Form.OUTER else 0):  # a weight's gradient is large, and has left the cache
+            init.at(r).prefetch()
+        add_terms(integers.terms(p.depth) if is_integer else p.depth)
+        for (r, v), start in load_init().items():
+            total, scales = sums[r, v], (a.value + r * a_across, w.value + v * w_across)  # which follow the codes
+            total.value = (
+                integers.scaled(total.value, *scales, start.value) if is_integer else total.value + start.value
             )
         store()
         return

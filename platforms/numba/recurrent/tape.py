@@ -21,7 +21,7 @@ from .plan import Plan
 from .schedule import FIRST_TIME, LENGTH, ROW
 from .spares import spares
 
-_CHUNK_LINES = 96
+_CHUNK_LINES = 144
 """The depth of the products that give the weights' gradients."""
 
 _COST = 2
