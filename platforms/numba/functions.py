@@ -15,6 +15,9 @@ _SATURATED = 9.75  # the fit has passed 1 by here
 _A, _B = 25.039127349853516, 8.67784595489502
 _LOG2_E = 1 / math.log(2)
 
+# The numerator of Padé's approximation of e^x, of degree 6. The denominator is the same in -x.
+_PADE = [math.comb(6, k) / math.perm(12, k) for k in range(7)]
+
 # ln 2 in two parts. The first has few enough bits for its multiples to be exact.
 _LN2_HIGH = 0.693359375
 _LN2_LOW = -2.1219444005469058e-4
@@ -22,8 +25,9 @@ _LN2_LOW = -2.1219444005469058e-4
 
 def tanh(x: Vector) -> Vector:
     if _is_double():
-        grown = expm1(2.0 * x.clip(20.0))
-        return grown / (grown + 2.0)
+        power, even, odd = _exp_fraction(2.0 * x.clip(20.0))
+        less, more = power - 1.0, power + 1.0
+        return fma(less, even, more * odd) / fma(more, even, less * odd)
     # Past the clamp the quotient only grows. Q leads with 1, which makes a multiply-add an add, for another unit.
     square = (x * x).at_most(_SATURATED**2)
     P, Q = ([coefficient / _Q[-1] for coefficient in each] for each in (_P, _Q))
@@ -32,7 +36,8 @@ def tanh(x: Vector) -> Vector:
 
 def sigmoid(x: Vector) -> Vector:
     if _is_double():
-        return 1.0 / (1.0 + exp(-x))
+        power, even, odd = _exp_fraction(-x.clip(_largest_exponent()))
+        return (even - odd) / fma(even + odd, power, even - odd)
     x = x.at_least(-128 / _LOG2_E).at_most(127 / _LOG2_E)  # where the power becomes infinity, and zero
     count, power = nearest_power(x, -_LOG2_E)
     r = fma(x, -_LOG2_E, -count)
@@ -70,11 +75,26 @@ def elu(x: Vector, alpha: Vector) -> Vector:
 
 def _exp_parts(x: Vector) -> tuple[Vector, Vector]:
     """e^x as power * (1 + rest), where power is a power of two."""
-    x = x.clip((np.finfo(stage().dtype).maxexp - 1) * math.log(2))
-    count, power = nearest_power(x, _LOG2_E)
-    reduced = fma(count, -_LN2_LOW, fma(count, -_LN2_HIGH, x))
+    power, reduced = _reduce(x.clip(_largest_exponent()))
     series = polynomial(reduced, [1 / math.factorial(n) for n in range(1, 14 if _is_double() else 8)])
     return power, reduced * series
+
+
+def _exp_fraction(x: Vector) -> tuple[Vector, Vector, Vector]:
+    """e^x as power * (even + odd) / (even - odd). It takes half the terms of the series, for a caller that divides."""
+    power, reduced = _reduce(x)
+    square = reduced * reduced
+    return power, polynomial(square, _PADE[::2]), reduced * polynomial(square, _PADE[1::2])
+
+
+def _reduce(x: Vector) -> tuple[Vector, Vector]:
+    """e^x as power * e^reduced."""
+    count, power = nearest_power(x, _LOG2_E)
+    return power, fma(count, -_LN2_LOW, fma(count, -_LN2_HIGH, x))
+
+
+def _largest_exponent() -> float:
+    return (np.finfo(stage().dtype).maxexp - 1) * math.log(2)
 
 
 def _is_double() -> bool:

@@ -5,6 +5,7 @@ the tile it falls in nor on the rows and columns around it: not on the batch, th
 """
 
 import enum
+import functools
 from typing import Any
 
 import numpy as np
@@ -43,8 +44,8 @@ _MOST_ROWS = 6
 FEW_ROWS = _MOST_ROWS
 """So many rows read w only once, so packing it for them costs more than it saves."""
 
-# By the number of registers, the width of a tile of 1 to 6 rows. Its sums and a row of w must fit in them.
-_TILE_VECTORS = {16: (8, 4, 3, 3, 2, 2), 32: (8, 8, 6, 4, 4, 4)}
+# By the number of registers, the width of a tile of 1 to 6 rows. Its sums and its shorter side must fit in them.
+_TILE_VECTORS = {16: (8, 6, 4, 3, 2, 2), 32: (8, 8, 6, 4, 4, 4)}
 _UNROLL = 4
 # A block of w this many vectors wide and terms deep stays in the second-level cache while every row passes over it.
 _BLOCK_VECTORS = 12
@@ -242,22 +243,22 @@ def _tile(p: Product, vector: Int, form: Form, rows: int, vectors: int, w_ends: 
 
     def next_term() -> None:
         starts = [w.value + v * w_across for v in range(vectors)]
-        weights = [start.load_first(last_lanes) if w_ends else start.load(storage) for start in starts]
-        for r in range(rows):
-            factor = (a.value + r * a_across).broadcast()
-            for v in range(vectors):
-                sums[r, v].value = add_term(factor, weights[v], sums[r, v].value)
+        weight = functools.cache(lambda v: starts[v].load_first(last_lanes) if w_ends else starts[v].load(storage))
+        factor = functools.cache(lambda r: (a.value + r * a_across).broadcast())
+        # The shorter side of the tile stays in registers, while the longer passes through one.
+        for r, v in places if rows >= vectors else sorted(places, key=lambda place: place[1]):
+            sums[r, v].value = add_term(factor(r), weight(v), sums[r, v].value)
         a.value += a_down
         w.value += w_down
 
     def add_terms(count: Int) -> None:
-        for fetches in either(is_far if rows > 3 and form is Form.PACKED else NO):
+        for fetches in either(is_far if rows > 3 and form in (Form.PACKED, Form.FLOAT16) else NO):
             for _ in each(0, count // _UNROLL):
                 for _unrolled in range(_UNROLL):
                     next_term()
                 if fetches:
                     ahead.value.prefetch()
-                    ahead.value += TARGET.vector_bytes * _UNROLL // 2
+                    ahead.value += term_bytes(form) * _UNROLL // 2
         for _ in each(0, count % _UNROLL):
             next_term()
 
