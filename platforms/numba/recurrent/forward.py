@@ -108,7 +108,7 @@ class Forward(Driver):
             for _, line, rows in self.lines_of(first, last, live):
                 count.value = line + rows
             for start, stop in self.team.share(job.units):
-                self.Wx.apply(x, (0, job.inputs), Area(count.value, start, stop), products, self.scratch)
+                self.Wx.apply(x, job.inputs, Area(count.value, start, stop), products, self.scratch)
         return self.Wx.by_gate(products, self.gates_in_x())
 
     def lines_of(self, first: Int, last: Int, live: Int) -> Iterator[tuple[Int, Int, Int]]:

@@ -50,6 +50,7 @@ class Geometry:
         self.has_few_lines = self.steps * self.rows <= FEW_ROWS
         """Then weights that are not constants are read as they lie."""
         self.is_steady = (self.rows == 1 or not sweep.lengths) and not (self.keeps_gates or sweep.c or sweep.coding)
+        """Whether its inference can take `steady`'s loop."""
         self.arrangements = [self._arrangement(len(views)) for views in self.matrices]
         if not getattr(sweep.cell, "reset_after", True):  # then the gates take their products at different times
             self.arrangements[1] = Arrangement.APART

@@ -23,7 +23,7 @@ class Job(Record):
     saves: Bool  # every step keeps its inputs and states, for the backward pass
     saves_sums: Bool
     keeps_gates: Bool  # in `states`, for the caller or the backward pass
-    is_usual: Bool  # see `step.Equations`
+    is_usual: Bool  # see `equations`
 
     # The Storage of the caller's arrays, and what a uint8 in them means: code = value * code_scale + code_shift.
     storage: Int

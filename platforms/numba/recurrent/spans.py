@@ -94,7 +94,7 @@ class Spans:
             product = self.products.from_(0, (piece.start - area.start) * Wr.spread)
             for recurs in either(Wr.header.present):
                 if recurs:
-                    Wr.apply(h0, (0, depth), area, product, self.scratch, backwards=is_odd, apart=below.value)
+                    Wr.apply(h0, depth, area, product, self.scratch, backwards=is_odd, apart=below.value)
                 else:
                     product.clear(area)
             yield area, Wr.by_gate(product)
@@ -126,19 +126,19 @@ class PairedSpans(Spans):
             stop = least(start + self.width, depth)
             area, both = Area(rows, left, right), Area(2 * rows, left, right)
             with when(~is_odd & (start > 0)):
-                Wr.apply_interleaved(h0, (0, start), both, self.products)
+                Wr.apply_in_part(h0, (0, start), both, self.products)
             with when(~is_odd | self.is_shared):
-                Wr.apply_interleaved(h0, (start, stop), area, total, adds=start > 0)
+                Wr.apply_in_part(h0, (start, stop), area, total, adds=start > 0)
             with when(stop < depth):
                 with when(is_odd | self.is_first):
-                    Wr.apply_interleaved(h0, (stop, depth), both._replace(rows=choose(is_odd, 2, 1) * rows), below)
+                    Wr.apply_in_part(h0, (stop, depth), both._replace(rows=choose(is_odd, 2, 1) * rows), below)
                 for row, unit in area.places():
                     for gate in range(gates):
                         at = (row, unit * gates + gate * stage().lanes)
                         total[at] += below[at]
             yield area, [GateProduct(total.from_(0, gate * stage().lanes), Int.of(gates)) for gate in Wr.gates]
             with when(~is_odd & ~self.is_shared):
-                Wr.apply_interleaved(h0.from_(rows), (start, stop), area, self.products.from_(rows), adds=start > 0)
+                Wr.apply_in_part(h0.from_(rows), (start, stop), area, self.products.from_(rows), adds=start > 0)
 
 
 def _in_turn(start: Int, stop: Int, width: Int, is_odd: Bool) -> Iterator[tuple[Int, Int]]:

@@ -81,38 +81,35 @@ class Gated(NamedTuple):
     def apply(
         self,
         a: Matrix,
-        terms: tuple[Number, Int],
+        depth: Int,
         area: Area,
         out: Matrix,
         scratch: Pointer,
-        adds: Bool = NO,
         backwards: Bool = NO,
         apart: Number = 0,
     ) -> None:
-        """out = a @ W, or with `adds`, out += that, for the area's units and this range of the rows of W."""
+        """out = a @ W, for the area's units."""
         weights, width, lanes = self.weights, area.stop - area.start, stage().lanes
         before_last = (width - 1) // lanes * lanes
         together = (len(self.gates) - 1) * weights.gate_offset + before_last * weights.spread + width - before_last
         columns, column = choose(weights.is_one_piece, round_up(together, lanes), width), area.start * weights.spread
         for passed in each(0, choose(weights.is_one_piece, 1, len(self.gates))):
             gate = self.gates.start + passed
-            own = out.from_(0, gate * weights.gate_offset + column)
             multiply(
                 weights.routine,
-                (area.rows, columns, terms[1] - terms[0]),
-                a.from_(0, terms[0]),
-                weights.block(gate, column, terms[0]),
-                own,
-                own,
-                has_init=adds,
+                (area.rows, columns, depth),
+                a,
+                weights.block(gate, column),
+                out.from_(0, gate * weights.gate_offset + column),
+                None,
                 backwards=backwards,
                 rounding=weights.tail,
                 scratch=scratch,
                 apart=apart,
             )
 
-    def apply_interleaved(self, a: Matrix, terms: tuple[Number, Int], area: Area, out: Matrix, adds: Bool = NO) -> None:
-        """`apply`, with less to work out, for floats whose gates are known to be interleaved."""
+    def apply_in_part(self, a: Matrix, terms: tuple[Number, Int], area: Area, out: Matrix, adds: Bool = NO) -> None:
+        """`apply` over some rows of W, which must be interleaved floats. With `adds` it goes on from `out`."""
         weights, column = self.weights, area.start * len(self.gates)
         size = (area.rows, round_up(area.stop - area.start, stage().lanes) * len(self.gates), terms[1] - terms[0])
         own = out.from_(0, column)

@@ -34,30 +34,8 @@ class GruKernel(CellKernel):
 
     @staticmethod
     def forward(step: ForwardStep) -> None:
-        job, h0, reset = step.job, step.h0, step.states[RESET]
-        for reset_after in either(job.reset_after):
-            if reset_after:
-                for piece in step.share(job.units):
-                    for area, (r_from_h, u_from_h, n_from_h) in step.recur(_ALL, piece):
-                        for equations in equations_for(step, area):
-                            r, u = _open_gates(equations, r_from_h, u_from_h)
-                            for at in area.places():
-                                reset[at] = summed = n_from_h(at) + step.vectors[RESET][at]
-                                step.states[N][at], step.states[U][at] = r(at) * summed, u(at)
-                            _finish(equations, step.states[N].__getitem__)
-                    _deliver(step, piece)
-                continue
-            for area in step.share(job.units):
-                from_h = _product(step, _GATES, h0, area)
-                for equations in equations_for(step, area):
-                    r, u = _open_gates(equations, *from_h)
-                    for at in area.places():
-                        reset[at], step.states[U][at] = r(at) * h0[at], u(at)
-            for area in step.share(job.units):
-                (from_reset,) = _product(step, _CANDIDATE, reset, area)
-                for equations in equations_for(step, area):
-                    _finish(equations, from_reset)
-                _deliver(step, area)
+        for reset_after in either(step.job.reset_after):
+            (_reset_after if reset_after else _reset_before)(step)
 
     @staticmethod
     def backward(step: BackwardStep) -> None:
@@ -95,8 +73,32 @@ class GruKernel(CellKernel):
                 chunk.add_recurrent_gradient(_CANDIDATE, chunk.states[RESET], chunk.deltas[N])
 
 
-def _open_gates(equations: Equations, r_from_h: Formula, u_from_h: Formula) -> tuple[Formula, Formula]:
-    return _open(equations, R, r_from_h), _open(equations, U, u_from_h)
+def _reset_after(step: ForwardStep) -> None:
+    n_from_h, kept_u, reset = step.states[N], step.states[U], step.states[RESET]
+    for piece in step.share(step.job.units):
+        for area, from_h in step.recur(_ALL, piece):
+            for equations in equations_for(step, area):
+                r, u = _open(equations, R, from_h[0]), _open(equations, U, from_h[1])
+                for at in area.places():
+                    reset[at] = summed = from_h[2](at) + step.vectors[RESET][at]
+                    n_from_h[at], kept_u[at] = r(at) * summed, u(at)
+                _finish(equations, n_from_h.__getitem__)
+        _deliver(step, piece)
+
+
+def _reset_before(step: ForwardStep) -> None:
+    kept_u, reset = step.states[U], step.states[RESET]
+    for area in step.share(step.job.units):
+        from_h = _product(step, _GATES, step.h0, area)
+        for equations in equations_for(step, area):
+            r, u = _open(equations, R, from_h[0]), _open(equations, U, from_h[1])
+            for at in area.places():
+                reset[at], kept_u[at] = r(at) * step.h0[at], u(at)
+    for area in step.share(step.job.units):
+        (from_reset,) = _product(step, _CANDIDATE, reset, area)
+        for equations in equations_for(step, area):
+            _finish(equations, from_reset)
+        _deliver(step, area)
 
 
 def _open(equations: Equations, block: int, from_h: Formula) -> Formula:
@@ -112,7 +114,7 @@ def _finish(equations: Equations, n_from_h: Formula) -> None:
 
 def _product(step: ForwardStep, gates: range, h: Matrix, area: Area) -> Sequence[Formula]:
     Wr, product = step.Wr(gates), step.spans.products
-    Wr.apply(h, (0, step.job.h_width), area, product, step.scratch, backwards=step.is_odd)
+    Wr.apply(h, step.job.h_width, area, product, step.scratch, backwards=step.is_odd)
     return Wr.by_gate(product)
 
 

@@ -59,7 +59,7 @@ class LstmKernel(CellKernel):
 
         with when(projects):
             for area in step.share(job.h_width):
-                step.projection.apply(product, (0, job.units), area, step.h, step.scratch, backwards=step.is_odd)
+                step.projection.apply(product, job.units, area, step.h, step.scratch, backwards=step.is_odd)
                 for at in area.places():
                     step.h[at] = step.h[at].clip(job.projection_clip)
                 step.deliver_h(area)
