@@ -44,3 +44,13 @@ def test_a_value_that_is_not_finite_reaches_only_the_windows_that_hold_it(specia
     spoilt = x.copy()
     spoilt[1, 4, 5, 6] = spoilt[2, 18, 13, 28] = special
     np.testing.assert_allclose(convolve(spoilt), exactly(spoilt), atol=2e-4)
+
+
+@pytest.mark.parametrize("place", [np.s_[..., 14:], np.s_[:, 18, 6, 6], np.s_[:, :, ::4], np.s_[:, 0, 13, 28]])
+@pytest.mark.parametrize("large", [-1e9, 1e5, 1e30])
+def test_a_large_value_does_not_drown_the_windows_beside_it(place, large):
+    masked, is_large = x.copy(), np.zeros_like(x)
+    masked[place], is_large[place] = large, 1
+    is_clear = (exactly(is_large) == b[:, None, None]).all(axis=1, keepdims=True).repeat(len(b), axis=1)
+    assert is_clear.any()
+    np.testing.assert_allclose(convolve(masked)[is_clear], exactly(masked)[is_clear], atol=2e-4)

@@ -92,7 +92,7 @@ class TiledConv(Conv):
         lines, width = max(min(self._tiles, _TILES_AT_ONCE), 1), TARGET.padded(channels, self.dtype)
         self._buffers = [
             shape_for(count, POINTS * each, self.dtype)
-            for count, each in [(1, channels), (lines, width), (lines, FILTERS_AT_ONCE)]
+            for count, each in [(TILE, channels), (lines, width), (lines, FILTERS_AT_ONCE)]
         ]
 
     def convolve(self, count: int, x: Array, W: Array, B: Array | None) -> tuple[Array, list[Piece]]:

@@ -6,6 +6,7 @@ Tiles are counted from an image's corner, so its bits depend neither on the batc
 """
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 
@@ -17,6 +18,7 @@ from ..buffers import capacity, lines
 from ..language import (
     CACHE_LINE,
     TARGET,
+    Bool,
     Int,
     Matrix,
     Operand,
@@ -32,7 +34,9 @@ from ..language import (
     round_up,
     splat,
     stage,
+    transposed,
     when,
+    where,
 )
 from ..product import FEW_ROWS, multiply
 from .windows import Convolution, Filters, Operands, convolve, gather, place_of
@@ -44,6 +48,9 @@ _DEEPEST_FETCHED = 128  # with more channels, fetching a strip's share of weight
 
 # The points are 0, ±_NEAR, ±_FAR and infinity. These round several times less than the textbook's 1 and 2.
 _NEAR, _FAR = 0.625, 1.5
+
+# Every output of a tile gets the rounding error of the largest, so the norms of its windows may differ only so much.
+_WIDEST_RANGE = 256
 
 
 def filters_at_points(W: Array) -> list[Array]:
@@ -83,6 +90,8 @@ def convolve_tiles(
                     patch = [window[0, c.channels * index + channel] for index in range(POINTS)]
                     for index, value in enumerate(_along_both_axes(_evaluate, patch)):
                         patches[line, width * index + channel] = value
+                # A NaN makes `_finish_tile` compute the tile directly.
+                patches[line, 0] = where(_is_lopsided(window, c.channels), math.nan, patches[line, 0])
             for column in each(left, right, FILTERS_AT_ONCE):
                 columns = least(right - column, FILTERS_AT_ONCE)
                 for point in each(0, POINTS):
@@ -91,6 +100,32 @@ def convolve_tiles(
                     _multiply_at(at_points, point, column, size, a, out)
                 for line in each(0, count):
                     _finish_tile(tiling, c, filters, arrays, first + line, products.from_(line), column, columns)
+
+
+def _is_lopsided(patch: Matrix, channels: Int) -> Bool:
+    """Whether one window would drown another. Those of zeros do not count, as the padding would be among them."""
+    lanes, across = stage().lanes, []
+    whole = channels - channels % lanes
+    for row in range(PATCH):
+        squares = [Variable(splat(0.0)) for _ in range(PATCH)]
+        for start, stop, is_last in ((Int.of(0), whole, False), (whole, channels, True)):
+            for channel in each(start, stop, lanes):
+                for index, total in enumerate(squares, row * PATCH):
+                    value = patch[0, channels * index + channel]
+                    value = value.first(channels - channel) if is_last else value
+                    total.value = fma(value, value, total.value)
+        across.append(_sums_of_three([total.value for total in squares]))
+    windows = [total for column in zip(*across, strict=True) for total in _sums_of_three(column)]
+    # From a vector for each window to a lane for each.
+    sums = [functools.reduce(operator.add, transposed(windows[at : at + lanes])) for at in range(0, TILE**2, lanes)]
+    faintest = functools.reduce(Vector.at_most, [where(total > 0.0, total, math.inf) for total in sums])
+    loudest = functools.reduce(Vector.at_least, sums)
+    return loudest.fold(Vector.at_least) > faintest.fold(Vector.at_most) * _WIDEST_RANGE**2
+
+
+def _sums_of_three(e: Sequence[Vector]) -> list[Vector]:
+    early, late = e[1] + e[2], e[3] + e[4]
+    return [e[0] + early, early + e[3], e[2] + late, late + e[5]]
 
 
 def _multiply_at(at_points: Filters, point: Int, left: Int, size: tuple[Int, Int, Int], a: Matrix, out: Matrix) -> None:
