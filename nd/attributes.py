@@ -7,7 +7,7 @@ import reprlib
 import types
 import typing
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import attrs
 import numpy as np
@@ -110,8 +110,8 @@ def _read(annotation: Any, value: Any) -> Any:
     if kind is np.dtype and value is not None:
         return as_dtype(value)
     if kind in (bool, int, float):
-        if isinstance(value, numbers.Real | np.bool_) and kind(value) == value:
-            return kind(value)
+        if isinstance(value, numbers.Number | np.bool_) and (number := kind(cast(Any, value).real)) == value:
+            return number
     elif isinstance(value, kind):
         return value
     raise TypeError

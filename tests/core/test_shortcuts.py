@@ -1,5 +1,7 @@
 """A call that comes again skips binding and planning. It must still mean what it says."""
 
+from decimal import Decimal
+
 import numpy as np
 import pytest
 
@@ -43,6 +45,12 @@ def test_attributes_and_absent_inputs_are_read_on_every_call():
         np.testing.assert_array_equal(made.h, nd.ops.lstmLayer(x.tolist(), Wx, Wr, None, None, state, cell_clip=clip).h)
     with pytest.raises(nd.ArgumentError, match="lstmLayer: cell_clip"):
         nd.ops.lstmLayer(x, Wx, Wr, cell_clip=[1.0], hI=first)
+
+
+@pytest.mark.parametrize("alpha", [Decimal("0.375"), 0.625 + 0j])
+def test_a_number_is_read_as_the_equal_float_whose_plan_it_would_share(alpha):
+    for given in (alpha, float(alpha.real), alpha):
+        assert nd.ops.LeakyRelu(np.array(-1.0), alpha=given)[0] == -alpha
 
 
 def test_an_input_that_bargs_promise_is_missed_on_every_call():
