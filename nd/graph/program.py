@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from types import CodeType, FunctionType
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -13,10 +12,12 @@ from nd.constants import Array
 from nd.errors import blaming
 from nd.kernels import Runner
 from nd.limits import out_of_memory
+from nd.writing import function_from
 
 from .structure import Graph, If, Node, Value, Values, label, present
 
 _CHEAP_TO_COPY = 16 * 1024  # bytes: less work than asking whether the copy is needed
+_FIRST_STEP_LINE = 3  # in the source that `link` writes
 
 
 class Step(NamedTuple):
@@ -29,7 +30,7 @@ class Step(NamedTuple):
 def link(graph: Graph, steps: Sequence[Step]) -> Callable[..., tuple[Array, ...]]:
     """A function from the graph's inputs to its outputs. It drops each array after its last use.
 
-    Its source holds only numbered names, never a user's text, and is the same for most plans of one model:
+    Its source is the same for most plans of one model:
 
         def program(v0):
             try:
@@ -62,15 +63,7 @@ def link(graph: Graph, steps: Sequence[Step]) -> Callable[..., tuple[Array, ...]
         lines.append(f"{line}; del {listed(spent)}" if spent else line)
     body = "".join(f"  {line}\n" for line in [*lines, f"return own(({listed(graph.outputs)}), ({parameters}))"])
     source = f"def program({parameters}):\n try:\n{body} except Exception as error:\n  fail(error)"
-    return FunctionType(_compile(source), namespace)
-
-
-_FIRST_STEP_LINE = 3
-
-
-@functools.lru_cache(maxsize=128)
-def _compile(source: str) -> CodeType:
-    return next(each for each in compile(source, "<nd plan>", "exec").co_consts if isinstance(each, CodeType))
+    return function_from(source, namespace)
 
 
 def _spent(graph: Graph, steps: Sequence[Step]) -> list[list[Value]]:
