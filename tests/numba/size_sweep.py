@@ -73,6 +73,13 @@ def narrow_calls(new, axis, T, B, I, H, P):
     yield "quantizedLstmLayer", [x, Wx, Wr, abs(new(4 * H)) + 300], coding, 2e-2
 
 
+def paired_calls(H):
+    """Two rows of a layer that is wide enough for each step to do part of the next, at any vector width."""
+    for op, gates in [("lstmLayer", 4), ("gruLayer", 3), ("rnnLayer", 1)]:
+        shapes = [(5, 2, 3), (3, gates * H), (H, gates * H)]
+        yield op, [(rng.normal(size=shape) / 16).astype(np.float32) for shape in shapes], {}, 1e-4
+
+
 def at_guard(value):
     return guarded.copy(value) if isinstance(value, np.ndarray) else value
 
@@ -119,4 +126,7 @@ def sweep():
             for calls in (tiled_calls, narrow_calls):
                 for call in calls(functools.partial(new, dtype=np.float32), axis, **BASE_SIZES | {axis: size}):
                     check(*call, gradients=False)
+    for H in (192, 193, 271):
+        for call in paired_calls(H):
+            check(*call, gradients=False)
     return count
