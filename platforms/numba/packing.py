@@ -64,13 +64,15 @@ class Packing(NamedTuple):
 
     panels: Panels
     dtype: np.dtype[Any]
+    shapes: list[tuple[int, ...]]
     pitch: int
     """From one matrix to the next."""
     stride: int
     """From one of a matrix's panels to the next."""
 
     def fill(self, blocks: Sequence[Array]) -> "Packing":
-        (panels, dtype, pitch, stride), run = self, compiled(pack, self.dtype).run
+        (panels, dtype, shapes, pitch, stride), run = self, compiled(pack, self.dtype).run
+        assert [block.shape for block in blocks] == shapes  # the kernel would write past the panels
         for index, block in enumerate(blocks):
             if block.dtype != dtype or dtype.itemsize not in block.strides:
                 block = np.ascontiguousarray(block, dtype)
@@ -84,14 +86,18 @@ def pack_beside(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = T
     vectors = -(-max(columns, 1) // TARGET.lanes(dtype))
     panels = Panels.allocate(len(blocks) * vectors, depth * TARGET.vector_bytes, is_kept)
     pitch, stride = (1, len(blocks)) if in_turn else (vectors, 1)
-    return Packing(panels, dtype, pitch * panels.stride, stride * panels.stride).fill(blocks)
+    return Packing(panels, dtype, [(depth, columns)] * len(blocks), pitch * panels.stride, stride * panels.stride).fill(
+        blocks
+    )
 
 
 def pack_below(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True) -> Packing:
     """One under the other."""
     depth, columns = blocks[0].shape
     panels = Panels.allocate(-(-columns // TARGET.lanes(dtype)), len(blocks) * depth * TARGET.vector_bytes, is_kept)
-    return Packing(panels, dtype, depth * TARGET.vector_bytes, panels.stride).fill(blocks)
+    return Packing(panels, dtype, [(depth, columns)] * len(blocks), depth * TARGET.vector_bytes, panels.stride).fill(
+        blocks
+    )
 
 
 def pack(matrix: Operand, target: Pointer, panel_stride: Int) -> None:

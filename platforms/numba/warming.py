@@ -7,6 +7,7 @@ import numpy as np
 
 from nd.errors import UnsupportedError
 
+from .helpers import ANY_DTYPE, lead, serve
 from .language import cache, compiled, compiler
 from .packing import pack
 from .product import Form, product
@@ -31,6 +32,7 @@ def warmup(progress: Callable[[str], object] = lambda name: None) -> None:
 
 
 def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[str, Any]]]:
+    yield from ((function, ANY_DTYPE, {}) for function in (lead, serve))
     yield convolve_tiles, np.dtype(np.float32), {}
     for dtype in map(np.dtype, ("float32", "float64")):
         yield from ((function, dtype, {}) for function in (pack, convolve, run_steps, softmax_rows))

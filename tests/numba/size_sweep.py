@@ -24,8 +24,8 @@ def recurrent_calls(new, axis, T, B, I, H, P):
     yield "lstmLayer", [new(T, B, I), new(2, I, 4 * H), new(2, P, 4 * H), new(2, 4 * H)], projected | everything
     if axis == "P":
         return
-    if axis == "H":  # a wide input, so that narrow gates are packed with no padding between them
-        yield "gruLayer", [new(T, B, 60), new(60, 3 * H), new(H, 3 * H), new(3 * H)], {}
+    if axis == "H":  # one row, and enough steps for the weights to be packed, their gates joined or interleaved
+        yield "lstmLayer", [new(7, 1, I), new(I, 4 * H), new(H, 4 * H), new(4 * H)], dict(Wp=new(3 * H))
     # Transposed weights, as PyTorch keeps them, and features that are not contiguous.
     normalised = dict(gateGain=new(4 * H), cellGain=new(H), cellBias=new(H), norm_epsilon=0.1, layout="nst")
     yield "lstmLayer", [new(B, I, T), new(4 * H, I).T, new(4 * H, H).T], normalised

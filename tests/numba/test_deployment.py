@@ -86,6 +86,17 @@ print(is_right(), os.read(screen, 1000).decode())
     assert set(tmp_path.rglob("*")) == before
 
 
+def test_warmup_knows_the_kernels_of_a_call_on_two_threads():
+    missing = """
+from nd.platforms.numba import threads, warming
+from nd.platforms.numba.language import compiler
+threads.available_cores = lambda: 2
+layer(2)
+print(compiler._routines.keys() - {(kernel, dtype, *rest.values()) for kernel, dtype, rest in warming._every_kernel()})
+"""
+    assert run(LAYER + missing) == "set()\n"
+
+
 def test_importing_compiles_nothing(tmp_path):
     run("import nd, nd.platforms.numba; list(nd.registry)", ND_CACHE_DIR=tmp_path)
     assert not os.listdir(tmp_path)

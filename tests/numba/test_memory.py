@@ -115,3 +115,12 @@ def test_pooled_memory_is_used_again_but_never_while_a_view_of_it_lives(monkeypa
 def test_the_pool_is_bounded():
     held, _ = traced(lambda: [pool.empty((2**20 + size,), np.float64) for size in range(40)])
     assert held <= pool.MOST_KEPT + 2**16
+
+
+def test_plain_weights_of_eight_bits_are_read_afresh():
+    x, scales = rng.integers(0, 256, (9, 2, I), np.uint8), np.full(4 * H, 900, np.float32)
+    coding = dict(data_scale=120.0, data_shift=125, weight_bits=8)
+    for peak in (127, 127, 127, 63, 127):
+        inputs = [x, *(rng.integers(-peak, peak, (rows, 4 * H), np.int8) for rows in (I, H)), scales]
+        got, expected = (nd.ops.quantizedLstmLayer(*inputs, platform=on, **coding).h for on in ("numba", "generic"))
+        np.testing.assert_allclose(got, expected, atol=2 / 120)

@@ -55,7 +55,7 @@ class Prepared(NamedTuple):
     memory: Any
     """What the header points into."""
     refill: Callable[[Sequence[Array]], object] | None = None
-    """Packs other blocks of the same shape in their place."""
+    """For panels that serve one call only: packs the next call's blocks in their place."""
 
 
 def in_panels(
@@ -84,7 +84,7 @@ def packed(arrangement: Arrangement, blocks: Sequence[Array], dtype: np.dtype[An
 
     packing = pack_beside(arranged(blocks), dtype, is_kept, in_turn=arrangement is Arrangement.INTERLEAVED)
     prepared = in_panels(packing.panels, blocks, arrangement, Form.PACKED, dtype)
-    return prepared._replace(refill=lambda each: packing.fill(arranged(each)))
+    return prepared if is_kept else prepared._replace(refill=lambda each: packing.fill(arranged(each)))
 
 
 def as_they_lie(blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
@@ -109,7 +109,7 @@ def transposed(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = Tr
     routines = dict(routine=product_routine(Form.PACKED, dtype), outer_routine=product_routine(Form.OUTER, dtype))
     fields = Weights.pack(stride=panels.stride, **routines)
     prepared = _prepared(fields + _UNROUNDED, [panels.address + gate * pitch for gate in range(len(blocks))], panels)
-    return prepared._replace(refill=lambda each: packing.fill([block.T for block in each]))
+    return prepared if is_kept else prepared._replace(refill=lambda each: packing.fill([block.T for block in each]))
 
 
 def _prepared(fields: bytes, addresses: Sequence[int], memory: object) -> Prepared:
