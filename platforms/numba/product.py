@@ -163,6 +163,7 @@ def _across_blocks(p: Product, form: Form) -> None:
     w_across = _w_steps(p, form)[0]
     # Three vectors of columns fill a tile of four rows, and would leave half of one of six idle.
     strips = choose(vectors.equals(3), round_up(p.rows, 4) // 4, round_up(p.rows, _MOST_ROWS) // _MOST_ROWS)
+    is_worth_fetching = (p.depth > _NEAR_DEPTH) & (strips >= 4)  # it takes four strips to fetch a whole block
     for passed in each(0, vectors, block):
         first = choose(p.backwards, greatest(vectors - passed - block, 0), passed)
         row = Variable(Int.of(0))
@@ -176,7 +177,7 @@ def _across_blocks(p: Product, form: Form) -> None:
                 w=p.w + first * w_across,
                 init=Matrix(p.init, p.init_stride).at(row.value, first * lanes),
                 out=Matrix(p.out, p.out_stride).at(row.value, first * lanes),
-                next_block=choose(p.depth > _NEAR_DEPTH, choose(p.backwards, 0 - block, block), 0),
+                next_block=choose(is_worth_fetching, choose(p.backwards, 0 - block, block), 0),
                 strip=strip,
             )
             for rows in cases(height.value, range(1, _MOST_ROWS + 1), first=1):

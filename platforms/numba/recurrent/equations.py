@@ -73,7 +73,7 @@ class Equations:
         return formula
 
     def _put(self, matrix: Matrix, at: Place, value: Vector) -> None:
-        if not self.step.is_lone:
+        if self.keeps_gates:
             matrix.at(*_ahead(at)).prefetch()
         matrix[at] = value
 
