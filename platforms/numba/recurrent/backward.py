@@ -71,7 +71,7 @@ class _Backward(Driver):
         job, own, origin = self.job, self.own, self.taken_before(first)
         count = self.taken_before(last) - origin
         deltas, dx, x_area = lines(own.deltas), lines(own.d_inputs), self.area(count, job.inputs)
-        if self.cell.adds_to_dx:
+        if self.cell.reads_x:
             dx.clear(x_area)
         # If no row has ended, the h that entered the chunk's steps was saved in just that order.
         is_full = count.equals((last - first) * self.rows)
@@ -80,7 +80,7 @@ class _Backward(Driver):
 
         for has_weights in either(self.parameters.Wx.present):
             if has_weights:
-                self.Wx.apply_transposed(deltas, x_area, dx, adds=self.cell.adds_to_dx)
+                self.Wx.apply_transposed(deltas, x_area, dx, adds=self.cell.reads_x)
                 self.Wx.add_gradient(lines(own.d_Wx), self.inputs.from_(origin), job.inputs, deltas, count)
                 continue
             for block, column in enumerate(self.gates_in_x()):

@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-from nd.ops.recurrent.cells import Sru
 from nd.ops.recurrent.recurrence import Order
 
 from ..language import Storage
@@ -16,7 +15,7 @@ _STORAGE = {"float16": Storage.FLOAT16, "bfloat16": Storage.BFLOAT16}
 
 def pack_job(geometry: Geometry, saves: bool) -> bytes:
     sweep, coding, storage = geometry.sweep, geometry.sweep.coding, _STORAGE.get(geometry.stored.name, Storage.FULL)
-    is_sru = isinstance(sweep.cell, Sru)
+    needs_copy_of_x = coding or sweep.mask or geometry.cell.reads_x
     in_x = sweep.x_gates or sweep.cell.gates
 
     def option(name: str) -> Any:
@@ -36,7 +35,7 @@ def pack_job(geometry: Geometry, saves: bool) -> bytes:
         keeps_idle_state=sweep.keeps_idle_state,
         adds_to_h=sweep.adds_to_h,
         x_gates=sum(in_x.index(letter) * 4**block for block, letter in enumerate(sweep.cell.gates)),
-        multiplies_x_only=storage is Storage.FULL and any(sweep.Wx) and not (coding or sweep.mask or is_sru),
+        multiplies_x_only=storage is Storage.FULL and any(sweep.Wx) and not needs_copy_of_x,
         saves=saves,
         saves_sums=saves and geometry.saves_sums,
         keeps_gates=saves or geometry.keeps_gates,

@@ -155,7 +155,7 @@ class BackwardStep(Step):
 
     deltas: Blocks
     dx: Matrix
-    """Zeros, to which a cell that `adds_to_dx` adds what reaches x other than through Wx."""
+    """Zeros, to which a cell that `reads_x` adds what reaches x other than through Wx."""
     dh: Matrix
     d_projected: Matrix
     d_states: Blocks

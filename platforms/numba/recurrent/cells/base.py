@@ -20,7 +20,8 @@ class CellKernel:
     sum_blocks: ClassVar[int]
     """Of the deltas."""
     has_cell_state: ClassVar[bool] = False
-    adds_to_dx: ClassVar[bool] = False
+    reads_x: ClassVar[bool] = False
+    """Whether its equations use x itself, and not only the product with Wx."""
     gradient_blocks: ClassVar[int] = 1
     """Of `d_states`. The first is dc."""
 

@@ -18,7 +18,7 @@ class SruKernel(CellKernel):
     gate_blocks = (Z, F, R)
     sum_blocks = 3
     has_cell_state = True
-    adds_to_dx = True
+    reads_x = True
     gradient_blocks = 3
 
     @staticmethod
