@@ -4,10 +4,10 @@ import importlib as _importlib
 import typing as _typing
 
 from . import interop, ops
-from .catalog import registry
-from .declaration import Example, Op, op
+from ._core.declaration import Example, Op, op
+from ._core.execution import execute, explain, infer, vjp
+from ._core.registry import registry
 from .errors import ArgumentError, DTypeError, Error, ShapeError, UnknownOpError, UnsupportedError
-from .execution import execute, explain, infer, vjp
 from .kernels import gradient, kernel
 from .ndarray import NDArray, constant
 from .settings import threads, use

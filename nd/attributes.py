@@ -12,8 +12,8 @@ from typing import Any, Literal, cast
 import attrs
 import numpy as np
 
+from ._core.limits import MOST_ITEMS
 from .errors import ArgumentError, UnsupportedError, suggest
-from .limits import MOST_ITEMS
 from .shapes import as_dtype
 
 MAY_BE_NAN = {"may be NaN": True}

@@ -11,8 +11,8 @@ import attrs
 import numpy as np
 
 from . import shapes
+from ._core.declaration import Op, inputs_of, label_inputs, patterns
 from .constants import Array
-from .declaration import Op, inputs_of, label_inputs, patterns
 from .errors import ArgumentError, DTypeError, blaming, suggest
 from .shapes import Pattern, Solution, Spec, Whole, is_float
 

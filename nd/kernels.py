@@ -9,11 +9,11 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 import attrs
 import numpy as np
 
-from . import plugins
+from ._core import plugins
+from ._core.declaration import Op
+from ._core.registry import registry
 from .call import Call
-from .catalog import registry
 from .constants import Array
-from .declaration import Op
 from .errors import ArgumentError
 from .shapes import Spec, provably_differ
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ._core.limits import check_fit
 from .constants import Array, adopt, freeze, is_constant
 from .errors import ArgumentError, DTypeError, ShapeError, blaming
-from .limits import check_fit
 from .shapes import Spec, is_float, show_shape
 
 

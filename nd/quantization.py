@@ -7,9 +7,9 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._core.execution import execute
 from .constants import Array
 from .errors import ArgumentError, DTypeError, blaming
-from .execution import execute
 from .ndarray import NDArray, as_array, constant
 from .ops.recurrent.precision import LARGEST_CODE, Coding
 from .ops.recurrent.quantized import QuantizedLstmLayer

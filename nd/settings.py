@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
+from ._core.plugins import require_platform
 from .errors import ArgumentError
-from .plugins import require_platform
 
 Value = TypeVar("Value")
 

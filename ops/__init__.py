@@ -3,9 +3,9 @@
 from collections.abc import Callable as _Callable
 from typing import Any as _Any
 
-from nd.catalog import registry as _registry
+from nd._core.functions import function_for as _function_for
+from nd._core.registry import registry as _registry
 from nd.errors import UnknownOpError as _UnknownOpError
-from nd.functions import function_for as _function_for
 
 
 class _NoSuchOp(_UnknownOpError, AttributeError):

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 import attrs
 import numpy as np
 
+from nd._core.declaration import Op, attribute_fields, documentation, inputs_of, patterns, typical
+from nd._core.positional import Code, Flag, Has, Returns, Slot, Value
 from nd.attributes import describe, plain
 from nd.call import solve, spec_of
-from nd.declaration import Op, attribute_fields, documentation, inputs_of, patterns, typical
-from nd.positional import Code, Flag, Has, Returns, Slot, Value
 from nd.testing.dice import Dice
 from nd.testing.drawing import as_written
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from nd._core.declaration import Op, attribute_fields, documentation
+from nd._core.functions import signature_of
 from nd.attributes import alternatives, choices, item_type, plain
-from nd.declaration import Op, attribute_fields, documentation
-from nd.functions import signature_of
 
 _HEAD = '''\
 # Generated from the declarations by `make generate`. Do not edit.

@@ -8,11 +8,12 @@ from typing import Any
 import attrs
 from rich.text import Text
 
-from nd import attributes, kernels, plugins
-from nd.catalog import registry
-from nd.declaration import Op, attribute_fields, documentation, inputs_of, patterns, typical
+from nd import attributes, kernels
+from nd._core import plugins
+from nd._core.declaration import Op, attribute_fields, documentation, inputs_of, patterns, typical
+from nd._core.execution import explain
+from nd._core.registry import registry
 from nd.errors import UnsupportedError
-from nd.execution import explain
 from nd.shapes import Spec
 
 from .display import Answer, printable, table, working

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 import attrs
 
+from nd._core.declaration import Op, input_names, once_per_op, patterns
+from nd._core.limits import MOST_AXES, MOST_ITEMS
 from nd.call import Call, solve
 from nd.constants import Array
-from nd.declaration import Op, input_names, once_per_op, patterns
 from nd.errors import ArgumentError, ShapeError
-from nd.limits import MOST_AXES, MOST_ITEMS
 from nd.shapes import Expr, Size, Spec, fresh
 
 from .limits import LONGEST_SIZE

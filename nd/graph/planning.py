@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from nd import dispatch, kernels
+from nd import kernels
+from nd._core import dispatch
 from nd.call import MOST_VALUES
 from nd.constants import Array
 from nd.errors import blaming

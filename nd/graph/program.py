@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from nd._core.limits import out_of_memory
+from nd._core.writing import function_from
 from nd.constants import Array
 from nd.errors import blaming
 from nd.kernels import Runner
-from nd.limits import out_of_memory
-from nd.writing import function_from
 
 from .structure import Graph, If, Node, Value, Values, label, present
 

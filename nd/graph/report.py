@@ -9,9 +9,9 @@ from typing import Any
 import attrs
 import numpy as np
 
-from nd import dispatch
+from nd._core import dispatch
+from nd._core.declaration import changed_attributes
 from nd.constants import Array
-from nd.declaration import changed_attributes
 from nd.errors import Error, UnsupportedError
 from nd.kernels import Runner
 from nd.shapes import Spec

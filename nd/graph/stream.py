@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy as np
 
+from nd._core.limits import check_fit
 from nd.constants import Array
 from nd.errors import ArgumentError, DTypeError, Error, ShapeError, blaming, suggest
-from nd.limits import check_fit
 from nd.ndarray import as_array
 from nd.shapes import Spec, provably_differ, show_shape
 

@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
+from nd._core.declaration import Op
+from nd._core.registry import registry
 from nd.call import Call, spec_of
-from nd.catalog import registry
 from nd.constants import Array, freeze
-from nd.declaration import Op
 from nd.errors import blaming
 from nd.shapes import Spec
 

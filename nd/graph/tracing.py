@@ -8,13 +8,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from nd._core.declaration import Op, label_inputs
+from nd._core.execution import Traced, execute
+from nd._core.plugins import require_platform
 from nd.call import solve
 from nd.constants import is_constant
-from nd.declaration import Op, label_inputs
 from nd.errors import ArgumentError, DTypeError, UnsupportedError, blaming
-from nd.execution import Traced, execute
 from nd.ndarray import as_array
-from nd.plugins import require_platform
 from nd.shapes import Expr, Size, Spec, is_float
 
 from .inference import input_specs

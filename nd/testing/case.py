@@ -8,12 +8,12 @@ from typing import Any
 import attrs
 import numpy as np
 
-from nd import dispatch
+from nd._core import dispatch
+from nd._core.binding import bind
+from nd._core.execution import execute, infer, vjp
 from nd.attributes import plain
-from nd.binding import bind
 from nd.call import Call, solve, spec_of
 from nd.constants import Array
-from nd.execution import execute, infer, vjp
 from nd.kernels import Purpose
 
 _MOST_SHOWN = 48

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from nd.binding import bind, encode
+from nd._core.binding import bind, encode
 from nd.call import Call
 from nd.errors import ArgumentError, Error, UnsupportedError
 from nd.shapes import Expr, Size, Spec, provably_differ, substitute

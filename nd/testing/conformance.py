@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from nd import plugins
+from nd._core import plugins
+from nd._core.declaration import Op
+from nd._core.registry import registry
 from nd.call import Call
-from nd.catalog import registry
-from nd.declaration import Op
 from nd.errors import ArgumentError, Error, blaming
 
 from . import checks, drawing

@@ -9,8 +9,8 @@ from typing import Any
 import attrs
 import numpy as np
 
+from nd._core.declaration import Example, Op, inputs_of, label_inputs, patterns
 from nd.constants import Array
-from nd.declaration import Example, Op, inputs_of, label_inputs, patterns
 from nd.errors import Error
 from nd.shapes import Expr, Float, Pattern, Size, Spec, Whole, as_dtype, is_float, substitute
 

@@ -14,9 +14,9 @@ from typing import Any
 import attrs
 import numpy as np
 
+from nd._core.declaration import Op, attribute_fields
 from nd.attributes import alternatives, choices, fixed_length, item_type
 from nd.constants import Array
-from nd.declaration import Op, attribute_fields
 from nd.errors import Error
 from nd.shapes import Spec, as_dtype, is_float
 

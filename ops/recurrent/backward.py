@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Literal, TypeAlias
 import attrs
 
 from nd import shapes
+from nd._core.declaration import Op, Ranks, Signature, attribute_fields, patterns
 from nd.call import Call
-from nd.declaration import Op, Ranks, Signature, attribute_fields, patterns
 from nd.shapes import Float, Pattern
 
 from .recurrence import RecurrentOp, Sweep

@@ -5,8 +5,8 @@ from typing import Any
 
 from attrs import evolve
 
-from nd.declaration import Ranks, Signature, op, patterns
-from nd.positional import Has
+from nd._core.declaration import Ranks, Signature, op, patterns
+from nd._core.positional import Has
 from nd.shapes import Float, Pattern
 from nd.shapes.patterns import Number
 

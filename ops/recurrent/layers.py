@@ -6,9 +6,9 @@ from typing import Any
 from attrs import field
 from attrs.validators import ge, gt
 
-from nd.declaration import Ranks, Signature, attributes, op
+from nd._core.declaration import Ranks, Signature, attributes, op
+from nd._core.positional import Code, Convention, Has, Returns, Value
 from nd.errors import ArgumentError, DTypeError
-from nd.positional import Code, Convention, Has, Returns, Value
 from nd.shapes import Float, Pattern, Size, Spec, Whole
 
 from .axes import Direction, Layout

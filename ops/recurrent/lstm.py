@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from attrs import evolve, field
 from attrs.validators import ge
 
-from nd.declaration import Ranks, Signature, attributes, op
-from nd.positional import Code, Convention, Flag, Has, Value
+from nd._core.declaration import Ranks, Signature, attributes, op
+from nd._core.positional import Code, Convention, Flag, Has, Value
 from nd.shapes import Anything, Float, Pattern, Size, Whole
 
 from .axes import Layout

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from nd.declaration import attributes
-from nd.positional import Code, Value
+from nd._core.declaration import attributes
+from nd._core.positional import Code, Value
 
 from .activations import LIBND4J_FUNCTIONS, REQUIRED_PARAMETERS, Function, activation_of
 from .recurrence import RecurrentOp

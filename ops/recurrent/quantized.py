@@ -7,8 +7,8 @@ import numpy as np
 from attrs import field
 from attrs.validators import ge, gt, le
 
+from nd._core.declaration import Example, Signature, op
 from nd.constants import Array
-from nd.declaration import Example, Signature, op
 from nd.errors import ArgumentError
 from nd.shapes import Size, Spec, Typed, Whole
 

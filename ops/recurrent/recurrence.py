@@ -9,9 +9,9 @@ from typing import Any
 import attrs
 import numpy as np
 
+from nd._core.declaration import Op
 from nd.call import Call
 from nd.constants import Array
-from nd.declaration import Op
 
 from .cells import Cell
 from .precision import Coding, Precision

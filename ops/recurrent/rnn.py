@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from nd.declaration import Ranks, Signature, op
-from nd.positional import Code, Convention
+from nd._core.declaration import Ranks, Signature, op
+from nd._core.positional import Code, Convention
 from nd.shapes import Float, Pattern, Size, Whole
 
 from .axes import Layout

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from nd.declaration import Signature, op
-from nd.positional import NO_ARGUMENTS
+from nd._core.declaration import Signature, op
+from nd._core.positional import NO_ARGUMENTS
 from nd.shapes import Float, Size
 
 from .axes import Layout

@@ -5,8 +5,8 @@ from __future__ import annotations
 import enum
 from collections.abc import Mapping
 
-from nd.declaration import Signature, op
-from nd.positional import Code, Convention, Has, Value
+from nd._core.declaration import Signature, op
+from nd._core.positional import Code, Convention, Has, Value
 from nd.shapes import Float, Size, Whole
 
 from .activations import Activation, Function

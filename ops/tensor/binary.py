@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from nd._core.declaration import Example, Op, declare, op
 from nd.call import need_values
 from nd.constants import Array
-from nd.declaration import Example, Op, declare, op
 from nd.errors import ArgumentError
 from nd.shapes import Spec
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nd.declaration import Example, Op, op
+from nd._core.declaration import Example, Op, op
 from nd.errors import ArgumentError, ShapeError, UnsupportedError
 from nd.shapes import Size, Spec, provably_differ, show_shape
 

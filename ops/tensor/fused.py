@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from nd.declaration import Example, Op, op
+from nd._core.declaration import Example, Op, op
 from nd.errors import ArgumentError
 from nd.shapes import Spec
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import attrs
 
-from nd.declaration import Op, attributes
+from nd._core.declaration import Op, attributes
 from nd.errors import ArgumentError, ShapeError
 from nd.shapes import Size
 

@@ -6,9 +6,9 @@ from typing import Any, Literal, TypeAlias
 import attrs
 import numpy as np
 
+from nd._core.declaration import Example, Op, op
 from nd.call import need_values
 from nd.constants import Array
-from nd.declaration import Example, Op, op
 from nd.errors import ArgumentError, ShapeError, UnsupportedError
 from nd.shapes import Expr, Spec, fresh, show_shape
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nd.declaration import Example, Op, op
+from nd._core.declaration import Example, Op, op
 from nd.errors import ArgumentError, ShapeError, UnsupportedError
 from nd.shapes import Size, Spec, provably_differ, show_shape
 

@@ -1,6 +1,6 @@
 """Matrix products."""
 
-from nd.declaration import Example, Op, op
+from nd._core.declaration import Example, Op, op
 from nd.errors import ShapeError
 from nd.shapes import Spec, provably_differ, show_shape
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 import attrs
 
-from nd.declaration import Example, Op, attributes, declare, op
+from nd._core.declaration import Example, Op, attributes, declare, op
 from nd.errors import ShapeError
 from nd.shapes import Spec
 

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from nd.declaration import Example, Op, attributes, declare, op
+from nd._core.declaration import Example, Op, attributes, declare, op
 from nd.errors import ShapeError
 from nd.shapes import Spec, show_shape
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from nd._core.limits import MOST_AXES
 from nd.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
-from nd.limits import MOST_AXES
 from nd.shapes import Size, Spec, fresh, is_float, provably_at_least, provably_differ, show_shape
 
 Outputs: TypeAlias = dict[str, Spec]

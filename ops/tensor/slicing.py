@@ -5,9 +5,9 @@ from typing import Any, Literal
 import attrs
 import numpy as np
 
-from nd.declaration import Example, Op, op
+from nd._core.declaration import Example, Op, op
+from nd._core.limits import MOST_ITEMS
 from nd.errors import ArgumentError, ShapeError
-from nd.limits import MOST_ITEMS
 from nd.shapes import Size, Spec, fresh, provably_differ, show_shape
 
 from .rules import (

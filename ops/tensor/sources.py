@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 from attrs import field
 
+from nd._core.declaration import Example, Op, op
 from nd.attributes import MAY_BE_NAN
-from nd.declaration import Example, Op, op
 from nd.errors import ArgumentError, DTypeError
 from nd.shapes import Size, Spec, fresh, is_float
 

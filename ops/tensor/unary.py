@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from nd._core.declaration import Example, Op, attributes, declare, op
 from nd.constants import Array
-from nd.declaration import Example, Op, attributes, declare, op
 from nd.errors import DTypeError, UnsupportedError
 from nd.shapes import Spec
 

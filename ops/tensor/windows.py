@@ -2,7 +2,7 @@
 
 import attrs
 
-from nd.declaration import Example, attributes, op
+from nd._core.declaration import Example, attributes, op
 from nd.errors import ArgumentError, ShapeError
 from nd.shapes import Spec, provably_differ, show_shape
 

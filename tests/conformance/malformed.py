@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 import nd
-from nd.declaration import attribute_fields
+from nd._core.declaration import attribute_fields
 from nd.shapes import is_float
 from nd.testing import checks, drawing
 from nd.testing.comparing import Expectation

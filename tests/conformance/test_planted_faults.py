@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import nd
-from nd import dispatch, kernels, plugins
-from nd.declaration import changed_attributes
-from nd.positional import Convention, Flag
+from nd import kernels
+from nd._core import dispatch, plugins
+from nd._core.declaration import changed_attributes
+from nd._core.positional import Convention, Flag
 from nd.testing import check_op
 
 

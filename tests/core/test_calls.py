@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import nd
-from nd import plugins
-from nd.declaration import typical
-from nd.positional import Code, Convention, Has, Returns, Value
+from nd._core import plugins
+from nd._core.declaration import typical
+from nd._core.positional import Code, Convention, Has, Returns, Value
 from nd.settings import thread_limit
 
 x, b = np.arange(6.0).reshape(2, 3), np.array([10.0, 20.0, 30.0])

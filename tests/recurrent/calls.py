@@ -3,7 +3,7 @@
 import numpy as np
 
 import nd
-from nd.declaration import input_names
+from nd._core.declaration import input_names
 
 T, B, I, H, P = 5, 3, 4, 6, 2
 LENGTHS = np.array([5, 0, 3])

@@ -12,10 +12,10 @@ from typing import Any
 import attrs
 import numpy as np
 
-from nd import dispatch
+from nd._core import dispatch
+from nd._core.limits import check_fit, out_of_memory
 from nd.call import Call
 from nd.errors import DTypeError, Error, ShapeError, UnsupportedError, blaming
-from nd.limits import check_fit, out_of_memory
 from nd.shapes import Expr, Spec, provably_differ
 
 from ..inference import bounded, either, input_specs, solve_node

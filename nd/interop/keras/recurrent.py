@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from nd import ops
+from nd._core.execution import execute
 from nd.errors import ArgumentError, ShapeError, UnsupportedError
-from nd.execution import execute
 from nd.interop.weights.conversion import Weights, read_sides, write_sides
 from nd.interop.weights.layouts import GATE_ORDERS
 from nd.shapes import show_shape

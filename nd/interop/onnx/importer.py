@@ -13,11 +13,11 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import AttributeProto, GraphProto, NodeProto, defs, helper
 
-from nd.catalog import registry
+from nd._core.limits import out_of_memory
+from nd._core.registry import registry
 from nd.errors import ArgumentError, UnsupportedError, blaming
 from nd.graph import Model
 from nd.graph.structure import Builder, Graph, If, Node, Value, constant
-from nd.limits import out_of_memory
 
 from .ordering import captured, check_limits, in_order, name_of
 from .recurrent import RECURRENT

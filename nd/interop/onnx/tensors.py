@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
 
+from nd._core.limits import check_fit, memory
 from nd.constants import Array
 from nd.errors import ArgumentError, UnsupportedError
-from nd.limits import check_fit, memory
 from nd.shapes import Spec, is_float
 
 _NO_NAME = ("", "?", "None", "-1")  # what exporters call an axis that they know nothing of

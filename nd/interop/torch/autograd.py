@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nd.catalog import registry
+from nd._core.declaration import input_names
+from nd._core.execution import execute, vjp
+from nd._core.registry import registry
 from nd.constants import Array
-from nd.declaration import input_names
 from nd.errors import UnsupportedError
-from nd.execution import execute, vjp
 from nd.settings import threads
 from nd.shapes.spec import as_dtype
 

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from nd import ops
+from nd._core.execution import execute
 from nd.errors import ArgumentError, ShapeError, blaming
-from nd.execution import execute
 from nd.graph import Model, trace
 from nd.shapes import Spec, show_shape
 

@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from nd._core.declaration import Op
 from nd.call import Call
-from nd.declaration import Op
 from nd.kernels import Runner, kernel
 from nd.platforms.working import working_dtype
 from nd.shapes import Spec

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nd import limits as machine
+from nd._core import limits as machine
 from nd.call import Call
 from nd.constants import Array
 from nd.errors import blaming

@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from nd._core.writing import function_from
 from nd.constants import find_derived
 from nd.kernels import Runner
 from nd.ops.recurrent.views import View
-from nd.writing import function_from
 
 from .plan import Plan
 from .spares import spares

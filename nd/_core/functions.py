@@ -7,7 +7,8 @@ from typing import Any
 
 import attrs
 
-from .attributes import plain
+from nd.attributes import plain
+
 from .declaration import Op, attribute_fields, documentation, inputs_of, once_per_op
 from .execution import execute
 

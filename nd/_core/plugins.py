@@ -4,7 +4,7 @@ import functools
 import importlib
 from collections.abc import Iterator
 
-from .errors import ArgumentError, suggest
+from nd.errors import ArgumentError, suggest
 
 DEFAULT_PLATFORMS = ("numba", "onednn", "generic")
 """In the order of preference, which never depends on sizes."""

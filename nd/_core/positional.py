@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from .attributes import plain, read
-from .errors import ArgumentError
+from nd.attributes import plain, read
+from nd.errors import ArgumentError
 
 
 @attrs.frozen

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .call import Call
-from .constants import Array
-from .errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, blaming
-from .ndarray import NDArray
-from .shapes import as_dtype, show_shape
+from nd.call import Call
+from nd.constants import Array
+from nd.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, blaming
+from nd.ndarray import NDArray
+from nd.shapes import as_dtype, show_shape
 
 _OVERLAP_EFFORT = 100_000  # the exact question is NP-complete
 

@@ -6,8 +6,9 @@ import importlib
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
+from nd.errors import ArgumentError, UnknownOpError, suggest
+
 from . import plugins
-from .errors import ArgumentError, UnknownOpError, suggest
 
 if TYPE_CHECKING:
     from .declaration import Op

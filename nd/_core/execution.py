@@ -7,18 +7,19 @@ from typing import Any
 
 from numpy import ndarray
 
+from nd.call import Call, solve, spec_of
+from nd.constants import Array, is_constant
+from nd.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, blaming
+from nd.ndarray import NDArray, as_array
+from nd.shapes import Spec
+
 from . import destinations, dispatch, shortcuts
 from .binding import Binding, bind
-from .call import Call, solve, spec_of
-from .constants import Array, is_constant
 from .declaration import Op
 from .dispatch import Explanation
-from .errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, blaming
 from .limits import out_of_memory
-from .ndarray import NDArray, as_array
 from .planning import plan_for, shape_values
 from .plugins import require_platform
-from .shapes import Spec
 
 
 class Traced:

@@ -7,11 +7,13 @@ from typing import Any
 
 import attrs
 
-from . import kernels, limits, plugins
-from .call import Call
-from .errors import UnsupportedError, blaming
-from .kernels import Kernel, Purpose, Runner
-from .settings import preferred_platform
+from nd import kernels
+from nd.call import Call
+from nd.errors import UnsupportedError, blaming
+from nd.kernels import Kernel, Purpose, Runner
+from nd.settings import preferred_platform
+
+from . import limits, plugins
 
 
 @attrs.frozen(repr=False)

@@ -11,11 +11,12 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar, dataclas
 
 import attrs
 
-from .attributes import alternatives, choices, fixed_length, item_type, plain, with_converters
-from .catalog import registry
-from .errors import ArgumentError, Error, suggest
+from nd.attributes import alternatives, choices, fixed_length, item_type, plain, with_converters
+from nd.errors import ArgumentError, Error, suggest
+from nd.shapes import Pattern, Spec, symbol
+
 from .positional import Convention
-from .shapes import Pattern, Spec, symbol
+from .registry import registry
 
 Declared = TypeVar("Declared")
 Function = TypeVar("Function", bound=Callable[..., Any])

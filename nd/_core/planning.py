@@ -5,15 +5,17 @@ from __future__ import annotations
 import functools
 from typing import Any, TypeAlias
 
-from . import dispatch, kernels
+from nd import kernels
+from nd.call import Call, result_type, solve
+from nd.constants import Array
+from nd.errors import DTypeError, ShapeError
+from nd.kernels import Purpose, Runner
+from nd.settings import preferred_platform
+from nd.shapes import Spec, is_float
+
+from . import dispatch
 from .binding import Binding
-from .call import Call, result_type, solve
-from .constants import Array
-from .errors import DTypeError, ShapeError
-from .kernels import Purpose, Runner
 from .limits import MOST_ITEMS
-from .settings import preferred_platform
-from .shapes import Spec, is_float
 
 Plan: TypeAlias = tuple[Call, Runner, type[tuple[Any, ...]]]
 """The last is the type of the result."""

@@ -11,12 +11,13 @@ from typing import Any, TypeAlias
 
 from numpy import ndarray
 
+from nd.constants import constant_ids
+from nd.kernels import revision
+from nd.ndarray import NDArray
+from nd.settings import preferred_platform
+
 from .binding import Binding, bind_request
-from .constants import constant_ids
-from .kernels import revision
-from .ndarray import NDArray
 from .planning import plan
-from .settings import preferred_platform
 from .writing import function_from
 
 Shortcut: TypeAlias = Callable[[Sequence[Any], dict[str, Any]], Any]

@@ -5,8 +5,8 @@ import os
 import sys
 from collections.abc import Mapping
 
-from .errors import ShapeError, UnsupportedError
-from .shapes import Spec
+from nd.errors import ShapeError, UnsupportedError
+from nd.shapes import Spec
 
 MOST_AXES = 64
 """NumPy's own limit."""

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from .catalog import registry
+from nd.errors import ArgumentError, blaming
+
 from .declaration import Op, attribute_fields, changed_attributes, input_names, inputs_of, label_inputs
-from .errors import ArgumentError, blaming
 from .limits import MOST_ITEMS
 from .positional import Decoded
+from .registry import registry
 
 
 class Request(NamedTuple):

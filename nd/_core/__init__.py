@@ -1,0 +1,1 @@
+"""Declaring, binding, dispatching and running ops. Nothing here knows a particular op."""
