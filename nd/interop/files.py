@@ -1,5 +1,6 @@
 """What the readers of weight files share: a limit on size, and one kind of error for a damaged file."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,6 +8,19 @@ from nd.errors import ArgumentError, Error, UnsupportedError
 
 MOST_BYTES = 2 * 2**30
 """Of the weights that are read from one file, once unpacked."""
+
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
+
+def check_not_pointer(path: str | os.PathLike[str], subject: str = "it") -> None:
+    """Refuse the few lines of text that a clone made without Git LFS has in place of a large file."""
+    try:
+        with open(path, "rb") as file:
+            start = file.read(len(_LFS_POINTER))
+    except OSError as error:
+        raise ArgumentError(f"{subject} cannot be read: {error.strerror}") from error
+    if start == _LFS_POINTER:
+        raise ArgumentError(f"{subject} is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`")
 
 
 def check_bytes(subject: str, count: int, most: int | None = None) -> None:

@@ -7,6 +7,8 @@ from pathlib import Path
 from nd.errors import ArgumentError, UnsupportedError, blaming
 from nd.graph import Model
 
+from .files import check_not_pointer
+
 _READERS = {
     ".onnx": "nd.interop.onnx",
     ".keras": "nd.interop.keras",
@@ -26,6 +28,7 @@ def load(path: str | os.PathLike[str]) -> Model:
             raise ArgumentError("it is not a file" if os.path.exists(file) else "there is no such file")
         if file.suffix.lower() not in _READERS:
             raise UnsupportedError(f"the suffix is {file.suffix!r}, expected one of {', '.join(_READERS)}")
+        check_not_pointer(file)
         try:
             model: Model = importlib.import_module(_READERS[file.suffix.lower()]).read(file)
         except OSError as error:

@@ -13,6 +13,7 @@ from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
 from nd._core.limits import check_fit, memory
 from nd.constants import Array
 from nd.errors import ArgumentError, UnsupportedError
+from nd.interop.files import check_not_pointer
 from nd.shapes import Spec, is_float
 
 _NO_NAME = ("", "?", "None", "-1")  # what exporters call an axis that they know nothing of
@@ -74,6 +75,7 @@ class Tensors:
             raise ArgumentError(f"its external data {location!r} lies outside the model's folder")
         if not file.is_file():
             raise ArgumentError(f"its external data {location!r} is missing; keep that file beside the model")
+        check_not_pointer(file, f"its external data {location!r}")
         offset, length, held = int(entries.get("offset", 0)), int(entries.get("length", size)), file.stat().st_size
         if length != size or not 0 <= offset <= held - size:
             raise ArgumentError(

@@ -11,7 +11,7 @@ import numpy as np
 from nd.constants import Array
 from nd.errors import ArgumentError, DTypeError, UnsupportedError, blaming
 from nd.interop.extras import needing
-from nd.interop.files import check_bytes, parsing
+from nd.interop.files import check_bytes, check_not_pointer, parsing
 
 _SAFETENSORS_FLOATS = {"F16": 2, "BF16": 2, "F32": 4, "F64": 8}
 
@@ -28,6 +28,7 @@ def read_arrays(path: str | os.PathLike[str], choose: Callable[[list[str]], list
             )
         if not os.path.isfile(file):
             raise ArgumentError("there is no such file")
+        check_not_pointer(file)
         with parsing("the file"):
             return read(file, choose)
 
