@@ -1,7 +1,6 @@
 """The `nd` command: its arguments, and how each answer or failure reaches the user."""
 
 import argparse
-import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any, NoReturn
 from nd.errors import Error
 
 from . import catalog, models
-from .display import Answer, printable
+from .display import Answer, printable, printing
 
 __all__ = ["main"]
 
@@ -20,6 +19,10 @@ REFUSED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(MISUSED, f"{self.prog}: {printable(message)} (see {self.prog} --help)\n")
+
+    def print_help(self, file: Any = None) -> None:
+        with printing():  # argparse would hide a failure to write
+            print(self.format_help(), end="", file=file)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -63,9 +66,9 @@ def _parse(arguments: Sequence[str] | None) -> dict[str, Any]:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return the exit status."""
-    options = _parse(arguments)
-    function, as_json = options.pop("function"), options.pop("json")
     try:
+        options = _parse(arguments)
+        function, as_json = options.pop("function"), options.pop("json")
         function(**options).show(as_json)
     except Error as error:
         lines = (line.strip() for line in str(error).splitlines())
@@ -73,7 +76,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return REFUSED
     except KeyboardInterrupt:
         return INTERRUPTED
-    except BrokenPipeError:  # as under `| head`; Python would complain again when it flushes at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # as under `| head`
         return PIPE_CLOSED
     return 0

@@ -1,7 +1,10 @@
 """Showing an answer as tables or as JSON. Names from users' files are only ever text, never markup or control codes."""
 
+import io
 import json
 import math
+import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -13,6 +16,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
+from nd.errors import ArgumentError
 from nd.shapes import Spec, is_float
 
 _PIPED_WIDTH = 10_000  # so that a row stays one line for grep
@@ -24,15 +28,31 @@ class Answer(NamedTuple):
     page: Sequence[RenderableType]
 
     def show(self, as_json: bool) -> None:
-        if as_json:
-            print(json.dumps(_plain(self.facts), allow_nan=False), flush=True)
-            return
-        console = Console(markup=False, emoji=False, highlight=False)
-        if not console.is_terminal:
-            console.width = _PIPED_WIDTH
-        for position, part in enumerate(self.page):
-            console.line(min(position, 1))
-            console.print(part)
+        with printing():
+            if as_json:
+                print(json.dumps(_plain(self.facts), allow_nan=False))
+                return
+            console = Console(markup=False, emoji=False, highlight=False)
+            if not console.is_terminal:
+                console.width = _PIPED_WIDTH
+            for position, part in enumerate(self.page):
+                console.line(min(position, 1))
+                console.print(part)
+
+
+@contextmanager
+def printing() -> Iterator[None]:
+    """Put this around all writing to standard output. A character that its encoding lacks becomes an escape."""
+    try:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        yield
+        print(end="", flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it flushes at exit
+        if isinstance(error, BrokenPipeError):
+            raise
+        raise ArgumentError(f"standard output cannot be written: {error.strerror or error}") from None
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, right: Sequence[str] = ()) -> Table:
@@ -52,7 +72,8 @@ def printable(text: str) -> str:
 def working(first: str) -> Iterator[Callable[[str], None]]:
     """On a terminal, show what is being done and for how long. Gives a function to say what comes next."""
     console = Console(stderr=True)
-    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    spinner = SpinnerColumn("line")  # in ASCII, which every terminal has
+    columns = spinner, TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task(printable(first))
         yield lambda description: progress.update(task, description=printable(description))

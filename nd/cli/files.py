@@ -2,9 +2,11 @@
 
 import ast
 import os
+import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from numpy.lib.format import read_array, write_array
 
 from nd.constants import Array
 from nd.errors import ArgumentError
+from nd.interop.files import check_not_pointer
 
 
 def read_inputs(arguments: Sequence[str], names: Sequence[str]) -> dict[str, Any]:
@@ -50,6 +53,8 @@ def _read_argument(argument: str) -> list[tuple[str | None, Any]]:
 
 
 def _read_file(path: str) -> list[tuple[str | None, Array]]:
+    if os.path.isfile(path):  # a pipe could not be read twice
+        check_not_pointer(path, path)
     try:
         if not path.lower().endswith(".npz"):
             with open(path, "rb") as file:
@@ -72,21 +77,43 @@ def check_destination(path: Path, names: Sequence[str]) -> None:
         raise ArgumentError(f"{path}: a .npy file holds one array, but the model gives {', '.join(names)}; use .npz")
     if path.suffix.lower() == ".npz" and (unfit := [name for name in names if "\0" in name]):
         raise ArgumentError(f"{path}: a .npz file cannot hold the output {unfit[0]!r}, whose name has a NUL")
-    if not os.path.isdir(path.parent):
-        raise ArgumentError(f"{path}: there is no folder {path.parent}")
+    target = _target(path)
+    if not os.path.isdir(target.parent):
+        raise ArgumentError(f"{path}: there is no folder {target.parent}")
+    if os.path.lexists(target) and not os.path.isfile(target):
+        raise ArgumentError(f"{path}: it is not a regular file, nor a link to one, so it is not replaced")
 
 
 def write_outputs(path: Path, arrays: Mapping[str, Array]) -> None:
     """The file appears whole or not at all, and an older one stays until then."""
     # NumPy's format has no bfloat16, and would read it back as raw bytes. float32 holds each value exactly.
     arrays = {name: each.astype("float32") if each.dtype.name == "bfloat16" else each for name, each in arrays.items()}
+    target = _target(path)
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".nd-") as folder:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".nd-") as folder:
             staged = Path(folder, "outputs")
             (_write_npy if path.suffix.lower() == ".npy" else _write_npz)(staged, arrays)
-            staged.replace(path)
+            if target.exists():
+                _copy_access(target, staged)
+            staged.replace(target)
     except OSError as error:
         raise ArgumentError(f"{path}: cannot be written: {error.strerror or error}") from None
+
+
+def _target(path: Path) -> Path:
+    """The file to replace. A link stays a link."""
+    return Path(os.path.realpath(path)) if os.path.islink(path) else path
+
+
+def _copy_access(older: Path, newer: Path) -> None:
+    """Pass on the mode and access lists, and the group and owner as far as this user may."""
+    shutil.copystat(older, newer)
+    os.utime(newer)  # copystat made it look as old as the other
+    if hasattr(os, "chown"):
+        status = older.stat()
+        with suppress(OSError):
+            os.chown(newer, -1, status.st_gid)
+            os.chown(newer, status.st_uid, -1)
 
 
 def _write_npy(path: Path, arrays: Mapping[str, Array]) -> None:

@@ -1,6 +1,7 @@
 """The nd command, as a user types it."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ from onnx import helper, numpy_helper
 
 import nd
 from nd import cli
+from tests.cli.test_pointers import POINTER
 
 random = np.random.default_rng(0)
 X = random.standard_normal((5, 3, 4), np.float32)
@@ -204,10 +206,16 @@ def test_names_from_a_file_stay_text(command):
         ("run model.onnx objects.npy scale=1", "objects.npy: cannot be read"),
         ("run model.onnx cut.npy scale=1", "cut.npy: cannot be read"),
         ("run model.onnx text.npz", "text.npz: cannot be read"),
+        ("run model.onnx pointer.npz", "pointer.npz is a Git LFS pointer"),
+        ("run model.onnx x=pointer.npy scale=1", "pointer.npy is a Git LFS pointer"),
+        ("inspect pointer.onnx", "pointer.onnx: it is a Git LFS pointer"),
         ("run model.onnx x.npy scale=1 --threads 0", "at least 1"),
         ("run model.onnx x.npy scale=1 -o out.csv", "expected .npy or .npz"),
         ("run model.onnx x.npy scale=1 -o out.npy", "holds one array"),
         ("run model.onnx x.npy scale=1 -o absent/out.npz", "no folder absent"),
+        ("run model.onnx x.npy scale=1 -o folder.npz", "not a regular file"),
+        ("run model.onnx x.npy scale=1 -o loop.npz", "not a regular file"),
+        ("run model.onnx x.npy scale=1 -o to_pipe.npz", "not a regular file"),
     ],
 )
 def test_a_refusal_is_one_line_that_names_the_cause(command, folder, line, cause):
@@ -216,6 +224,12 @@ def test_a_refusal_is_one_line_that_names_the_cause(command, folder, line, cause
     Path("cut.npy").write_bytes(Path("x.npy").read_bytes()[:-9])
     save_model("nul.onnx", [helper.make_node("Relu", ["x"], ["y\0z"])], dict(x=("N",)), ["y\0z"])
     Path("text.npz").write_text("1,2,3\n")
+    for suffix in ("npy", "npz", "onnx"):
+        Path(f"pointer.{suffix}").write_text(POINTER)
+    Path("folder.npz").mkdir()
+    Path("loop.npz").symlink_to("loop.npz")
+    os.mkfifo("pipe")
+    Path("to_pipe.npz").symlink_to("pipe")
     before = set(folder.iterdir())
     status, out, err = command(*line.split())
     assert status != 0 and not out and len(err.splitlines()) == 1 and cause in err
@@ -235,6 +249,60 @@ def test_a_failed_write_leaves_the_older_file(command, folder, monkeypatch, fail
     assert Path("out.npz").read_text() == "older" and set(folder.iterdir()) == before
 
 
+@pytest.mark.parametrize("mode", [0o600, 0o664, 0o444], ids=oct)
+def test_a_replaced_file_keeps_its_mode_and_owner(command, mode):
+    path = Path("out.npz")
+    path.write_text("older")
+    path.chmod(mode)
+    os.utime(path, (0, 0))
+    if os.geteuid() == 0:
+        os.chown(path, 1234, 5678)
+    older = path.stat()
+    assert command("run", "model.onnx", "x.npy", "scale=2.5", "-o", "out.npz").status == 0
+    assert_saved(path)
+    newer = path.stat()
+    assert (newer.st_mode, newer.st_uid, newer.st_gid) == (older.st_mode, older.st_uid, older.st_gid)
+    assert newer.st_mtime >= Path("x.npy").stat().st_mtime
+
+
+@pytest.mark.parametrize("exists", [True, False])
+def test_a_link_stays_and_its_target_is_written(command, exists):
+    Path("store").mkdir()
+    Path("store/latest").symlink_to("blob")
+    Path("out.npz").symlink_to("store/latest")
+    if exists:
+        Path("store/blob").write_text("older")
+    assert command("run", "model.onnx", "x.npy", "scale=2.5", "-o", "out.npz").status == 0
+    assert_saved("store/blob")
+    assert [os.readlink("out.npz"), os.readlink("store/latest")] == ["store/latest", "blob"]
+
+
+def in_a_process(line, stdout=subprocess.PIPE, **variables):
+    arguments = [sys.executable, "-m", "nd", *line.split()]
+    return subprocess.run(arguments, stdout=stdout, stderr=subprocess.PIPE, env=os.environ | variables)
+
+
 def test_python_m_nd_passes_the_status_on():
-    done = subprocess.run([sys.executable, "-m", "nd", "describe", "nothing"], capture_output=True, text=True)
-    assert done.returncode == 1 and done.stderr.startswith("nd: no op is named 'nothing'")
+    done = in_a_process("describe nothing")
+    assert done.returncode == 1 and done.stderr.startswith(b"nd: no op is named 'nothing'")
+
+
+@pytest.mark.parametrize(
+    ("line", "encoding", "shown"),
+    [
+        ("describe lstmLayer", "cp1252", rb"h\u2080 @ Wr"),
+        ("run relu.onnx x=[1,2,3,4,5] --profile --platform generic", "ascii", rb"4. \u2026"),
+    ],
+)
+def test_what_an_encoding_lacks_is_escaped(line, encoding, shown):
+    done = in_a_process(line, PYTHONIOENCODING=encoding)
+    assert (done.returncode, done.stderr) == (0, b"") and shown in done.stdout
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full")
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize("line", ["ops", "ops lstmBlock --json", "run --help"])
+def test_a_full_disk_on_standard_output_is_one_line(line, unbuffered):
+    with open("/dev/full", "wb") as full:
+        done = in_a_process(line, full, PYTHONUNBUFFERED=unbuffered)
+    assert (done.returncode, done.stderr) == (1, b"nd: standard output cannot be written: No space left on device\n")
