@@ -1,4 +1,4 @@
-"""Ops that read, write or find elements by index. A negative index counts from the end."""
+"""Ops that read, write or find elements by index. A negative index counts from the end, except in Embedding."""
 
 import math
 from typing import Any, Literal, TypeAlias
@@ -101,6 +101,30 @@ class Gather(Op):
 
     def check_values(self, *inputs: Array) -> None:
         _check_along(self.axis, *inputs)
+
+
+@op("Embedding")
+class Embedding(Op):
+    """The row of weights for each id. Unlike in Gather a negative id is refused, and a float drops its fraction.
+
+    `table` is what an error calls the weights, such as the name of their layer.
+    """
+
+    table: str = "weights"
+    examples = (Example((5, 3), [[4, 0], [1, 2]]), Example((4, 2), [3.5, 0.0, 1.0]))
+
+    def infer(self, weights: Spec, ids: Spec) -> Outputs:
+        need_rank("weights", weights, 2, 2)
+        ANY.shared(ids=ids)
+        return {"output": Spec(ANY.shared(weights=weights), (*ids.shape, weights.shape[1]))}
+
+    def check_values(self, *inputs: Array) -> None:
+        rows, ids = len(inputs[0]), inputs[1]
+        if 0 < ids.size <= _FEW_INDICES and all(-1 < each < rows for each in ids.ravel().tolist()):
+            return
+        exact = ids if ids.dtype.kind in "iu" else ids.astype(np.float64)  # a narrow float would round `rows`
+        expected = f"0 to {rows - 1}" if rows else "no id"
+        need_values("ids", ids, (exact > -1) & (exact < rows), f"{expected}, as {self.table} has {rows} rows")
 
 
 @op("GatherElements")

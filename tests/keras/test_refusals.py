@@ -96,6 +96,24 @@ def test_dropout_that_stays_on(tmp_path):
     refused(save(keras.Model(x, layers.Dropout(0.5)(x, training=True)), tmp_path / "model.keras"), "training=True")
 
 
+@pytest.mark.parametrize("count", [3, 300])
+@pytest.mark.parametrize(
+    "dtype, wrong",
+    [("int32", -1), ("int64", -9), ("int64", 9), ("int8", -1), ("uint8", 255), ("uint64", 2**64 - 1)]
+    + [("float32", wrong) for wrong in (-1, 9, 1e30, np.nan, -np.inf)],
+)
+def test_an_id_outside_the_embedding(dtype, wrong, count, tmp_path):
+    model = sequential((None,), layers.Embedding(9, 2, name="words"), dtype="float32" if "u" in dtype else dtype)
+    path = save(model, tmp_path / "model.keras")
+    reconfigure(path, lambda found: found[0]["config"].update(dtype=dtype))
+    loaded, ids = nd.load(path), np.resize(np.array([0, 8, 2.75]).astype(dtype), (2, count))
+    for _ in range(4):  # a model that is called again takes a quicker way
+        np.testing.assert_array_equal(loaded(ids)[0], model.get_weights()[0][np.resize([0, 8, 2], ids.shape)])
+    ids[1, 2] = wrong
+    with pytest.raises(nd.ArgumentError, match=r"ids\[1, 2\] is .*, expected 0 to 8, as the layer 'words' has 9 rows"):
+        loaded(ids)
+
+
 def test_a_cycle(tmp_path):
     x = keras.Input((4,))
     path = save(keras.Model(x, layers.Dense(4, name="b")(layers.Dense(4)(x))), tmp_path / "model.keras")

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from nd import ops
 from nd.errors import ArgumentError
 
@@ -34,8 +32,8 @@ def masking(scope: Scope, x: Flow, *, mask_value: Any = 0.0) -> Flow:
 
 @kind("Embedding", weights=lambda _: dict(embeddings=True), casts=False)
 def embedding(scope: Scope, x: Flow, *, input_dim: int, output_dim: int, mask_zero: bool = False) -> Flow:
-    tokens = x.value if x.value.dtype in (np.int32, np.int64) else ops.Cast(x.value, to="int64")[0]
-    rows = ops.Gather(scope.weight("embeddings", (input_dim, output_dim)), tokens)[0]
+    weights = scope.weight("embeddings", (input_dim, output_dim))
+    rows = ops.Embedding(weights, x.value, table=f"the layer {scope.layer.name!r}")[0]
     return Flow(rows, differs(x.value, 0) if mask_zero else None)
 
 

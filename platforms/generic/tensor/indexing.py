@@ -42,6 +42,11 @@ def _gather(op: Any, call: Call) -> Runner:
     return lambda data, indices: (np.asarray(data.take(indices, op.axis)),)
 
 
+@moves("Embedding")
+def _embedding(op: Any, call: Call) -> Runner:
+    return lambda weights, ids: (weights.take(ids.astype(np.intp, copy=False), 0),)
+
+
 @moves("GatherElements")
 def _gather_elements(op: Any, call: Call) -> Runner:
     return lambda data, indices: (data[_elements(indices, op.axis)],)
