@@ -122,6 +122,12 @@ def Elementwise(*inputs: ArrayLike, steps: Sequence[str], outputs: Sequence[str]
 def Elu(X: ArrayLike, *, alpha: float = 1.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """X where it is positive, else alpha * (exp(X) - 1)."""
 
+def Embedding(weights: ArrayLike, ids: ArrayLike, *, table: str = 'weights', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The row of weights for each id. Unlike in Gather a negative id is refused, and a float drops its fraction.
+
+    `table` is what an error calls the weights, such as the name of their layer.
+    """
+
 def Equal(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """A == B."""
 

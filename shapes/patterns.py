@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import operator
+import reprlib
 from typing import Any
 
 import attrs
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .size import Size
+from .errors import ShapeError
+from .size import Expr, Size
 from .spec import as_dtype, is_float, show_shape
 
 
@@ -25,7 +28,8 @@ class Kind:
         return self == _ANY or is_float(dtype) or (self in (Whole, Number) and dtype.kind in "iu")
 
     def __getitem__(self, sizes: Size | tuple[Size, ...]) -> Pattern:
-        return Pattern(self, (sizes if isinstance(sizes, tuple) else (sizes,),))
+        items = sizes if isinstance(sizes, tuple) else (sizes,)
+        return Pattern(self, (tuple(_as_size(f"axis {at} of a pattern", item) for at, item in enumerate(items)),))
 
 
 @attrs.frozen(repr=False)
@@ -38,9 +42,12 @@ class Pattern:
     optional: bool = False
     """An input that may be absent, or an output that is made only when `outputs=` names it."""
     bounds: tuple[Size | None, Size | None] = (None, None)
+    quantized_op: str | None = None
+    """The op that takes this input as 8-bit integers. An error names it, since a cast would misread such codes."""
 
     def within(self, low: Size | None, high: Size | None) -> Pattern:
         """Also require every value to lie in `low..high`. None leaves that end open."""
+        low, high = (None if bound is None else _as_size("a bound of a pattern", bound) for bound in (low, high))
         return attrs.evolve(self, bounds=(low, high))
 
     def shape_of_rank(self, rank: int) -> tuple[Size, ...] | None:
@@ -49,12 +56,28 @@ class Pattern:
     def __or__(self, other: Pattern | None) -> Pattern:
         if other is None:
             return attrs.evolve(self, optional=True)
+        if not isinstance(other, Pattern):
+            raise ShapeError(f"{self} is joined by | to {reprlib.repr(other)}, expected another pattern or None")
         return attrs.evolve(self, shapes=self.shapes + other.shapes, optional=self.optional or other.optional)
 
     def __repr__(self) -> str:
         shapes = " or ".join(map(show_shape, self.shapes)) or "of any shape"
         low, high = ("" if bound is None else bound for bound in self.bounds)
         return f"{self.kind.name} {shapes}" + (f" within {low}..{high}" if self.bounds != (None, None) else "")
+
+
+def _as_size(subject: str, item: Any) -> Size:
+    try:
+        return item if isinstance(item, Expr) else operator.index(item)
+    except TypeError:
+        expected = "an integer, a parameter of `signature`, or arithmetic on those"
+        hint = "; for any rank, define `infer` in place of `signature`" if item is ... else ""
+        raise ShapeError(f"{subject} is {reprlib.repr(item)}, expected {expected}{hint}") from None
+
+
+def scalar(kind: Kind) -> Pattern:
+    """One value, in any of the shapes that libnd4j takes for a scalar."""
+    return kind[()] | kind[1] | kind[1, 1]
 
 
 def Typed(dtype: DTypeLike) -> Kind:

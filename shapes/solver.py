@@ -150,7 +150,10 @@ def _shared_dtype(patterns: Mapping[str, Pattern], inputs: Mapping[str, Spec]) -
         if kind == Float and spec.dtype != shared:
             witness = next((other for other, dtype in floats.items() if dtype == shared), None)
             expected = f"{shared} like {witness}" if witness else "float16, bfloat16, float32 or float64"
-            raise DTypeError(f"{name} is {spec.dtype}, expected {expected}; cast it with {name}.astype('{shared}')")
+            advice = f"cast it with {name}.astype('{shared}')"
+            if spec.dtype in (np.int8, np.uint8) and (other_op := patterns[name].quantized_op):
+                advice = f"for quantised data and weights, use {other_op}"
+            raise DTypeError(f"{name} is {spec.dtype}, expected {expected}; {advice}")
         if not kind.admits(spec.dtype):
             raise DTypeError(f"{name} is {spec.dtype}, expected {kind.dtype or 'an integer or float dtype'}")
     return shared

@@ -8,7 +8,7 @@ from attrs import evolve
 from nd._core.declaration import Ranks, Signature, op, patterns
 from nd._core.positional import Has
 from nd.shapes import Float, Pattern
-from nd.shapes.patterns import Number
+from nd.shapes.patterns import Number, scalar
 
 from .backward import BackwardOp, Saved
 from .cells import Lstm
@@ -45,10 +45,12 @@ class LstmLayerBp(BackwardOp):
     )
 
     def arrange(self, inputs: Patterns, outputs: Patterns, given: Ranks) -> Patterns:
-        gradients = {f"g{name}": outputs[name] | Float[()] | None for name in self.takes}
+        gradients = {f"g{name}": outputs[name] | scalar(Float) | None for name in self.takes}
         if given and not gradients.keys() & given.keys():
-            gradients["gh"] = outputs["h"] | Float[()]
-        gradients |= {name: evolve(each, kind=Number) for name, each in gradients.items() if given.get(name) == 0}
+            gradients["gh"] = outputs["h"] | scalar(Float)
+        for name, each in gradients.items():
+            if name in given and given[name] < len(each.shapes[0]):
+                gradients[name] = evolve(each, kind=Number)
         keywords_last = sorted((inputs | gradients).items(), key=lambda item: item[0] in self.convention.keyword_inputs)
         return dict(keywords_last)
 

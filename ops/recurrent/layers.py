@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from attrs import field
+from attrs import evolve, field
 from attrs.validators import ge, gt
 
 from nd._core.declaration import Ranks, Signature, attributes, op
@@ -180,6 +180,7 @@ class LstmLayer(LstmActivations, FloatLayer):
             cellGain=gain if "cellBias" in given else gain | None,
             cellBias=Float[*D, H] | None,
         )
+        inputs |= {name: evolve(inputs[name], quantized_op="quantizedLstmLayer") for name in ("x", "Wx", "Wr", "hI")}
         cells = self.sequence(T, B, 2 * H if self.direction is Direction.SUM else H)
         return inputs, dict(h=self.sequence(T, B, out), hL=Float[*D, B, out], cL=Float[*D, B, H], c=cells | None)
 

@@ -8,6 +8,7 @@ from attrs.validators import ge
 from nd._core.declaration import Ranks, Signature, attributes, op
 from nd._core.positional import Code, Convention, Flag, Has, Value
 from nd.shapes import Anything, Float, Pattern, Size, Whole
+from nd.shapes.patterns import scalar
 
 from .axes import Layout
 from .cells import Lstm
@@ -156,7 +157,7 @@ class LstmBlock(Block):
 
     def signature(self, T: Size, B: Size, I: Size, H: Size) -> Signature:
         inputs = dict(
-            maxTSLength=Whole[()].within(0, T) if self.stop_at_max_length else Whole[()],
+            maxTSLength=scalar(Whole).within(0, T) if self.stop_at_max_length else scalar(Whole),
             x=Float[self.layout.arrange(T, B, I)],
             **self.state_and_weights(B, I, H),
         )
@@ -165,7 +166,7 @@ class LstmBlock(Block):
     def sweeps(self, given: Mapping[str, View], made: Mapping[str, View]) -> list[Sweep]:
         time_major = self.layout.time_major
         sweep = self.sweep(time_major(given["x"]), given, {name: time_major(view) for name, view in made.items()})
-        return [evolve(sweep, lengths=given["maxTSLength"]) if self.stop_at_max_length else sweep]
+        return [evolve(sweep, lengths=given["maxTSLength"].scalar()) if self.stop_at_max_length else sweep]
 
 
 @attributes

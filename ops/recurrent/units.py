@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from nd._core.declaration import Signature, op
 from nd._core.positional import Code, Convention, Has, Value
 from nd.shapes import Float, Size, Whole
+from nd.shapes.patterns import scalar
 
 from .activations import Activation, Function
 from .cells import Lstm
@@ -42,12 +43,11 @@ class LstmUnit(RecurrentOp):
             c0=state,
             gates=Float[1, B, 4 * H],
             lengths=Whole[B].within(0, None) | None,
-            t=(Whole[()] | Whole[1]).within(0, None),
+            t=scalar(Whole).within(0, None),
         )
         return inputs, dict(h=state, c=state)
 
     def sweeps(self, given: Mapping[str, View], made: Mapping[str, View]) -> list[Sweep]:
-        t = given["t"]
         sweep = Sweep(
             cell=Lstm(forget_bias=self.forget_bias),
             x=given["gates"],
@@ -55,7 +55,7 @@ class LstmUnit(RecurrentOp):
             h0=given["h0"][0],
             c0=given["c0"][0],
             lengths=given["lengths"],
-            elapsed=t[0] if t.shape else t,
+            elapsed=given["t"].scalar(),
             keep_idle_state=not self.drop_states,
             h_last=made["h"][0],
             c_last=made["c"][0],

@@ -39,6 +39,10 @@ class View:
     def transpose(self, *axes: int) -> View:
         return self if axes == tuple(range(len(axes))) else self._then("transpose", axes)
 
+    def scalar(self) -> View:
+        """The one element, without its axes."""
+        return self[(0,) * len(self.shape)]
+
     def split(self, count: int) -> tuple[View, ...]:
         """Equal blocks of the last axis."""
         return _split(self, count) if self else (self,) * count

@@ -1,6 +1,7 @@
 import operator
 import random
 
+import numpy as np
 import pytest
 
 import nd
@@ -110,3 +111,23 @@ def test_a_fraction_is_not_rounded_into_a_size():
 def test_a_bad_spec_is_an_nd_error(arguments, error, message):
     with pytest.raises(error, match=message):
         Spec(*arguments)
+
+
+@pytest.mark.parametrize("item", [..., None, "T", 2.0, slice(None), [T, B], (T, B), Float, int], ids=repr)
+def test_a_pattern_refuses_what_is_no_size(item):
+    with pytest.raises(nd.ShapeError, match=r"axis 1 of a pattern is .*, expected an integer, a parameter of"):
+        Float[B, item]
+
+
+def test_a_pattern_refuses_a_wrong_bound_or_alternative():
+    with pytest.raises(nd.ShapeError, match=r"axis 0 of a pattern is Ellipsis, .* define `infer`"):
+        Float[...]
+    with pytest.raises(nd.ShapeError, match=r"a bound of a pattern is 0\.5"):
+        Float[B].within(0, 0.5)
+    with pytest.raises(nd.ShapeError, match="expected another pattern or None"):
+        Float[B] | Float
+
+
+def test_a_numpy_integer_is_a_size():
+    pattern = Float[B, np.int64(3)]
+    assert solve(dict(x=pattern), dict(x=Spec("float32", (2, 3)))).spec(pattern).shape == (2, 3)

@@ -60,6 +60,14 @@ def test_a_python_number_is_a_scalar_gradient_in_any_dtype(dtype, number):
     np.testing.assert_array_equal(got.dWr, expected.dWr, strict=True)
 
 
+@pytest.mark.parametrize(("output", "shape"), [("h", (1,)), ("h", (1, 1)), ("hL", (1,)), ("cL", (1,))])
+def test_a_scalar_gradient_may_have_axes_of_one(output, shape, platform):
+    call = forward_calls()["lstmLayer"] | dict(platform=platform)
+    filled = np.full_like(getattr(nd.execute("lstmLayer", **call), output), 2)
+    got, expected = (nd.ops.lstmLayer_bp(**call, **{f"g{output}": each}) for each in (np.full(shape, 2), filled))
+    assert_close(got, expected)
+
+
 def test_lstm_layer_bp_takes_every_option(platform):
     call, outputs = calls.every_lstm_option(), ("h", "hL", "cL", "c")
     gh, ghL, gcL, gc = gradients = gradients_for(nd.execute("lstmLayer", **call, outputs=outputs))

@@ -20,6 +20,24 @@ def test_lstm_block_formats_and_max_length(code, axes, platform):
         nd.execute("lstmBlock", [6, x, *rest], stop_at_max_length=True)
 
 
+@pytest.mark.parametrize("shape", [(1,), (1, 1)])
+@pytest.mark.parametrize(("op", "name"), [("lstmBlock", "maxTSLength"), ("LSTMUnit", "t")])
+def test_a_scalar_may_have_axes_of_one(op, name, shape, platform):
+    call = forward_calls()[op] | dict(platform=platform)
+    assert_same(nd.execute(op, **call | {name: np.full(shape, call[name])}), nd.execute(op, **call))
+    with pytest.raises(nd.ShapeError, match=rf"{name} has shape \(2,"):
+        nd.execute(op, **call | {name: np.full((2, *shape[1:]), call[name])})
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("x", "uint8"), ("Wx", "int8"), ("Wr", "int8"), ("hI", "uint8")])
+def test_lstm_layer_sends_8_bit_integers_to_the_quantised_layer(name, dtype):
+    call = forward_calls()["lstmLayer"]
+    with pytest.raises(nd.DTypeError, match=f"{name} is {dtype}, [^;]*; for quantised .* use quantizedLstmLayer$"):
+        nd.execute("lstmLayer", **call | {name: np.zeros(call[name].shape, dtype)})
+    with pytest.raises(nd.DTypeError, match="astype"):
+        nd.execute("lstmLayer", **call | {name: np.zeros(call[name].shape, "int32")})
+
+
 def test_peepholes_that_are_off_are_not_looked_at(platform):
     call = forward_calls()["lstmBlockCell"] | dict(platform=platform)
     zeros = nd.ops.lstmBlockCell(**call | dict.fromkeys(["Wci", "Wcf", "Wco"], np.zeros(H)))
