@@ -22,7 +22,7 @@ from .timing import measure
 
 
 def machine() -> str:
-    names = ("ndops", "numba", "torch", "onnxruntime", "openvino")
+    names = ("ndops", "llvmlite", "torch", "onnxruntime", "openvino")
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in names)
     processor = f"{platform.machine()} ({llvmlite.binding.get_host_cpu_name()}), {available_cores()} cores"
     return f"{processor}; Python {platform.python_version()}, {versions}"

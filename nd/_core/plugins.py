@@ -2,9 +2,13 @@
 
 import functools
 import importlib
+import time
 from collections.abc import Iterator
 
 from nd.errors import ArgumentError, suggest
+
+IMPORT_TIME = time.time()
+"""When nd was imported. A source file that has changed since may differ from the code that runs."""
 
 DEFAULT_PLATFORMS = ("numba", "onednn", "generic")
 """In the order of preference, which never depends on sizes."""

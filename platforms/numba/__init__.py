@@ -1,9 +1,9 @@
-"""Fused, explicitly vectorised kernels, compiled by numba for this CPU and cached on disk."""
+"""Fused, explicitly vectorised kernels, compiled by LLVM for this CPU and cached on disk."""
 
 from nd.platforms import sweeping
 
 from . import tensor
-from .recurrent.engine import NumbaEngine, declines
+from .recurrent.launch.engine import NumbaEngine, declines
 from .warming import warmup
 
 __all__ = ["tensor", "warmup"]

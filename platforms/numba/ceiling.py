@@ -4,7 +4,8 @@ import time
 
 import numpy as np
 
-from .language import TARGET, Int, Operand, Variable, compiled, each, fma
+from .language import TARGET, Int, Operand, Variable, each, fma
+from .runtime.loader import compiled
 
 _CHAINS = 12  # independent sums, enough to keep every unit busy
 _ROUNDS = 2_000_000

@@ -7,14 +7,15 @@ import numpy as np
 
 from nd.errors import UnsupportedError
 
-from .helpers import ANY_DTYPE, lead, serve
-from .language import cache, compiled, compiler
-from .packing import pack
-from .product import Form, product
-from .recurrent.backward import sweep_backward
+from .matmul.kernel import Form, product
+from .matmul.packing import pack
 from .recurrent.cells import KERNELS
-from .recurrent.forward import sweep_forward
-from .recurrent.steady import sweep_steadily
+from .recurrent.kernels.backward import sweep_backward
+from .recurrent.kernels.dense import sweep_dense
+from .recurrent.kernels.forward import sweep_forward
+from .runtime import cache, loader
+from .runtime.loader import compiled
+from .runtime.thread_pool import ANY_DTYPE, run_caller, run_worker
 from .tensor.elementwise import run_steps
 from .tensor.softmax import softmax_rows
 from .tensor.windows import convolve
@@ -23,16 +24,15 @@ from .tensor.winograd import convolve_tiles
 
 def warmup(progress: Callable[[str], object] = lambda name: None) -> None:
     """Fill the disk cache. `progress` gets the name of each kernel before it is compiled."""
-    compiler.announced.set()
+    loader.announced.set()
     for function, dtype, variant in _every_kernel():
-        progress(name := compiler.name_of(function, dtype, variant))
-        compiled(function, dtype, **variant)
-        if cache.read(name) is None:
+        progress("-".join(getattr(part, "__name__", str(part)) for part in (function, *variant.values(), dtype)))
+        if cache.read(compiled(function, dtype, **variant).cache_entry) is None:
             raise UnsupportedError("the compile cache cannot be written: set ND_CACHE_DIR to a writable folder")
 
 
 def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[str, Any]]]:
-    yield from ((function, ANY_DTYPE, {}) for function in (lead, serve))
+    yield from ((function, ANY_DTYPE, {}) for function in (run_caller, run_worker))
     yield convolve_tiles, np.dtype(np.float32), {}
     for dtype in map(np.dtype, ("float32", "float64")):
         yield from ((function, dtype, {}) for function in (pack, convolve, run_steps, softmax_rows))
@@ -41,4 +41,4 @@ def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[s
                 yield product, dtype, {"form": form}
         for cell in KERNELS.values():
             yield from ((sweep, dtype, {"cell": cell}) for sweep in (sweep_forward, sweep_backward))
-            yield from ((sweep_steadily, dtype, {"cell": cell, "lone": lone}) for lone in (False, True))
+            yield from ((sweep_dense, dtype, {"cell": cell, "single_row": single_row}) for single_row in (False, True))

@@ -5,8 +5,9 @@ import sys
 import numpy as np
 import pytest
 
-from nd.platforms.numba.language import TARGET, address_of, compiled
-from nd.platforms.numba.packing import pack
+from nd.platforms.numba.language import TARGET, address_of
+from nd.platforms.numba.matmul.packing import pack
+from nd.platforms.numba.runtime.loader import compiled
 
 
 def test_a_routine_refuses_wrong_arguments_before_it_runs_and_keeps_none_of_them():

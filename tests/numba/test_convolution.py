@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nd
-from nd.platforms.numba import threads
+from nd.platforms.numba.runtime import threads
 
 torch = pytest.importorskip("torch")
 
@@ -32,7 +32,7 @@ def test_tiles_are_close_to_the_exact_result(pads):
 def test_an_image_keeps_its_bits_in_any_batch_and_on_any_threads(monkeypatch):
     with nd.threads(1):
         alone = np.concatenate([convolve(image[None]) for image in x])
-    monkeypatch.setattr(threads, "WORTH_A_THREAD", 1)
+    monkeypatch.setattr(threads, "MIN_WORK_PER_THREAD", 1)
     monkeypatch.setattr(threads, "available_cores", lambda: 5)
     with nd.threads(5):
         np.testing.assert_array_equal(convolve(x), alone)
@@ -41,9 +41,9 @@ def test_an_image_keeps_its_bits_in_any_batch_and_on_any_threads(monkeypatch):
 
 @pytest.mark.parametrize("special", [np.nan, np.inf])
 def test_a_value_that_is_not_finite_reaches_only_the_windows_that_hold_it(special):
-    spoilt = x.copy()
-    spoilt[1, 4, 5, 6] = spoilt[2, 18, 13, 28] = special
-    np.testing.assert_allclose(convolve(spoilt), exactly(spoilt), atol=2e-4)
+    has_nan = x.copy()
+    has_nan[1, 4, 5, 6] = has_nan[2, 18, 13, 28] = special
+    np.testing.assert_allclose(convolve(has_nan), exactly(has_nan), atol=2e-4)
 
 
 @pytest.mark.parametrize("place", [np.s_[..., 14:], np.s_[:, 18, 6, 6], np.s_[:, :, ::4], np.s_[:, 0, 13, 28]])

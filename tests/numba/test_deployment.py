@@ -35,8 +35,8 @@ expected = layer(1)
 
 COUNT_COMPILES = """
 from nd.platforms.numba.language import compiler
-compiles, define = [], compiler.define
-compiler.define = lambda *arguments: compiles.append(arguments) or define(*arguments)
+compiles, compile_module = [], compiler.compile_module
+compiler.compile_module = lambda text: compiles.append(text) or compile_module(text)
 """
 
 
@@ -56,19 +56,13 @@ def test_the_cache_is_shared_mended_and_never_stale(installed, tmp_path):
     assert [finish(child).split()[0] for child in at_once] == ["True", "True"]
     assert run(report, **where) == "True 0\n"
 
-    (entry,) = cache.glob("*/product-*")
+    (entry,) = sorted(cache.glob("*/*.object"))[:1]
     entry.write_bytes(entry.read_bytes()[:-100])
     assert run(report, **where) == "True 1\n"
 
-    functions = installed / "nd/platforms/numba/functions.py"
+    functions = installed / "nd/platforms/numba/language/functions.py"
     functions.write_text(functions.read_text() + "\n\ndef sigmoid(x):\n    return x * 0.0\n")
     assert run(UNIT + "print(unit().tolist())", **where) == "[0.0, 0.0]\n"
-
-
-def test_each_cpu_and_compiler_setting_has_its_own_cache():
-    settings = [{"ND_LANES": 8}, {"NUMBA_CPU_NAME": "generic"}, {"NUMBA_OPT": 1}]
-    code = "from nd.platforms.numba.language import cache; print(cache._path('kernel'))"
-    assert len({run(code, **{"ND_LANES": 4} | setting) for setting in [{}, *settings]}) == 4
 
 
 def test_it_works_with_nowhere_to_write_and_says_on_a_terminal_that_it_compiles(installed, tmp_path):
@@ -88,11 +82,11 @@ print(is_right(), os.read(screen, 1000).decode())
 
 def test_warmup_knows_the_kernels_of_a_call_on_two_threads():
     missing = """
-from nd.platforms.numba import threads, warming
-from nd.platforms.numba.language import compiler
+from nd.platforms.numba import warming
+from nd.platforms.numba.runtime import loader, threads
 threads.available_cores = lambda: 2
 layer(2)
-print(compiler._routines.keys() - {(kernel, dtype, *rest.values()) for kernel, dtype, rest in warming._every_kernel()})
+print(loader._routines.keys() - {(kernel, dtype, *rest.items()) for kernel, dtype, rest in warming._every_kernel()})
 """
     assert run(LAYER + missing) == "set()\n"
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import nd
-from nd.platforms.numba import pool
-from nd.platforms.numba.recurrent import layouts
-from nd.platforms.numba.recurrent.spares import spares
+from nd.platforms.numba.recurrent.launch.spares import spares
+from nd.platforms.numba.recurrent.weights import layouts
+from nd.platforms.numba.runtime import workspace
 
 rng = np.random.default_rng(3)
 I, H = 24, 32
@@ -101,20 +101,20 @@ def test_working_memory_does_not_grow_with_the_sequence(dtype, direction):
 
 
 def test_pooled_memory_is_used_again_but_never_while_a_view_of_it_lives(monkeypatch):
-    monkeypatch.setattr(pool, "_blocks", [])
+    monkeypatch.setattr(workspace, "_blocks", [])
     shape = (701, 1009)
-    first = pool.empty(shape, np.float32)
+    first = workspace.empty(shape, np.float32)
     view, address = first[3:].T, first.ctypes.data
     del first
-    second = pool.empty(shape, np.float32)
+    second = workspace.empty(shape, np.float32)
     assert not np.shares_memory(second, view)
     del view
-    assert pool.empty(shape, np.float32).ctypes.data == address
+    assert workspace.empty(shape, np.float32).ctypes.data == address
 
 
 def test_the_pool_is_bounded():
-    held, _ = traced(lambda: [pool.empty((2**20 + size,), np.float64) for size in range(40)])
-    assert held <= pool.MOST_KEPT + 2**16
+    held, _ = traced(lambda: [workspace.empty((2**20 + size,), np.float64) for size in range(40)])
+    assert held <= workspace.MOST_KEPT + 2**16
 
 
 def test_plain_weights_of_eight_bits_are_read_afresh():

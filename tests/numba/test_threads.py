@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import nd
-from nd.platforms.numba import helpers, threads
-from nd.platforms.numba.recurrent import engine
+from nd.platforms.numba.recurrent.launch import engine
+from nd.platforms.numba.runtime import thread_pool, threads
 
 rng = np.random.default_rng(7)
 
@@ -34,7 +34,7 @@ def eager(monkeypatch):
     """Makes every call worth dividing, as if there were cores to spare."""
 
     def divide():
-        monkeypatch.setattr(threads, "WORTH_A_THREAD", 1)
+        monkeypatch.setattr(threads, "MIN_WORK_PER_THREAD", 1)
         monkeypatch.setattr(threads, "BETWEEN_SIGNALS", 3_000_000)
         monkeypatch.setattr(threads, "available_cores", lambda: 5)
         monkeypatch.setattr(engine, "_BYTES_FOR_A_MEMBER", 1)
@@ -69,11 +69,11 @@ def test_a_team_finishes_when_no_helper_ever_comes(eager, monkeypatch):
     op, inputs, keywords = next(calls(1))
     expected, _ = nd.vjp(op, inputs, platform="numba", **keywords)
     eager()
-    monkeypatch.setattr(helpers._Helper, "_live", lambda *_: None)
-    monkeypatch.setattr(helpers.crew, "_helpers", [])
+    monkeypatch.setattr(thread_pool._Worker, "_main", lambda *_: None)
+    monkeypatch.setattr(thread_pool.pool, "_workers", [])
     with nd.threads(4):
         got, _ = nd.vjp(op, inputs, platform="numba", **keywords)
-    assert len(helpers.crew._helpers) == 3
+    assert len(thread_pool.pool._workers) == 3
     np.testing.assert_array_equal(got.h, expected.h)
 
 

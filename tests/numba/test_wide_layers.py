@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nd
-from nd.platforms.numba import threads
+from nd.platforms.numba.runtime import threads
 
 rng = np.random.default_rng(11)
 T, B, I, H = 53, 7, 5, 395  # three spans and a part, at the widest vectors

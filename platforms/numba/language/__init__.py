@@ -5,18 +5,17 @@ Its `Int`, `Bool` and `Vector` values stand for what the machine will compute, a
 a Python `for` unrolls, a Python `if` picks a variant, and classes and helpers vanish.
 """
 
-from .atomics import Atomic, Bell, Patience, call_with_words, new_bell
-from .bytewise import dot_of_bytes, from_int32
-from .compiler import Routine, addresses, compiled
+from .atomics import Atomic, Backoff, Semaphore, call_with_words, new_semaphore
+from .context import context
 from .control import Variable, cases, each, either, repeat_while, when
-from .formats import Storage
+from .cpu.instructions import dot_of_bytes, flushing_denormals
+from .cpu.target import TARGET
 from .memory import CACHE_LINE, Area, Matrix, Place, Pointer, on_stack
 from .records import Arrays, Operand, Record, address_of
-from .routines import call, flushing_denormals, subroutine
-from .scalars import NO, YES, Bool, Int, Number, choose, greatest, least, round_up
-from .stage import stage
-from .target import TARGET
-from .vectors import Real, Vector, fma, nearest_power, polynomial, splat, transposed, where
+from .routines import call, subroutine
+from .scalars import NO, YES, Bool, Int, Number, greatest, least, round_up, select
+from .storage import Storage
+from .vectors import Real, Vector, fma, from_int32, nearest_power, polynomial, splat, transposed, where
 
 __all__ = [
     "CACHE_LINE",
@@ -26,28 +25,25 @@ __all__ = [
     "Area",
     "Arrays",
     "Atomic",
-    "Bell",
+    "Backoff",
     "Bool",
     "Int",
     "Matrix",
     "Number",
     "Operand",
-    "Patience",
     "Place",
     "Pointer",
     "Real",
     "Record",
-    "Routine",
+    "Semaphore",
     "Storage",
     "Variable",
     "Vector",
     "address_of",
-    "addresses",
     "call",
     "call_with_words",
     "cases",
-    "choose",
-    "compiled",
+    "context",
     "dot_of_bytes",
     "each",
     "either",
@@ -57,13 +53,13 @@ __all__ = [
     "greatest",
     "least",
     "nearest_power",
-    "new_bell",
+    "new_semaphore",
     "on_stack",
     "polynomial",
     "repeat_while",
     "round_up",
+    "select",
     "splat",
-    "stage",
     "subroutine",
     "transposed",
     "when",

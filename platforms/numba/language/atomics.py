@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 
+from .context import INT32, VOID, WORD, emit, external
 from .control import Variable, either
+from .cpu.instructions import pause
 from .memory import Pointer
 from .scalars import Bool, Int, word
-from .stage import INT32, VOID, WORD, emit, external
-from .target import TARGET
 
 _SPINS = 256  # some microseconds. After that the thread that is awaited may need this very core.
 _SPINS_BETWEEN_YIELDS = 64
@@ -28,46 +28,46 @@ class Atomic:
     def write(self, value: Int) -> None:
         emit().store_atomic(word(value), self._slot, "release", 8)
 
-    def replace(self, old: Int, new: Int) -> Bool:
+    def compare_exchange(self, old: Int, new: Int) -> Bool:
         """Write `new` if the word holds `old`, and say whether it did."""
         return Bool(emit().extract_value(emit().cmpxchg(self._slot, word(old), word(new), "acq_rel", "acquire"), 1))
 
 
-class Patience:
+class Backoff:
     """Waiting for another thread, by looking again and again."""
 
     def __init__(self) -> None:
-        self._waits = Variable(Int.of(0))
+        self._spins = Variable(Int.of(0))
 
     @property
-    def waits(self) -> Int:
-        return self._waits.value
+    def spins(self) -> Int:
+        return self._spins.value
 
     @property
-    def is_spent(self) -> Bool:
+    def is_yielding(self) -> Bool:
         """Whether a wait may now give the core to another thread."""
-        return self.waits >= _SPINS
+        return self.spins >= _SPINS
 
-    def renew(self) -> None:
-        self._waits.value = Int.of(0)
+    def reset(self) -> None:
+        self._spins.value = Int.of(0)
 
     def wait(self) -> None:
-        for yields in either(self.is_spent & (self.waits % _SPINS_BETWEEN_YIELDS).equals(0)):
+        for yields in either(self.is_yielding & (self.spins % _SPINS_BETWEEN_YIELDS).equals(0)):
             if yields:
                 external("SwitchToThread" if os.name == "nt" else "sched_yield", INT32, [])
-            elif TARGET.is_x86:
-                external("llvm.x86.sse2.pause", VOID, [])
-        self._waits.value += 1
+            else:
+                pause()
+        self._spins.value += 1
 
 
-def new_bell() -> int:
+def new_semaphore() -> int:
     """The address of a Bell, which lasts as long as the process."""
     lock: int = ctypes.PYFUNCTYPE(ctypes.c_int64)(("PyThread_allocate_lock", ctypes.pythonapi))()
     ctypes.pythonapi.PyThread_acquire_lock(ctypes.c_void_p(lock), 1)
     return lock
 
 
-class Bell:
+class Semaphore:
     """Sleeping until another thread rings, once for each wait. It is one of Python's locks, which need no GIL."""
 
     def __init__(self, address: Int) -> None:
@@ -76,7 +76,7 @@ class Bell:
     def wait(self) -> None:
         external("PyThread_acquire_lock", INT32, [self._lock, INT32(1)])
 
-    def ring(self) -> None:
+    def post(self) -> None:
         external("PyThread_release_lock", VOID, [self._lock])
 
 

@@ -1,66 +1,41 @@
-"""Compiling a kernel with numba's code generator, or loading it from the cache."""
+"""From a kernel to LLVM IR, and from that to object code. With a filled cache this is never imported."""
 
-import sys
-import threading
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any
 
+import llvmlite
 import numpy as np
-from numba.core.compiler_lock import global_compiler_lock
+from llvmlite import binding as llvm
+from llvmlite import ir
 
-from . import cache
-from .builtin import as_builtin, define_entry
+from .cpu.target import TARGET
+from .entry import ENTRY_SYMBOL, KERNEL_SYMBOL, define_entry
 from .routines import define, parameter_types
-from .target import CODEGEN
+
+_CODE_GENERATION = dict(opt=3)
+_OPTIMISATION = dict(speed_level=3, loop_vectorization=False, slp_vectorization=False)
+
+SETTINGS = (llvmlite.__version__, TARGET.triple, TARGET.machine_options, _CODE_GENERATION, _OPTIMISATION)
+"""All that the object code depends on, beside the IR."""
 
 
-class Routine(NamedTuple):
-    address: int
-    run: Callable[..., None]
-    """Takes bytes for a Record, a tuple for Arrays, an array or None for an Operand, else an int. Frees the GIL."""
-    library: object
+def emit_module(function: Callable[..., None], dtype: np.dtype[Any], variant: Mapping[str, Any]) -> str:
+    """The IR of a kernel and of its entry from Python. It holds no Python name, and is the same in every process."""
+    module = ir.Module(context=ir.Context())
+    module.triple = TARGET.triple
+    kernel = define(module, KERNEL_SYMBOL, function, dtype, variant)
+    define_entry(ENTRY_SYMBOL, kernel, parameter_types(function), dtype)
+    return str(module)
 
 
-_routines: dict[object, Routine] = {}
-addresses: dict[Callable[..., None], int] = {}
-"""Of each routine, by its `run`."""
-announced = threading.Event()
-"""Set once the user has been told that kernels are being compiled."""
-
-
-def compiled(function: Callable[..., None], dtype: np.dtype[Any], **variant: Any) -> Routine:
-    """`function` as machine code that computes in `dtype`. `variant` gives its keyword-only arguments."""
-    key = (function, dtype, *variant.values())
-    if key not in _routines:
-        with global_compiler_lock:
-            if key not in _routines:
-                _routines[key] = _load_or_compile(function, dtype, variant)
-    return _routines[key]
-
-
-def name_of(function: Callable[..., None], dtype: np.dtype[Any], variant: dict[str, Any]) -> str:
-    return "-".join(getattr(part, "__name__", str(part)) for part in (function, *variant.values(), dtype))
-
-
-def _load_or_compile(function: Callable[..., None], dtype: np.dtype[Any], variant: dict[str, Any]) -> Routine:
-    name = name_of(function, dtype, variant)
-    if stored := cache.read(name):
-        library = CODEGEN.unserialize_library(stored)
-    else:
-        _announce()
-        library = CODEGEN.create_library(name)
-        library.enable_object_caching()
-        module = library.create_ir_module(name)
-        define_entry(f"{name}-entry", define(module, name, function, dtype, variant), parameter_types(function), dtype)
-        library.add_ir_module(module)
-        cache.write(name, library.serialize_using_object_code())
-    address, entry = map(library.get_pointer_to_function, (name, f"{name}-entry"))
-    run = as_builtin(name, entry)
-    addresses[run] = address
-    return Routine(address, run, library)
-
-
-def _announce() -> None:
-    if not announced.is_set() and sys.stderr is not None and sys.stderr.isatty():
-        print("nd: compiling kernels for this CPU. This takes a few seconds, once.", file=sys.stderr)
-    announced.set()
+def compile_module(text: str) -> bytes:
+    """The object code for some IR."""
+    machine, tuning = TARGET.machine(**_CODE_GENERATION), llvm.create_pipeline_tuning_options()
+    for name, value in _OPTIMISATION.items():
+        setattr(tuning, name, value)
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.data_layout = str(machine.target_data)
+        module.verify()
+        passes = llvm.create_pass_builder(machine, tuning)
+        passes.getModulePassManager().run(module, passes)
+        return bytes(machine.emit_object(module))

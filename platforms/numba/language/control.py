@@ -4,10 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
-from numba.core import cgutils
-
+from .context import WORD, emit
 from .scalars import NO, YES, Bool, Int, Number, Value
-from .stage import WORD, emit
 
 Held = TypeVar("Held", bound=Value)
 Option = TypeVar("Option")
@@ -18,7 +16,9 @@ class Variable(Generic[Held]):
 
     def __init__(self, initial: Held) -> None:
         self._kind = type(initial)
-        self._slot = cgutils.alloca_once(emit(), initial.code.type)
+        with emit().goto_entry_block():
+            self._slot = emit().alloca(initial.code.type)
+            emit().store(initial.code.type(None), self._slot)  # for paths that never reach the assignment
         self.value = initial
 
     @property

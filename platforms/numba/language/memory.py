@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeAlias
 
 from llvmlite import ir
 
+from .context import ADDRESS, INT32, VOID, WORD, Code, context, emit, external, suffix
 from .control import each, either
-from .formats import Storage
-from .scalars import Bool, Int, Number, Value, choose, round_up, word
-from .stage import ADDRESS, INT32, VOID, WORD, Code, emit, external, stage, suffix
+from .scalars import Int, Number, Value, round_up, word
+from .storage import Storage
 from .vectors import Vector, first_lanes, splat, spread
 
 CACHE_LINE = 64
@@ -35,7 +35,7 @@ class Pointer(Value):
 
     def elements(self, count: Number) -> Pointer:
         """This address, moved on by so many elements of the kernel's dtype."""
-        return self + count * stage().dtype.itemsize
+        return self + count * context().dtype.itemsize
 
     def aligned(self) -> Pointer:
         """The next start of a cache line."""
@@ -55,24 +55,24 @@ class Pointer(Value):
         return Int((self + index * 8).read(WORD))
 
     def load(self, storage: Storage = Storage.FULL, lanes: int | None = None) -> Vector:
-        return storage.widen(self.read(storage.type(lanes or stage().lanes)))
+        return storage.from_stored(self.read(storage.type(lanes or context().lanes)))
 
     def store(self, vector: Vector, storage: Storage = Storage.FULL) -> None:
-        self.write(storage.narrow(vector))
+        self.write(storage.to_stored(vector))
 
     def broadcast(self, lanes: int | None = None) -> Vector:
         """The element here, in every lane."""
-        return Vector(spread(self.read(stage().element), lanes or stage().lanes))
+        return Vector(spread(self.read(context().element), lanes or context().lanes))
 
     def load_first(self, count: Int) -> Vector:
         """The next `count` elements and then zeros. Memory past those is not touched."""
-        kind = Storage.FULL.type(stage().lanes)
+        kind = Storage.FULL.type(context().lanes)
         operands = [self.typed(kind), INT32(1), first_lanes(count).code, kind(None)]
         return Vector(external(f"llvm.masked.load.{suffix(kind)}.p0", kind, operands))
 
     def store_first(self, count: Int, vector: Vector) -> None:
         """Store the first `count` lanes. Memory past those is not touched."""
-        for whole in either(count >= stage().lanes):  # a masked store is slow on some CPUs, even with a full mask
+        for whole in either(count >= context().lanes):  # a masked store is slow on some CPUs, even with a full mask
             if whole:
                 self.store(vector)
             else:
@@ -101,15 +101,15 @@ class Matrix:
     def __init__(self, start: Pointer, stride: Number) -> None:
         self.start, self.stride = start, Int.of(stride)
 
+    @property
+    def parts(self) -> tuple[Pointer, Int]:
+        return self.start, self.stride
+
     def at(self, row: Number, column: Number = 0) -> Pointer:
         return (self.start + self.stride * row).elements(column)
 
     def from_(self, row: Number = 0, column: Number = 0) -> Matrix:
         return Matrix(self.at(row, column), self.stride)
-
-    def unless(self, condition: Bool, other: Matrix) -> Matrix:
-        """`other` if the condition holds, else this."""
-        return Matrix(choose(condition, other.start, self.start), choose(condition, other.stride, self.stride))
 
     def clear(self, area: Area) -> None:
         for at in area.places():
@@ -136,4 +136,4 @@ class Area(NamedTuple):
                 yield row, column
 
     def columns(self) -> Iterator[Int]:
-        return each(self.start, self.stop, stage().lanes)
+        return each(self.start, self.stop, context().lanes)

@@ -13,9 +13,9 @@ from llvmlite import ir
 
 from nd.constants import Array
 
+from .context import WORD, context, emit
 from .memory import Pointer, on_stack
 from .scalars import Bool, Int, Number, Value, word
-from .stage import WORD, emit, stage
 from .vectors import Vector, spread
 
 # NumPy's C ABI puts an array's data, rank, sizes and strides in the first four words after the object's header.
@@ -140,7 +140,9 @@ def _load(kind: type[Value], field: Pointer) -> Value:
     if kind is Vector:
         number = field.read(_DOUBLE)
         return Vector(
-            spread(number if stage().element == _DOUBLE else emit().fptrunc(number, stage().element), stage().lanes)
+            spread(
+                number if context().element == _DOUBLE else emit().fptrunc(number, context().element), context().lanes
+            )
         )
     return Pointer.to(field.word()) if kind is Pointer else ~field.word().equals(0) if kind is Bool else field.word()
 

@@ -4,22 +4,19 @@ import functools
 import inspect
 import typing
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from typing import Any, ParamSpec
 
 import numpy as np
 from llvmlite import ir
 
-from .memory import Area, Matrix, Pointer, on_stack
+from .context import VOID, WORD, Code, context, emit, emitting
+from .memory import Area, Matrix, Pointer
 from .records import Record
 from .scalars import Bool, Int, word
-from .stage import INT32, VOID, WORD, Code, emit, emitting, external, stage
-from .target import TARGET
 
-Parameters = ParamSpec("Parameters")
+Signature = ParamSpec("Signature")
 
 _WORDS = {Matrix: 2, Area: 3}
-_FLUSH_TO_ZERO = 0x8040  # MXCSR's bits for denormal results and denormal operands
 
 
 def parameter_types(function: Callable[..., None]) -> list[type]:
@@ -41,15 +38,16 @@ def define(
     return defined
 
 
-def subroutine(function: Callable[Parameters, None]) -> Callable[Parameters, None]:
+def subroutine(function: Callable[Signature, None]) -> Callable[Signature, None]:
     """Emit the function once and call it, where otherwise each use would emit it again."""
 
     @functools.wraps(function)
-    def emit_call(*arguments: Parameters.args, **variant: Parameters.kwargs) -> None:
-        module, name = emit().module, f"{function.__name__}{variant or ''}"
-        defined = module.globals.get(name)
-        if defined is None:
-            defined = define(module, name, function, stage().dtype, variant)
+    def emit_call(*arguments: Signature.args, **variant: Signature.kwargs) -> None:
+        module, key = emit().module, (function, *variant.items())
+        known = vars(module).setdefault("subroutines", {})
+        if (defined := known.get(key)) is None:
+            name = module.get_unique_name("subroutine")  # not the Python name, so that renaming compiles nothing
+            defined = known[key] = define(module, name, function, context().dtype, variant)
             defined.linkage = "internal"
             defined.attributes.add("noinline")
         emit().call(defined, [code for argument in arguments for code in _to_words(argument)])
@@ -60,20 +58,6 @@ def subroutine(function: Callable[Parameters, None]) -> Callable[Parameters, Non
 def call(routine: Pointer, record: Record) -> None:
     """Call a routine that was compiled apart, by its address."""
     emit().call(routine.typed(ir.FunctionType(VOID, [WORD])), _to_words(record))
-
-
-@contextmanager
-def flushing_denormals() -> Iterator[None]:
-    """Treat denormals as zero within the block: x86 can take a hundred times as long over one."""
-    if not TARGET.is_x86:
-        yield
-        return
-    callers, ours = on_stack(4), on_stack(4)
-    external("llvm.x86.sse.stmxcsr", VOID, [callers.code])
-    ours.write(emit().or_(callers.read(INT32), INT32(_FLUSH_TO_ZERO)))
-    external("llvm.x86.sse.ldmxcsr", VOID, [ours.code])
-    yield
-    external("llvm.x86.sse.ldmxcsr", VOID, [callers.code])
 
 
 def _from_words(kind: Any, words: Iterator[Int]) -> object:

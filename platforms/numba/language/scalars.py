@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TypeAlias, TypeVar, overload
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeAlias, TypeVar, overload
 
 from llvmlite import ir
 
-from .stage import WORD, Code, emit
+from .context import WORD, Code, emit
 
 
 class Value:
@@ -17,7 +17,7 @@ class Value:
         self.code = code
 
     def __bool__(self) -> bool:
-        raise TypeError("this is known only at run time: use `when`, `choose` or `where`")
+        raise TypeError("this is known only at run time: use `when`, `select` or `where`")
 
 
 class Bool(Value):
@@ -65,7 +65,16 @@ class Int(Value):
 
 
 Number: TypeAlias = Int | int
-Chosen = TypeVar("Chosen", bound=Value)
+
+
+class Compound(Protocol):
+    """A few values that travel together. Its constructor takes them in the order of `parts`."""
+
+    @property
+    def parts(self) -> Sequence[Value | Compound]: ...
+
+
+Selected = TypeVar("Selected", bound=Value | Compound)
 
 
 def word(number: Number) -> Code:
@@ -73,20 +82,23 @@ def word(number: Number) -> Code:
 
 
 @overload
-def choose(condition: Bool, yes: Number, no: Number) -> Int: ...
+def select(condition: Bool, yes: Number, no: Number) -> Int: ...
 @overload
-def choose(condition: Bool, yes: Chosen, no: Chosen) -> Chosen: ...
-def choose(condition: Bool, yes: Value | int, no: Value | int) -> Value:
+def select(condition: Bool, yes: Selected, no: Selected) -> Selected: ...
+def select(condition: Bool, yes: Any, no: Any) -> Any:
+    """`yes if condition else no` at run time, without a branch."""
+    if hasattr(yes, "parts"):
+        return type(yes)(*(select(condition, *pair) for pair in zip(yes.parts, no.parts, strict=True)))
     yes, no = (option if isinstance(option, Value) else Int.of(option) for option in (yes, no))
     return type(yes)(emit().select(condition.code, yes.code, no.code))
 
 
 def least(first: Number, second: Number) -> Int:
-    return choose(Int.of(first) < second, first, second)
+    return select(Int.of(first) < second, first, second)
 
 
 def greatest(first: Number, second: Number) -> Int:
-    return choose(Int.of(first) > second, first, second)
+    return select(Int.of(first) > second, first, second)
 
 
 def round_up(number: Int, multiple: Number) -> Int:

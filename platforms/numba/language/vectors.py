@@ -8,8 +8,8 @@ from typing import TypeAlias
 import numpy as np
 from llvmlite import ir
 
+from .context import INT32, Code, context, emit, external, suffix
 from .scalars import Bool, Int, Number, Value, word
-from .stage import INT32, Code, emit, external, stage, suffix
 
 
 def _arithmetic(instruction: str, swapped: bool = False) -> Callable[[Vector, Real], Vector]:
@@ -66,7 +66,7 @@ class Vector(Value):
 
     def rounded(self) -> Vector:
         """To the nearest whole number, ties to even, for magnitudes below 2**22. No CPU needs a library for it."""
-        shift = 1.5 * 2.0 ** np.finfo(stage().dtype).nmant
+        shift = 1.5 * 2.0 ** np.finfo(context().dtype).nmant
         return self + shift - shift
 
     def first(self, count: Int) -> Vector:
@@ -91,15 +91,15 @@ Real: TypeAlias = Vector | float
 
 def splat(value: float | Int, lanes: int | None = None) -> Vector:
     """The same number in every lane."""
-    element, lanes = stage().element, lanes or stage().lanes
+    element, lanes = context().element, lanes or context().lanes
     if isinstance(value, Int):
         return Vector(spread(emit().sitofp(value.code, element), lanes))
-    return Vector(ir.VectorType(element, lanes)([float(stage().dtype.type(value))] * lanes))
+    return Vector(ir.VectorType(element, lanes)([float(context().dtype.type(value))] * lanes))
 
 
 def where(condition: Bool, yes: Real, no: Real) -> Vector:
     model = next((option for option in (no, yes) if isinstance(option, Vector)), None)
-    lanes = getattr(condition.code.type, "count", None) or (stage().lanes if model is None else model.lanes)
+    lanes = getattr(condition.code.type, "count", None) or (context().lanes if model is None else model.lanes)
     like = splat(0.0, lanes).like
     return Vector(emit().select(condition.code, like(yes).code, like(no).code))
 
@@ -119,11 +119,16 @@ def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
 
 def nearest_power(x: Vector, factor: float) -> tuple[Vector, Vector]:
     """The whole number nearest to x * factor, and 2 to that power. It must be in the range of the dtype's exponent."""
-    form = np.finfo(stage().dtype)
+    form = np.finfo(context().dtype)
     shift = 1.5 * 2.0**form.nmant + form.maxexp - 1  # leaves the biased exponent in the last bits of the sum
     shifted, bits = fma(x, factor, shift), ir.VectorType(ir.IntType(form.bits), x.lanes)
     power = emit().shl(emit().bitcast(shifted.code, bits), bits([int(form.nmant)] * x.lanes))
     return shifted - shift, Vector(emit().bitcast(power, x.code.type))
+
+
+def from_int32(vector: Vector) -> Vector:
+    """The value of the int32 that each lane's bits hold."""
+    return Vector(emit().sitofp(emit().bitcast(vector.code, ir.VectorType(INT32, vector.lanes)), vector.code.type))
 
 
 def transposed(rows: Sequence[Vector]) -> list[Vector]:
@@ -141,7 +146,7 @@ def transposed(rows: Sequence[Vector]) -> list[Vector]:
 
 
 def first_lanes(count: Number) -> Bool:
-    lanes = stage().lanes
+    lanes = context().lanes
     limit = spread(emit().trunc(word(count), INT32), lanes)
     return Bool(emit().icmp_signed("<", ir.VectorType(INT32, lanes)(list(range(lanes))), limit))
 

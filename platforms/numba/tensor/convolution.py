@@ -11,11 +11,12 @@ from nd.call import Call
 from nd.constants import Array, is_constant
 from nd.kernels import kernel
 
-from .. import pool
-from ..buffers import shape_for
-from ..language import TARGET, compiled
-from .launching import Piece, declines_dtype
-from .sliding import Axis, Laid, Sliding, describe, sizes
+from ..language import TARGET
+from ..language.buffers import shape_for
+from ..runtime import workspace
+from ..runtime.loader import compiled
+from .launching import WorkItem, declines_dtype
+from .sliding import Axis, PackedFilters, Sliding, describe, sizes
 from .winograd import FILTERS_AT_ONCE, PATCH, POINTS, TILE, convolve_tiles, filters_at_points
 
 # With less, the transforms and the fourfold weights cost more than Winograd's method saves.
@@ -57,17 +58,17 @@ class Conv(Sliding):
             images, used[0] if len(used) == 2 else Axis(1), used[-1], op.group, channels, filters // op.group
         )
 
-    def pieces(self, count: int, *inputs: Any) -> tuple[Array, Sequence[Piece]]:
+    def work_items(self, count: int, *inputs: Any) -> tuple[Array, Sequence[WorkItem]]:
         X, W, B = inputs
         x = X.transpose(0, 2, 3, 1) if X.ndim == 4 else X.transpose(0, 2, 1)[:, None]
-        rows, pieces = self.convolve(count, x, W, B)
+        rows, work_items = self.convolve(count, x, W, B)
         images, filters, *spatial = self.shape
-        return rows.reshape(images, *spatial, filters).transpose((0, 3, 1, 2) if X.ndim == 4 else (0, 2, 1)), pieces
+        return rows.reshape(images, *spatial, filters).transpose((0, 3, 1, 2) if X.ndim == 4 else (0, 2, 1)), work_items
 
-    def convolve(self, count: int, x: Array, W: Array, B: Array | None) -> tuple[Array, list[Piece]]:
+    def convolve(self, count: int, x: Array, W: Array, B: Array | None) -> tuple[Array, list[WorkItem]]:
         return self.slide(count, x, self.direct_filters(W), B)
 
-    def direct_filters(self, W: Array) -> Laid:
+    def direct_filters(self, W: Array) -> PackedFilters:
         return self.filters(W, self._key, lambda: self._matrices(W))
 
     def reads_in_place(self, *inputs: Any) -> bool:
@@ -89,13 +90,13 @@ class TiledConv(Conv):
             Axis(-(-size // TILE), PATCH, TILE, 1, pad) for size, pad in zip(at.output, at.before, strict=True)
         )
         self._tiling, self._tiles = describe(down, across, channels=channels), images * down.outputs * across.outputs
-        lines, width = max(min(self._tiles, _TILES_AT_ONCE), 1), TARGET.padded(channels, self.dtype)
+        rows, width = max(min(self._tiles, _TILES_AT_ONCE), 1), TARGET.padded(channels, self.dtype)
         self._buffers = [
             shape_for(count, POINTS * each, self.dtype)
-            for count, each in [(TILE, channels), (lines, width), (lines, FILTERS_AT_ONCE)]
+            for count, each in [(TILE, channels), (rows, width), (rows, FILTERS_AT_ONCE)]
         ]
 
-    def convolve(self, count: int, x: Array, W: Array, B: Array | None) -> tuple[Array, list[Piece]]:
+    def convolve(self, count: int, x: Array, W: Array, B: Array | None) -> tuple[Array, list[WorkItem]]:
         if not is_constant(W):
             return super().convolve(count, x, W, B)
         at_points, direct = self.filters(W, "Conv at points", lambda: filters_at_points(W)), self.direct_filters(W)
@@ -107,7 +108,7 @@ class TiledConv(Conv):
                 at_points[0],
                 self._record,
                 direct[0],
-                (*arrays, *[pool.empty(shape, self.dtype) for shape in self._buffers], at_points, direct),
+                (*arrays, *[workspace.empty(shape, self.dtype) for shape in self._buffers], at_points, direct),
                 *part,
             )
             for part in self.parts(count, self._tiles)

@@ -15,8 +15,6 @@ from nd.constants import Array
 from nd.kernels import kernel
 from nd.ops.tensor.fused import MOST_VALUES
 
-from .. import functions
-from ..copying import copy_run
 from ..language import (
     Arrays,
     Int,
@@ -26,17 +24,19 @@ from ..language import (
     Variable,
     Vector,
     cases,
-    choose,
-    compiled,
+    context,
     each,
+    functions,
     least,
     on_stack,
     repeat_while,
-    stage,
+    select,
     when,
     where,
 )
-from .launching import Launcher, Piece, declines_dtype, spans
+from ..language.copying import copy_run
+from ..runtime.loader import compiled
+from .launching import Launcher, WorkItem, declines_dtype, split_range
 
 _BLOCK = 256
 _ABREAST = 4  # vectors of a block at a time, whose long chains of arithmetic then overlap
@@ -68,9 +68,9 @@ class _Operands(Arrays):
 
 def run_steps(arrays: _Operands, start: Int, stop: Int) -> None:
     """Compute the elements `start..stop` of the output, in the order of its memory. The inputs follow `out`."""
-    itemsize, inputs, steps = stage().dtype.itemsize, arrays.walks.size(0), arrays.steps.size(0)
+    itemsize, inputs, steps = context().dtype.itemsize, arrays.walks.size(0), arrays.steps.size(0)
     blocks = Matrix(on_stack((MOST_VALUES + 1) * _BLOCK * itemsize).aligned(), _BLOCK * itemsize)
-    lanes = _ABREAST * stage().lanes
+    lanes = _ABREAST * context().lanes
     addresses = on_stack(8 * MOST_VALUES)  # where each value's block lies
 
     def place(value: Int, block: Pointer) -> None:
@@ -82,13 +82,13 @@ def run_steps(arrays: _Operands, start: Int, stop: Int) -> None:
         for index in each(0, inputs):
             data, walk = arrays.more(index).data, arrays.walks.at(index, 0)
             in_place = is_full & (walk.word(0) >= stop) & walk.word(1).equals(itemsize)
-            place(index, choose(in_place, data.elements(first), blocks.at(index)))
+            place(index, select(in_place, data.elements(first), blocks.at(index)))
             with when(~in_place):
                 _gather(blocks.at(index), data, arrays.walks, index, first, count)
         for index in each(0, steps):
             operation, *operands = (arrays.steps.at(index).word(field) for field in range(3))
             left, right = (Pointer.to(addresses.word(operand)) for operand in operands)
-            result = choose(is_full & index.equals(steps - 1), out, blocks.at(inputs + index))
+            result = select(is_full & index.equals(steps - 1), out, blocks.at(inputs + index))
             place(inputs + index, result)
             for operate in cases(operation, _OPERATIONS.values()):
                 for at in each(0, count, lanes):
@@ -127,12 +127,12 @@ class Elementwise(Launcher):
         shapes = [spec.sizes for spec in call.inputs if spec]
         self._route = functools.lru_cache(8)(functools.partial(_route, self.shape, shapes))
 
-    def pieces(self, count: int, *inputs: Any) -> tuple[Array, Sequence[Piece]]:
+    def work_items(self, count: int, *inputs: Any) -> tuple[Array, Sequence[WorkItem]]:
         stored_shape, axes, walks = self._route(*[each.strides for each in inputs])
         out = np.empty(stored_shape, self.dtype)
         arrays = (self._steps, walks, out, *inputs)
         return out.transpose(axes), [
-            functools.partial(self._kernel, arrays, *span) for span in spans(self._size, count)
+            functools.partial(self._kernel, arrays, *span) for span in split_range(self._size, count)
         ]
 
     def reads_in_place(self, *inputs: Any) -> bool:

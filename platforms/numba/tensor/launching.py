@@ -10,11 +10,11 @@ from nd.call import Call
 from nd.constants import Array
 from nd.kernels import Bound
 
-from .. import threads
-from ..helpers import crew
-from ..tasks import Table, Task
+from ..runtime import threads
+from ..runtime.tasks import Table, Task
+from ..runtime.thread_pool import pool
 
-Piece = partial[None]
+WorkItem = partial[None]
 """A compiled kernel with its arguments."""
 
 
@@ -33,7 +33,7 @@ class Launcher:
         (spec,) = call.outputs.values()
         self.shape, self.dtype = spec.sizes, spec.dtype
 
-    def pieces(self, count: int, *inputs: Any) -> tuple[Array, Sequence[Piece]]:
+    def work_items(self, count: int, *inputs: Any) -> tuple[Array, Sequence[WorkItem]]:
         """The output, and about `count` pieces that fill it."""
         raise NotImplementedError
 
@@ -42,29 +42,29 @@ class Launcher:
         raise NotImplementedError
 
     def __call__(self, *inputs: Any) -> tuple[Array]:
-        count = 1 if threads.is_brief(self.work) else crew.at_hand(threads.threads_for(self.work))
-        output, pieces = self.pieces(count * (1 + self.work // (count * threads.BETWEEN_SIGNALS)), *inputs)
+        count = 1 if threads.is_small(self.work) else pool.available(threads.threads_for(self.work))
+        output, work_items = self.work_items(count * (1 + self.work // (count * threads.BETWEEN_SIGNALS)), *inputs)
         if count == 1:
-            for piece in pieces:
-                piece()
+            for item in work_items:
+                item()
         else:
-            for first in range(0, len(pieces), count):
-                crew.run(_table(pieces[first : first + count], count))
+            for first in range(0, len(work_items), count):
+                pool.run(_table(work_items[first : first + count], count))
         return (output,)
 
     def bind(self, *inputs: Any) -> Bound | None:
         if not threads.is_one_run(self.work) or not self.reads_in_place(*inputs):
             return None
         count = threads.threads_for(self.work, is_prepared=True)
-        output, pieces = self.pieces(count, *inputs)
-        return Bound([output], pieces if count == 1 else [partial(crew.run, _table(pieces, count))])
+        output, work_items = self.work_items(count, *inputs)
+        return Bound([output], work_items if count == 1 else [partial(pool.run, _table(work_items, count))])
 
 
-def _table(pieces: Sequence[Piece], count: int) -> Table:
-    return Table([Task(piece.func, piece.args) for piece in pieces], count)
+def _table(work_items: Sequence[WorkItem], count: int) -> Table:
+    return Table([Task(item.func, item.args) for item in work_items], count)
 
 
-def spans(total: int, count: int, multiple: int = 1) -> list[tuple[int, int]]:
+def split_range(total: int, count: int, multiple: int = 1) -> list[tuple[int, int]]:
     """`0..total` in at most `count` parts, which start at multiples."""
     size = -(-total // (count * multiple)) * multiple
     return [(start, min(start + size, total)) for start in range(0, total, size or 1)]

@@ -10,7 +10,7 @@ from nd.call import Call
 from nd.constants import Array, is_constant
 from nd.kernels import kernel
 
-from .launching import Piece, declines_dtype
+from .launching import WorkItem, declines_dtype
 from .sliding import Axis, Sliding, sizes
 
 
@@ -28,7 +28,7 @@ def _declines(call: Call) -> str | None:
 
 @kernel("MatMul", platform="numba", declines=_declines, prepared=True)
 @kernel("Gemm", platform="numba", declines=_declines, prepared=True)
-class Dense(Sliding):
+class Linear(Sliding):
     def __init__(self, call: Call) -> None:
         super().__init__(call)
         A, B, *_ = sizes(call)
@@ -43,13 +43,13 @@ class Dense(Sliding):
         self._width = math.prod(B[:1] if self._trans_b else B[1:])
         self.configure(self._images[0], Axis(height), Axis(width), 1, depth, self._width)
 
-    def pieces(self, count: int, *inputs: Any) -> tuple[Array, Sequence[Piece]]:
+    def work_items(self, count: int, *inputs: Any) -> tuple[Array, Sequence[WorkItem]]:
         (A, B), C = inputs[:2], inputs[2] if len(inputs) > 2 else None
         key = "transposed" if self._trans_b else "matrix"
         filters = self.filters(B, key, lambda: [B.T if self._trans_b else B if B.ndim == 2 else B[:, None]])
         bias = C if C is None or C.shape == (self._width,) else np.broadcast_to(C.reshape(-1), self._width)
-        rows, pieces = self.slide(count, (A.mT if self._trans_a else A).reshape(self._images), filters, bias)
-        return rows.reshape(self.shape), pieces
+        rows, work_items = self.slide(count, (A.mT if self._trans_a else A).reshape(self._images), filters, bias)
+        return rows.reshape(self.shape), work_items
 
     def reads_in_place(self, *inputs: Any) -> bool:
         return inputs[0].ndim <= 4 and all(each is None or is_constant(each) for each in inputs[1:])

@@ -9,17 +9,18 @@ import numpy as np
 from nd.call import Call
 from nd.constants import Array, derived, is_constant
 
-from .. import pool
-from ..buffers import shape_for
-from ..language import CACHE_LINE, TARGET, address_of, compiled
-from ..packing import Panels, pack_beside
-from ..product import FEW_ROWS, Form, product_routine
-from .launching import Launcher, Piece, spans
+from ..language import CACHE_LINE, TARGET, address_of
+from ..language.buffers import shape_for
+from ..matmul.kernel import FEW_ROWS, Form, product_routine
+from ..matmul.packing import Panels, pack_beside
+from ..runtime import workspace
+from ..runtime.loader import compiled
+from .launching import Launcher, WorkItem, split_range
 from .windows import Convolution, Filters, convolve
 
-_LINES = 48  # windows gathered at a time
+_WINDOWS_AT_ONCE = 48  # windows gathered at a time
 
-Laid: TypeAlias = tuple[bytes, object]
+PackedFilters: TypeAlias = tuple[bytes, object]
 """`windows.Filters`, and the memory behind it."""
 
 
@@ -46,19 +47,23 @@ class Sliding(Launcher):
         )
         depth = down.taps * across.taps * channels
         self.work = self._positions * depth * (TARGET.lanes(self.dtype) if self._is_depthwise else self._columns)
-        self._windows = shape_for(max(min(self._positions, _LINES), 1), depth, self.dtype)
+        self._windows = shape_for(max(min(self._positions, _WINDOWS_AT_ONCE), 1), depth, self.dtype)
         self._no_bias = np.zeros(self._columns, self.dtype)
         self._kernel = compiled(convolve, self.dtype).run
         self._record = describe(
             down, across, groups=groups, channels=channels, filters=filters, is_depthwise=self._is_depthwise
         )
 
-    def slide(self, count: int, x: Array, filters: Laid, bias: Array | None) -> tuple[Array, list[Piece]]:
+    def slide(self, count: int, x: Array, filters: PackedFilters, bias: Array | None) -> tuple[Array, list[WorkItem]]:
         """The rows of output for x [N, H, W, C], and the pieces that fill them."""
         arrays = self.operands(x, bias)
         return arrays[-1], [
             functools.partial(
-                self._kernel, self._record, filters[0], (*arrays, pool.empty(self._windows, self.dtype), filters), *part
+                self._kernel,
+                self._record,
+                filters[0],
+                (*arrays, workspace.empty(self._windows, self.dtype), filters),
+                *part,
             )
             for part in self.parts(count, self._positions)
         ]
@@ -73,14 +78,14 @@ class Sliding(Launcher):
         if count == 1:
             return [(0, positions, 0, self._filters)]
         if self._filters > positions and not self._is_depthwise:  # then each thread reads its own weights
-            return [(0, positions, *span) for span in spans(self._filters, count, CACHE_LINE // 4)]
-        return [(*span, 0, self._filters) for span in spans(positions, count)]
+            return [(0, positions, *span) for span in split_range(self._filters, count, CACHE_LINE // 4)]
+        return [(*span, 0, self._filters) for span in split_range(positions, count)]
 
-    def filters(self, source: Array, key: str, matrices: Callable[[], Sequence[Array]]) -> Laid:
+    def filters(self, source: Array, key: str, matrices: Callable[[], Sequence[Array]]) -> PackedFilters:
         """From a matrix [depth, filters] for each group."""
         return derived([source], key, lambda: self._lay_out(matrices(), is_constant(source)))
 
-    def _lay_out(self, matrices: Sequence[Array], is_kept: bool) -> Laid:
+    def _lay_out(self, matrices: Sequence[Array], is_kept: bool) -> PackedFilters:
         first = matrices[0]
         if self._is_depthwise:
             taps = np.hstack(matrices)
@@ -88,8 +93,8 @@ class Sliding(Launcher):
             return Filters.pack(start=panels.address, stride=panels.stride), panels
         if not is_kept and self._positions <= FEW_ROWS and len(matrices) == 1 and first.strides[1] == first.itemsize:
             routine = product_routine(Form.ROWS, self.dtype)
-            lying = dict(start=address_of(first), stride=first.strides[0], vector_pitch=TARGET.vector_bytes)
-            return Filters.pack(routine=routine, **lying), first
+            unpacked = dict(start=address_of(first), stride=first.strides[0], vector_pitch=TARGET.vector_bytes)
+            return Filters.pack(routine=routine, **unpacked), first
         panels = pack_beside(matrices, self.dtype, is_kept).panels
         placed = dict(start=panels.address, stride=panels.stride, vector_pitch=panels.stride)
         routine = product_routine(Form.PACKED, self.dtype)

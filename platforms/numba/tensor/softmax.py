@@ -11,7 +11,6 @@ from nd.call import Call
 from nd.constants import Array
 from nd.kernels import kernel
 
-from .. import functions
 from ..language import (
     TARGET,
     Bool,
@@ -20,23 +19,24 @@ from ..language import (
     Pointer,
     Variable,
     Vector,
-    compiled,
+    context,
     each,
     either,
+    functions,
     least,
     on_stack,
     splat,
-    stage,
     where,
 )
-from .launching import Launcher, Piece, declines_dtype, spans
+from ..runtime.loader import compiled
+from .launching import Launcher, WorkItem, declines_dtype, split_range
 
 _ELEMENT_COST = 32  # in multiply-adds of the same time
 
 
 def softmax_rows(x: Operand, out: Operand, is_logarithm: Bool, refinements: Int, start: Int, stop: Int) -> None:
     """Compute the rows `start..stop`, which are contiguous. The sums of several share a vector for their logarithm."""
-    lanes, width = stage().lanes, x.size(1)
+    lanes, width = context().lanes, x.size(1)
     peaks, sums = on_stack(TARGET.vector_bytes), on_stack(TARGET.vector_bytes)
     for first in each(start, stop, lanes):
         count = least(stop - first, lanes)
@@ -59,10 +59,10 @@ def softmax_rows(x: Operand, out: Operand, is_logarithm: Bool, refinements: Int,
 
 def _vectors(row: Pointer, width: Int) -> Iterator[tuple[Int, Vector]]:
     """Each with its column. Lanes past the end hold -inf, which has no weight."""
-    whole = width - width % stage().lanes
-    for column in each(0, whole, stage().lanes):
+    whole = width - width % context().lanes
+    for column in each(0, whole, context().lanes):
         yield column, row.elements(column).load()
-    for column in each(whole, width, stage().lanes):
+    for column in each(whole, width, context().lanes):
         is_inside = splat(1.0).first(width - column) > 0.0
         yield column, where(is_inside, row.elements(column).load_first(width - column), -math.inf)
 
@@ -110,11 +110,11 @@ class Softmax(Launcher):
         self._settings = (is_logarithm, is_logarithm * (4 + math.ceil(math.log1p(width) / 2)))
         self._kernel = compiled(softmax_rows, self.dtype).run
 
-    def pieces(self, count: int, *inputs: Any) -> tuple[Array, Sequence[Piece]]:
+    def work_items(self, count: int, *inputs: Any) -> tuple[Array, Sequence[WorkItem]]:
         x, out = np.ascontiguousarray(inputs[0]).reshape(self._rows), np.empty(self._rows, self.dtype)
         return out.reshape(self.shape), [
             functools.partial(self._kernel, x, out, *self._settings, *span)
-            for span in spans(out.size and len(out), count)
+            for span in split_range(out.size and len(out), count)
         ]
 
     def reads_in_place(self, *inputs: Any) -> bool:

@@ -3,8 +3,6 @@
 Arrays have their channels last here, whatever their strides: x is [N, H, W, C], and out has a row for each position.
 """
 
-from ..buffers import capacity, lines
-from ..copying import copy_run
 from ..language import (
     Area,
     Arrays,
@@ -15,7 +13,7 @@ from ..language import (
     Pointer,
     Record,
     Variable,
-    choose,
+    context,
     each,
     either,
     flushing_denormals,
@@ -23,10 +21,12 @@ from ..language import (
     greatest,
     least,
     repeat_while,
-    stage,
+    select,
     when,
 )
-from ..product import multiply
+from ..language.buffers import as_matrix, capacity
+from ..language.copying import copy_run
+from ..matmul.kernel import multiply
 
 _CACHE_WAY = 4096  # lines a multiple of so many bytes apart evict each other from the nearest cache
 
@@ -40,7 +40,7 @@ class Filters(Record):
 
     def matrix(self, group: Int, left: Int) -> Matrix:
         """The weights of a group, from the filter `left` on."""
-        return Matrix(self.start + group * self.group_stride + left // stage().lanes * self.vector_pitch, self.stride)
+        return Matrix(self.start + group * self.group_stride + left // context().lanes * self.vector_pitch, self.stride)
 
 
 class Convolution(Record):
@@ -62,31 +62,33 @@ class Convolution(Record):
     pad_left: Int
 
 
-class Operands(Arrays):
+class ConvOperands(Arrays):
     x: Operand
     bias: Operand
     out: Operand
     windows: Operand
 
 
-def convolve(c: Convolution, filters: Filters, arrays: Operands, start: Int, stop: Int, left: Int, right: Int) -> None:
+def convolve(
+    c: Convolution, filters: Filters, arrays: ConvOperands, start: Int, stop: Int, left: Int, right: Int
+) -> None:
     """Compute the positions `start..stop`, for the filters `left..right` of each group."""
-    windows, depth = lines(arrays.windows), c.taps_down * c.taps_across * c.channels
-    bias, lies_ready = Matrix(arrays.bias.data, 0), _is_its_own_windows(c, arrays.x)
+    windows, depth = as_matrix(arrays.windows), c.taps_down * c.taps_across * c.channels
+    bias, in_place = Matrix(arrays.bias.data, 0), _is_its_own_windows(c, arrays.x)
     with flushing_denormals():
         for first in each(start, stop, capacity(arrays.windows)):
             count = least(stop - first, capacity(arrays.windows))
             out = Matrix(arrays.out.at(first), arrays.out.stride(0))
             for group in each(0, c.groups):
-                with when(~lies_ready):
+                with when(~in_place):
                     gather(c, arrays.x, first, count, group, windows)
-                lying = Matrix(arrays.x.data, arrays.x.stride(2)).from_(first, group * c.channels)
+                unpacked = Matrix(arrays.x.data, arrays.x.stride(2)).from_(first, group * c.channels)
                 weights, column = filters.matrix(group, left), group * c.filters + left
                 for is_depthwise in either(c.is_depthwise):
                     if is_depthwise:
                         _sum_taps(c, windows, weights, bias, out, count)
                     else:
-                        size, a = (count, right - left, depth), windows.unless(lies_ready, lying)
+                        size, a = (count, right - left, depth), select(in_place, unpacked, windows)
                         multiply(filters.routine, size, a, weights, out.from_(0, column), bias.from_(0, column))
 
 
@@ -105,14 +107,14 @@ def _is_its_own_windows(c: Convolution, x: Operand) -> Bool:
         (images < 2) | x.stride(0).equals(height * width * pitch)
     )
     is_spread = pitch % _CACHE_WAY > 0
-    return is_pointwise & is_unpadded & is_even & is_spread & x.stride(3).equals(stage().dtype.itemsize)
+    return is_pointwise & is_unpadded & is_even & is_spread & x.stride(3).equals(context().dtype.itemsize)
 
 
 def gather(c: Convolution, x: Operand, first: Int, count: Int, group: Int, windows: Matrix) -> None:
     """Copy the windows of so many positions into lines."""
     # The taps of a row are one run if each ends where the next begins.
     row_stride, tap_stride, pitch = c.dilation_down * x.stride(1), c.dilation_across * x.stride(2), x.stride(2)
-    stride = choose(c.channels.equals(1), tap_stride, x.stride(3))
+    stride = select(c.channels.equals(1), tap_stride, x.stride(3))
     is_one_run, taps, width = tap_stride.equals(c.channels * stride), c.taps_down * c.taps_across, x.size(2)
     done = Variable(Int.of(0))
     with repeat_while(lambda: done.value < count):
@@ -121,16 +123,16 @@ def gather(c: Convolution, x: Operand, first: Int, count: Int, group: Int, windo
         first_down, last_down = _inside(top, c.taps_down, c.dilation_down, x.size(1))
         corner = x.at(image, top, 0, group * c.channels)
         for column in each(start, least(start + count - done.value, c.out_width)):
-            line, left = windows.from_(done.value), column * c.stride_across - c.pad_left
+            window, left = windows.from_(done.value), column * c.stride_across - c.pad_left
             first_across, last_across = _inside(left, c.taps_across, c.dilation_across, width)
             across = greatest(last_across - first_across, 0)
             with when(greatest(last_down - first_down, 0) * across < taps):
-                line.clear(Area(Int.of(1), Int.of(0), taps * c.channels))
-            together = choose(is_one_run, greatest(across, 1), 1)
+                window.clear(Area(Int.of(1), Int.of(0), taps * c.channels))
+            together = select(is_one_run, greatest(across, 1), 1)
             for down in each(first_down, last_down):
                 for tap in each(first_across, last_across, together):
                     source = corner + left * pitch + down * row_stride + tap * tap_stride
-                    target = line.at(0, (down * c.taps_across + tap) * c.channels)
+                    target = window.at(0, (down * c.taps_across + tap) * c.channels)
                     copy_run(target, source, stride, together * c.channels)
             done.value += 1
 
@@ -145,9 +147,9 @@ def _inside(origin: Int, taps: Int, dilation: Int, size: Int) -> tuple[Int, Int]
 
 
 def _sum_taps(c: Convolution, windows: Matrix, weights: Matrix, bias: Matrix, out: Matrix, count: Int) -> None:
-    for line in each(0, count):
-        for channel in each(0, c.channels, stage().lanes):
+    for window in each(0, count):
+        for channel in each(0, c.channels, context().lanes):
             total = Variable(bias.at(0, channel).load_first(c.channels - channel))
             for tap in each(0, c.taps_down * c.taps_across):
-                total.value = fma(windows[line, tap * c.channels + channel], weights[tap, channel], total.value)
-            out.at(line, channel).store_first(c.channels - channel, total.value)
+                total.value = fma(windows[window, tap * c.channels + channel], weights[tap, channel], total.value)
+            out.at(window, channel).store_first(c.channels - channel, total.value)

@@ -14,7 +14,6 @@ import numpy as np
 
 from nd.constants import Array
 
-from ..buffers import capacity, lines
 from ..language import (
     CACHE_LINE,
     TARGET,
@@ -24,7 +23,7 @@ from ..language import (
     Operand,
     Variable,
     Vector,
-    choose,
+    context,
     each,
     either,
     flushing_denormals,
@@ -32,14 +31,15 @@ from ..language import (
     least,
     on_stack,
     round_up,
+    select,
     splat,
-    stage,
     transposed,
     when,
     where,
 )
-from ..product import FEW_ROWS, multiply
-from .windows import Convolution, Filters, Operands, convolve, gather, place_of
+from ..language.buffers import as_matrix, capacity
+from ..matmul.kernel import FEW_ROWS, multiply
+from .windows import Convolution, ConvOperands, Filters, convolve, gather, place_of
 
 TILE, PATCH = 4, 6
 POINTS = PATCH * PATCH
@@ -62,7 +62,7 @@ def filters_at_points(W: Array) -> list[Array]:
         return list(np.tensordot(np.kron(along, along), W.reshape(*W.shape[:2], 9).T, 1).astype(W.dtype))
 
 
-class TiledOperands(Operands):
+class TiledOperands(ConvOperands):
     patches: Operand  # a line for each tile: [POINTS, channels in whole vectors]
     products: Operand  # a line for each tile: [POINTS, FILTERS_AT_ONCE]
 
@@ -79,32 +79,32 @@ def convolve_tiles(
     right: Int,
 ) -> None:
     """Compute the tiles `start..stop` of `c`, for the filters `left..right`. A patch is a window of `tiling`."""
-    window, patches, products = lines(arrays.windows), lines(arrays.patches), lines(arrays.products)
-    width = round_up(c.channels, stage().lanes)
+    window, patches, products = as_matrix(arrays.windows), as_matrix(arrays.patches), as_matrix(arrays.products)
+    width = round_up(c.channels, context().lanes)
     with flushing_denormals():
         for first in each(start, stop, capacity(arrays.patches)):
             count = least(stop - first, capacity(arrays.patches))
-            for line in each(0, count):
-                gather(tiling, arrays.x, first + line, Int.of(1), Int.of(0), window)
-                for channel in each(0, c.channels, stage().lanes):
+            for tile in each(0, count):
+                gather(tiling, arrays.x, first + tile, Int.of(1), Int.of(0), window)
+                for channel in each(0, c.channels, context().lanes):
                     patch = [window[0, c.channels * index + channel] for index in range(POINTS)]
                     for index, value in enumerate(_along_both_axes(_evaluate, patch)):
-                        patches[line, width * index + channel] = value
+                        patches[tile, width * index + channel] = value
                 # A NaN makes `_finish_tile` compute the tile directly.
-                patches[line, 0] = where(_is_lopsided(window, c.channels), math.nan, patches[line, 0])
+                patches[tile, 0] = where(_is_lopsided(window, c.channels), math.nan, patches[tile, 0])
             for column in each(left, right, FILTERS_AT_ONCE):
                 columns = least(right - column, FILTERS_AT_ONCE)
                 for point in each(0, POINTS):
                     a, out = patches.from_(0, point * width), products.from_(0, point * FILTERS_AT_ONCE)
-                    size = (count, round_up(columns, stage().lanes), c.channels)
+                    size = (count, round_up(columns, context().lanes), c.channels)
                     _multiply_at(at_points, point, column, size, a, out)
-                for line in each(0, count):
-                    _finish_tile(tiling, c, filters, arrays, first + line, products.from_(line), column, columns)
+                for tile in each(0, count):
+                    _finish_tile(tiling, c, filters, arrays, first + tile, products.from_(tile), column, columns)
 
 
 def _is_lopsided(patch: Matrix, channels: Int) -> Bool:
     """Whether one window would drown another. Those of zeros do not count, as the padding would be among them."""
-    lanes, across = stage().lanes, []
+    lanes, across = context().lanes, []
     whole = channels - channels % lanes
     for row in range(PATCH):
         squares = [Variable(splat(0.0)) for _ in range(PATCH)]
@@ -132,8 +132,8 @@ def _multiply_at(at_points: Filters, point: Int, left: Int, size: tuple[Int, Int
     """A weight serves few rows and comes from far memory, so each strip of rows fetches a share of the next point's."""
     rows, columns, depth = size
     fetches = (rows > FEW_ROWS) & (depth <= _DEEPEST_FETCHED)
-    height, ahead = choose(fetches, FEW_ROWS, rows), Variable(at_points.matrix(point + 1, left).start)
-    share = choose(fetches, columns // stage().lanes * at_points.vector_pitch * FEW_ROWS // rows, 0)
+    height, ahead = select(fetches, FEW_ROWS, rows), Variable(at_points.matrix(point + 1, left).start)
+    share = select(fetches, columns // context().lanes * at_points.vector_pitch * FEW_ROWS // rows, 0)
     for row in each(0, rows, height):
         for offset in each(0, share, CACHE_LINE):
             (ahead.value + offset).prefetch()
@@ -146,7 +146,7 @@ def _finish_tile(
     tiling: Convolution,
     c: Convolution,
     filters: Filters,
-    arrays: Operands,
+    arrays: ConvOperands,
     tile: Int,
     products: Matrix,
     left: Int,
@@ -157,13 +157,13 @@ def _finish_tile(
     height, width = least(c.out_height - down * TILE, TILE), least(c.out_width - across * TILE, TILE)
     out = Matrix(arrays.out.at(corner, left), arrays.out.stride(0))
     poison = Variable(splat(0.0))
-    for column in each(0, columns, stage().lanes):
+    for column in each(0, columns, context().lanes):
         sums = _along_both_axes(
             _interpolate, [products[0, FILTERS_AT_ONCE * point + column] for point in range(POINTS)]
         )
         poison.value = fma(functools.reduce(operator.add, sums), 0.0, poison.value)
         bias = arrays.bias.at(left + column).load_first(columns - column)
-        for is_whole in either((height * width).equals(TILE * TILE) & (columns - column >= stage().lanes)):
+        for is_whole in either((height * width).equals(TILE * TILE) & (columns - column >= context().lanes)):
             for index, total in enumerate(sums):
                 row, position = divmod(index, TILE)
                 target = out.at(c.out_width * row + position, column)

@@ -2,7 +2,7 @@
 
 from nd.ops.recurrent.cells import Gru, Lstm, Rnn, Sru
 
-from .base import CellKernel
+from ..kernels.cell import CellKernel
 from .gru import GruKernel
 from .lstm import LstmKernel
 from .rnn import RnnKernel
@@ -10,4 +10,4 @@ from .sru import SruKernel
 
 KERNELS: dict[type, type[CellKernel]] = {Lstm: LstmKernel, Gru: GruKernel, Rnn: RnnKernel, Sru: SruKernel}
 
-__all__ = ["KERNELS", "CellKernel"]
+__all__ = ["KERNELS"]

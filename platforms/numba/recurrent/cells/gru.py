@@ -6,10 +6,10 @@ from nd.ops.recurrent.cells import Gru
 from nd.ops.recurrent.recurrence import Sweep
 
 from ...language import Area, Matrix, either, fma
-from ..activations import back_through
-from ..equations import Equations, equations_for
-from ..step import BackwardStep, Chunk, Formula, ForwardStep
-from .base import CellKernel, Slot, every
+from ..kernels.activations import backpropagate
+from ..kernels.cell import CellKernel, Slot, every
+from ..kernels.equations import Equations, equations_for
+from ..kernels.step import BackwardStep, Chunk, Formula, ForwardStep
 
 # In this order the deltas of Wx are the first three blocks and those of Wr the last three. The last block is what
 # the reset gate multiplies if it comes after Wr, and r * h₀ if it comes before.
@@ -47,7 +47,7 @@ class GruKernel(CellKernel):
         for at in area.places():
             dn[at], du[at], dh[at] = dh[at] * (1.0 - u[at]), dh[at] * (h0[at] - n[at]), dh[at] * u[at]
         step.add_given(dn, given_n)
-        back_through(job.candidate, dn, n, step.sums[N], area)
+        backpropagate(job.candidate, dn, n, step.sums[N], area)
 
         for reset_after in either(job.reset_after):
             if reset_after:
@@ -60,7 +60,7 @@ class GruKernel(CellKernel):
                     dr[at], dh[at] = d_reset[at] * h0[at], fma(d_reset[at], r[at], dh[at])
             for block, given in ((R, given_r), (U, given_u)):
                 step.add_given(step.deltas[block], given)
-                back_through(job.gate, step.deltas[block], step.states[block], step.sums[block], area)
+                backpropagate(job.gate, step.deltas[block], step.states[block], step.sums[block], area)
             step.Wr(_ALL if reset_after else _GATES).apply_transposed(dr, area, dh, True, step.is_odd)
         for block in (N, R, U):
             step.add_to_vector(block, step.deltas[block])
@@ -68,22 +68,22 @@ class GruKernel(CellKernel):
     @staticmethod
     def add_weight_gradients(chunk: Chunk) -> None:
         for reset_after in either(chunk.job.reset_after):
-            chunk.add_recurrent_gradient(_ALL if reset_after else _GATES, chunk.entering, chunk.deltas[R])
+            chunk.add_recurrent_gradient(_ALL if reset_after else _GATES, chunk.h_prev, chunk.deltas[R])
             if not reset_after:
                 chunk.add_recurrent_gradient(_CANDIDATE, chunk.states[RESET], chunk.deltas[N])
 
 
 def _reset_after(step: ForwardStep) -> None:
     n_from_h, kept_u, reset = step.states[N], step.states[U], step.states[RESET]
-    for piece in step.share(step.job.units):
-        for area, from_h in step.recur(_ALL, piece):
+    for tile in step.share(step.job.units):
+        for area, from_h in step.recur(_ALL, tile):
             for equations in equations_for(step, area):
-                r, u = _open(equations, R, from_h[0]), _open(equations, U, from_h[1])
+                r, u = _activate(equations, R, from_h[0]), _activate(equations, U, from_h[1])
                 for at in area.places():
                     reset[at] = summed = from_h[2](at) + step.vectors[RESET][at]
                     n_from_h[at], kept_u[at] = r(at) * summed, u(at)
                 _finish(equations, n_from_h.__getitem__)
-        _deliver(step, piece)
+        _store_outputs(step, tile)
 
 
 def _reset_before(step: ForwardStep) -> None:
@@ -91,24 +91,24 @@ def _reset_before(step: ForwardStep) -> None:
     for area in step.share(step.job.units):
         from_h = _product(step, _GATES, step.h0, area)
         for equations in equations_for(step, area):
-            r, u = _open(equations, R, from_h[0]), _open(equations, U, from_h[1])
+            r, u = _activate(equations, R, from_h[0]), _activate(equations, U, from_h[1])
             for at in area.places():
                 reset[at], kept_u[at] = r(at) * step.h0[at], u(at)
     for area in step.share(step.job.units):
         (from_reset,) = _product(step, _CANDIDATE, reset, area)
         for equations in equations_for(step, area):
             _finish(equations, from_reset)
-        _deliver(step, area)
+        _store_outputs(step, area)
 
 
-def _open(equations: Equations, block: int, from_h: Formula) -> Formula:
+def _activate(equations: Equations, block: int, from_h: Formula) -> Formula:
     step = equations.step
     setting = step.job.candidate if block == N else step.job.gate
     return equations.gate(setting, block, step.summed(block, from_h), step.states[block])
 
 
 def _finish(equations: Equations, n_from_h: Formula) -> None:
-    step, n, u = equations.step, _open(equations, N, n_from_h), equations.step.states[U]
+    step, n, u = equations.step, _activate(equations, N, n_from_h), equations.step.states[U]
     equations.store(step.h, lambda at: fma(u[at], step.h0[at], (1.0 - u[at]) * n(at)))
 
 
@@ -118,6 +118,6 @@ def _product(step: ForwardStep, gates: range, h: Matrix, area: Area) -> Sequence
     return Wr.by_gate(product)
 
 
-def _deliver(step: ForwardStep, area: Area) -> None:
-    step.deliver_states(area)
-    step.deliver_h(area)
+def _store_outputs(step: ForwardStep, area: Area) -> None:
+    step.store_states(area)
+    step.store_h(area)

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from nd.ops.recurrent.cells import Lstm
 from nd.ops.recurrent.recurrence import Sweep
 
-from ...language import Bool, Matrix, Place, Vector, either, fma, when
-from ..activations import Setting, back_through, unless_clipped
-from ..equations import Equations, equations_for
-from ..job import FIRST_OWN_BLOCK, Job
-from ..step import BackwardStep, Chunk, Formula, ForwardStep, Step
-from ..weights import Gated, GateProduct
-from .base import CellKernel, Slot, every
-from .normalisation import back_through_norm, normalise
+from ...language import Bool, Int, Matrix, Place, Vector, either, fma, select, when
+from ..kernels.activations import Setting, backpropagate, zero_if_clipped
+from ..kernels.cell import CellKernel, Slot, every
+from ..kernels.equations import Equations, equations_for
+from ..kernels.job import FIRST_OWN_BLOCK, Job
+from ..kernels.step import BackwardStep, CellStep, Chunk, Formula, ForwardStep
+from ..kernels.weights import GateProduct, GateWeights
+from .normalisation import backpropagate_norm, normalise
 
 I, F, G, O = GATES = range(4)
 
@@ -48,21 +48,21 @@ class LstmKernel(CellKernel):
     @staticmethod
     def forward(step: ForwardStep) -> None:
         job, projects = step.job, step.parameters.projection.present
-        product = step.h.unless(projects, step.states[_UNPROJECTED])
-        for piece in step.share(job.units):
-            for area, from_h in step.recur(GATES, piece):
+        product = select(projects, step.states[_UNPROJECTED], step.h)
+        for tile in step.share(job.units):
+            for area, from_h in step.recur(GATES, tile):
                 for equations in equations_for(step, area):
                     _update(equations, from_h, product)
-            step.deliver_states(piece)
+            step.store_states(tile)
             with when(~projects):
-                step.deliver_h(piece)
+                step.store_h(tile)
 
         with when(projects):
             for area in step.share(job.h_width):
                 step.projection.apply(product, job.units, area, step.h, step.scratch, backwards=step.is_odd)
                 for at in area.places():
                     step.h[at] = step.h[at].clip(job.projection_clip)
-                step.deliver_h(area)
+                step.store_h(area)
 
     @staticmethod
     def backward(step: BackwardStep) -> None:
@@ -75,24 +75,24 @@ class LstmKernel(CellKernel):
 
         with when(projects):
             for at in step.h_area.places():
-                step.d_projected[at] = unless_clipped(dh[at], step.h[at], job.projection_clip)
+                step.d_projected[at] = zero_if_clipped(dh[at], step.h[at], job.projection_clip)
             step.projection.apply_transposed(step.d_projected, area, d_unprojected, False, step.is_odd)
-        d_product = dh.unless(projects, d_unprojected)
+        d_product = select(projects, d_unprojected, dh)
         for at in area.places():
             do[at], d_squashed[at] = d_product[at] * squashed[at], d_product[at] * o[at]
         step.add_given(do, given.gates[O])
         step.add_given(d_squashed, given.squashed)
 
-        back_through(job.output, d_squashed, squashed, _output_argument(step), area)
+        backpropagate(job.output, d_squashed, squashed, _output_argument(step), area)
         with when(job.normalises_cell):
             step.add_to_vector(_CELL_BIAS, d_squashed)
             gain, d_gain = step.vectors[_CELL_GAIN], step.d_vectors[_CELL_GAIN]
-            back_through_norm(job, d_squashed, gain, d_gain, step.states[_CELL_NORM], area)
+            backpropagate_norm(job, d_squashed, gain, d_gain, step.states[_CELL_NORM], area)
         step.add_given(dc, given.c)
-        _close_gate(step, O, c)
+        _backpropagate_gate(step, O, c)
 
         for at in area.places():
-            dc[at] = unless_clipped(dc[at] + d_squashed[at], c[at], job.cell_clip)
+            dc[at] = zero_if_clipped(dc[at] + d_squashed[at], c[at], job.cell_clip)
         step.sequences.write(step.cell_gradient, dc, area)
         for at in area.places():
             reached = dc[at]
@@ -103,7 +103,7 @@ class LstmKernel(CellKernel):
             for at in area.places():
                 di[at], df[at] = di[at] - df[at], df[at].like(0.0)
         for gate in (I, F, G):
-            _close_gate(step, gate, c0)
+            _backpropagate_gate(step, gate, c0)
 
         for recurs in either(step.parameters.Wr.present):
             if recurs:
@@ -114,25 +114,25 @@ class LstmKernel(CellKernel):
     @staticmethod
     def add_weight_gradients(chunk: Chunk) -> None:
         job = chunk.job
-        chunk.add_recurrent_gradient(GATES, chunk.entering, chunk.deltas[0])
+        chunk.add_recurrent_gradient(GATES, chunk.h_prev, chunk.deltas[0])
         with when(chunk.parameters.projection.present):
-            projection = Gated(job, chunk.parameters.projection, range(1), job.h_width)
+            projection = GateWeights(job, chunk.parameters.projection, range(1), job.h_width)
             projection.add_gradient(
-                chunk.d_projection, chunk.states[_UNPROJECTED], job.units, chunk.d_projected, chunk.lines
+                chunk.d_projection, chunk.states[_UNPROJECTED], job.units, chunk.d_projected, chunk.rows
             )
 
 
 def _update(equations: Equations, from_h: Sequence[GateProduct], product: Matrix) -> None:
     step, area, job = equations.step, equations.area, equations.step.job
     c0, c = step.c0, step.c
-    i, f, g = (_open_gate(equations, gate, from_h[gate], c0) for gate in (I, F, G))
-    if not equations.is_usual:
+    i, f, g = (_activate_gate(equations, gate, from_h[gate], c0) for gate in (I, F, G))
+    if not equations.has_default_activations:
         with when(job.coupled):
             equations.store(step.states[F], lambda at: 1.0 - i(at))
     equations.store(c, lambda at: fma(f(at), c0[at], i(at) * g(at)).clip(job.cell_clip))
 
-    o = _open_gate(equations, O, from_h[O], c)
-    if not equations.is_usual:
+    o = _activate_gate(equations, O, from_h[O], c)
+    if not equations.has_default_activations:
         with when(job.normalises_cell):
             gain, bias = step.vectors[_CELL_GAIN], step.vectors[_CELL_BIAS]
             normalise(job, step.states[_NORMALISED_C], c, gain, bias, step.states[_CELL_NORM], area)
@@ -140,14 +140,14 @@ def _update(equations: Equations, from_h: Sequence[GateProduct], product: Matrix
     equations.store(product, lambda at: o(at) * squashed(at))
 
 
-def _open_gate(equations: Equations, gate: int, from_h: GateProduct, seen: Matrix) -> Formula:
+def _activate_gate(equations: Equations, gate: int, from_h: GateProduct, seen: Matrix) -> Formula:
     """A gate's value. `seen` is the cell state that its peephole sees."""
     step, job, bias = equations.step, equations.step.job, equations.step.vectors[gate]
     if gate in _PEEPHOLES:
         with when(peeps := _has_peephole(job, gate)):
             equations.store(step.states[gate], lambda at: fma(step.vectors[_PEEPHOLES[gate]][at], seen[at], from_h(at)))
-        from_h = from_h.unless(peeps, step.states[gate])
-    first_bias = bias if equations.is_usual else bias.unless(job.normalises_gates, step.vectors[_ZEROS])
+        from_h = select(peeps, GateProduct(step.states[gate], Int.of(1)), from_h)
+    first_bias = bias if equations.has_default_activations else select(job.normalises_gates, step.vectors[_ZEROS], bias)
 
     def total(at: Place) -> Vector:
         return step.from_x[gate](at) + first_bias[at] + from_h(at)
@@ -160,14 +160,14 @@ def _open_gate(equations: Equations, gate: int, from_h: GateProduct, seen: Matri
     return equations.gate(_setting(job, gate), gate, total, step.states[gate], normalise_sums)
 
 
-def _close_gate(step: BackwardStep, gate: int, seen: Matrix) -> None:
+def _backpropagate_gate(step: BackwardStep, gate: int, seen: Matrix) -> None:
     """From the gradient of a gate's value to that of its sum. Its peephole's share is added to dc."""
     job, area, delta = step.job, step.units, step.deltas[gate]
-    back_through(_setting(job, gate), delta, step.states[gate], step.sums[gate], area)
+    backpropagate(_setting(job, gate), delta, step.states[gate], step.sums[gate], area)
     step.add_to_vector(gate, delta)
     with when(job.normalises_gates):
         gain, d_gain = step.vectors[_GAINS + gate], step.d_vectors[_GAINS + gate]
-        back_through_norm(job, delta, gain, d_gain, step.states[_GATE_NORMS + 2 * gate], area)
+        backpropagate_norm(job, delta, gain, d_gain, step.states[_GATE_NORMS + 2 * gate], area)
     if gate in _PEEPHOLES:
         with when(_has_peephole(job, gate)):
             for at in area.places():
@@ -183,5 +183,5 @@ def _setting(job: Job, gate: int) -> Setting:
     return job.candidate if gate == G else job.gate
 
 
-def _output_argument(step: Step) -> Matrix:
-    return step.c.unless(step.job.normalises_cell, step.states[_NORMALISED_C])
+def _output_argument(step: CellStep) -> Matrix:
+    return select(step.job.normalises_cell, step.states[_NORMALISED_C], step.c)

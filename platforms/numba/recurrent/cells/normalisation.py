@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ...language import Area, Int, Matrix, Variable, Vector, each, splat, subroutine
-from ..job import Job
+from ..kernels.job import Job
 
 
 @subroutine
@@ -14,10 +14,10 @@ def normalise(job: Job, out: Matrix, values: Matrix, gain: Matrix, bias: Matrix,
 
 
 @subroutine
-def back_through_norm(job: Job, gradient: Matrix, gain: Matrix, d_gain: Matrix, saved: Matrix, area: Area) -> None:
+def backpropagate_norm(job: Job, gradient: Matrix, gain: Matrix, d_gain: Matrix, saved: Matrix, area: Area) -> None:
     """Turn the gradient of the result into that of the values, and add to the gain's."""
     for row in each(0, area.rows):
-        _back_through_row(job, gradient.from_(row), gain, d_gain, saved.from_(row), area)
+        _backpropagate_row(job, gradient.from_(row), gain, d_gain, saved.from_(row), area)
 
 
 def _normalise_row(
@@ -31,7 +31,7 @@ def _normalise_row(
         out[0, unit] = standard * gain[0, unit] + bias[0, unit]
 
 
-def _back_through_row(job: Job, gradient: Matrix, gain: Matrix, d_gain: Matrix, saved: Matrix, area: Area) -> None:
+def _backpropagate_row(job: Job, gradient: Matrix, gain: Matrix, d_gain: Matrix, saved: Matrix, area: Area) -> None:
     for unit in area.columns():
         d_gain[0, unit] += gradient[0, unit] * saved[0, unit]
         gradient[0, unit] *= gain[0, unit]

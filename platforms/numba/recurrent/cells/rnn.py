@@ -2,10 +2,10 @@
 
 from nd.ops.recurrent.recurrence import Sweep
 
-from ..activations import back_through
-from ..equations import equations_for
-from ..step import BackwardStep, Chunk, ForwardStep
-from .base import CellKernel, Slot
+from ..kernels.activations import backpropagate
+from ..kernels.cell import CellKernel, Slot
+from ..kernels.equations import equations_for
+from ..kernels.step import BackwardStep, Chunk, ForwardStep
 
 _ONE_GATE = range(1)
 
@@ -24,21 +24,21 @@ class RnnKernel(CellKernel):
 
     @staticmethod
     def forward(step: ForwardStep) -> None:
-        for piece in step.share(step.job.units):
-            for area, (from_h,) in step.recur(_ONE_GATE, piece):
+        for tile in step.share(step.job.units):
+            for area, (from_h,) in step.recur(_ONE_GATE, tile):
                 for equations in equations_for(step, area):
                     equations.store(step.h, equations.gate(step.job.candidate, 0, step.summed(0, from_h), step.h))
-            step.deliver_h(piece)
+            step.store_h(tile)
 
     @staticmethod
     def backward(step: BackwardStep) -> None:
         area, delta = step.units, step.deltas[0]
         for at in area.places():
             delta[at] = step.dh[at]
-        back_through(step.job.candidate, delta, step.h, step.sums[0], area)
+        backpropagate(step.job.candidate, delta, step.h, step.sums[0], area)
         step.add_to_vector(0, delta)
         step.Wr(_ONE_GATE).apply_transposed(delta, area, step.dh, False, step.is_odd)
 
     @staticmethod
     def add_weight_gradients(chunk: Chunk) -> None:
-        chunk.add_recurrent_gradient(_ONE_GATE, chunk.entering, chunk.deltas[0])
+        chunk.add_recurrent_gradient(_ONE_GATE, chunk.h_prev, chunk.deltas[0])

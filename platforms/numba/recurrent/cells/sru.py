@@ -3,11 +3,11 @@
 from nd.ops.recurrent.recurrence import Sweep
 
 from ...language import Place, Variable, Vector, fma, splat, when
-from ..activations import back_through
-from ..equations import Equations, equations_for
-from ..job import FIRST_OWN_BLOCK
-from ..step import BackwardStep, ForwardStep, Step
-from .base import CellKernel, Slot, every
+from ..kernels.activations import backpropagate
+from ..kernels.cell import CellKernel, Slot, every
+from ..kernels.equations import Equations, equations_for
+from ..kernels.job import FIRST_OWN_BLOCK
+from ..kernels.step import BackwardStep, CellStep, ForwardStep
 
 Z, F, R = range(3)
 D_MASK = 2
@@ -34,8 +34,8 @@ class SruKernel(CellKernel):
         for area in step.share(step.job.units):
             for equations in equations_for(step, area):
                 _update(equations)
-            step.deliver_states(area)
-            step.deliver_h(area)
+            step.store_states(area)
+            step.store_h(area)
 
     @staticmethod
     def backward(step: BackwardStep) -> None:
@@ -52,13 +52,13 @@ class SruKernel(CellKernel):
             d_mask[at] += dh[at] * r[at] * squashed[at]
             dx[at] = (dh[at] * (1.0 - r[at])).first(area.stop - at[1])  # the lanes past H are other features'
         dh.clear(area)
-        back_through(job.output, d_squashed, squashed, step.c, area)
+        backpropagate(job.output, d_squashed, squashed, step.c, area)
         step.add_given(dc, step.operands.c)
         for at in area.places():
             reached = dc[at] + d_squashed[at]
             dz[at], df[at], dc[at] = reached * (1.0 - f[at]), reached * (c0[at] - z[at]), reached * f[at]
         for gate in (F, R):
-            back_through(job.gate, step.deltas[gate], step.states[gate], step.sums[gate], area)
+            backpropagate(job.gate, step.deltas[gate], step.states[gate], step.sums[gate], area)
         for gate in (Z, F, R):
             step.add_to_vector(gate, step.deltas[gate])
 
@@ -76,7 +76,7 @@ def _update(equations: Equations) -> None:
         step.h[at] = fma(reset, _output_mask(step, at) * squashed(at), (1.0 - reset) * x[at])
 
 
-def _output_mask(step: Step, at: Place) -> Vector:
+def _output_mask(step: CellStep, at: Place) -> Vector:
     mask = Variable(splat(1.0))
     with when(step.job.masks_output):
         mask.value = step.mask.from_(0, step.job.highway_start)[at]

@@ -1,0 +1,67 @@
+"""The function that is being emitted."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeAlias
+
+import attrs
+import numpy as np
+from llvmlite import ir
+
+from .cpu.target import TARGET
+
+Code: TypeAlias = Any
+"""An llvmlite value, type or builder."""
+
+WORD = ir.IntType(64)
+INT32 = ir.IntType(32)
+ADDRESS = ir.IntType(8).as_pointer()
+VOID = ir.VoidType()
+
+
+@attrs.frozen
+class Context:
+    builder: Code
+    dtype: np.dtype[Any]
+    """What the kernel computes in: float32 or float64."""
+
+    @property
+    def lanes(self) -> int:
+        return TARGET.lanes(self.dtype)
+
+    @property
+    def element(self) -> Code:
+        return ir.DoubleType() if self.dtype == np.float64 else ir.FloatType()
+
+
+_current: ContextVar[Context] = ContextVar("nd.emitting")
+
+context = _current.get
+
+
+def emit() -> Code:
+    return context().builder
+
+
+@contextmanager
+def emitting(function: Code, dtype: np.dtype[Any]) -> Iterator[None]:
+    """Send the code of the block into the body of `function`."""
+    token = _current.set(Context(ir.IRBuilder(function.append_basic_block()), dtype))
+    try:
+        yield
+        if not emit().block.is_terminated:
+            emit().ret_void()
+    finally:
+        _current.reset(token)
+
+
+def external(name: str, returns: Code, arguments: Sequence[Code]) -> Code:
+    """Call an LLVM intrinsic or a C function."""
+    module, signature = emit().module, ir.FunctionType(returns, [argument.type for argument in arguments])
+    return emit().call(module.globals.get(name) or ir.Function(module, signature, name), arguments)
+
+
+def suffix(vector_type: Code) -> str:
+    """How the name of an intrinsic spells a vector type."""
+    return f"v{vector_type.count}{vector_type.element.intrinsic_name}"

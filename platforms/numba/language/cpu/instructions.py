@@ -1,0 +1,63 @@
+"""Operations that need particular instructions on x86, each with what other CPUs do in their place."""
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from llvmlite import ir
+
+from ..context import INT32, VOID, emit, external
+from ..memory import on_stack
+from ..vectors import Vector, shuffle
+from .target import TARGET
+
+# By lanes: the feature, and its instructions that multiply and add pairs of bytes, then pairs of 16-bit integers.
+_X86_BYTE_PRODUCTS = {
+    4: ("ssse3", "ssse3.pmadd.ub.sw.128", "sse2.pmadd.wd"),
+    8: ("avx2", "avx2.pmadd.ub.sw", "avx2.pmadd.wd"),
+    16: ("avx512bw", "avx512.pmaddubs.w.512", "avx512.pmaddw.d.512"),
+}
+
+
+_FLUSH_TO_ZERO = 0x8040  # MXCSR's bits for denormal results and denormal operands
+
+
+def dot_of_bytes(unsigned: Vector, signed: Vector, total: Vector) -> Vector:
+    """Taking each lane's bits as four bytes, add their dot product to the int32 in that lane of `total`.
+
+    The sum of two neighbouring products must fit 16 bits, since x86 saturates there.
+    """
+    builder, lanes = emit(), total.lanes
+    as_bytes, shorts, words = (ir.VectorType(ir.IntType(bits), lanes * 32 // bits) for bits in (8, 16, 32))
+    left, right = builder.bitcast(unsigned.code, as_bytes), builder.bitcast(signed.code, as_bytes)
+    feature, *names = _X86_BYTE_PRODUCTS[lanes]
+    if TARGET.has(feature):
+        pairs = external(f"llvm.x86.{names[0]}", shorts, [left, right])
+        dots = [external(f"llvm.x86.{names[1]}", words, [pairs, shorts([1] * shorts.count)])]
+    else:
+        wide = ir.VectorType(ir.IntType(16), as_bytes.count)
+        products = builder.mul(builder.zext(left, wide), builder.sext(right, wide))
+        dots = [builder.sext(shuffle(products, range(byte, wide.count, 4)), words) for byte in range(4)]
+    return Vector(
+        builder.bitcast(functools.reduce(builder.add, dots, builder.bitcast(total.code, words)), total.code.type)
+    )
+
+
+@contextmanager
+def flushing_denormals() -> Iterator[None]:
+    """Treat denormals as zero within the block: x86 can take a hundred times as long over one."""
+    if not TARGET.is_x86:
+        yield
+        return
+    callers, ours = on_stack(4), on_stack(4)
+    external("llvm.x86.sse.stmxcsr", VOID, [callers.code])
+    ours.write(emit().or_(callers.read(INT32), INT32(_FLUSH_TO_ZERO)))
+    external("llvm.x86.sse.ldmxcsr", VOID, [ours.code])
+    yield
+    external("llvm.x86.sse.ldmxcsr", VOID, [callers.code])
+
+
+def pause() -> None:
+    """Tell the CPU that this thread is spinning."""
+    if TARGET.is_x86:
+        external("llvm.x86.sse2.pause", VOID, [])

@@ -1,0 +1,103 @@
+"""The int8 form of the matrix kernel: unsigned bytes of a times 7-bit weights, four terms to a lane.
+
+A row of a is its codes, then what one code is worth and the code of zero. A panel of w is a vector of codes for each
+four terms, then a vector with what one code is worth in each column, and one with each column's sum of codes.
+"""
+
+import numpy as np
+
+from nd.constants import Array
+from nd.ops.recurrent.precision import INT8_ROW_PEAK
+
+from ..language import (
+    TARGET,
+    Bool,
+    Int,
+    Matrix,
+    Pointer,
+    Record,
+    Storage,
+    Variable,
+    Vector,
+    context,
+    each,
+    fma,
+    from_int32,
+    round_up,
+    splat,
+    when,
+    where,
+)
+
+LARGEST_WEIGHT = 64
+"""In magnitude, for two products with a byte to sum within 16 bits."""
+
+DEEPEST = 2**31 // (255 * LARGEST_WEIGHT)
+"""The most terms whose sum is sure to fit an int32."""
+
+_FLOAT32 = np.dtype(np.float32)
+_ROW_SPARE = 32  # bytes for a last vector of codes that overhangs, and for the two numbers
+
+
+class Rounding(Record):
+    """code = rint(value * scale + shift), limited to 0..255. Unless `fixed`, each row spans 1..255 around 128."""
+
+    fixed: Bool
+    scale: Vector
+    shift: Vector
+
+
+def scratch_bytes(rows: int, depth: int) -> int:
+    return rows * (depth + _ROW_SPARE)
+
+
+def panels(codes: Array, column_scale: Array) -> Array:
+    """Lay out whole-numbered weights [depth, columns], whose columns fill whole vectors, as one row for each panel."""
+    depth, columns = codes.shape
+    lanes = TARGET.lanes(_FLOAT32)
+    quads = np.pad(codes.astype(np.int8), ((0, -depth % 4), (0, 0))).reshape(-(-depth // 4), 4, columns // lanes, lanes)
+    parts: list[Array] = [
+        quads.transpose(2, 0, 3, 1),
+        column_scale.astype(_FLOAT32),
+        codes.sum(axis=0).astype(_FLOAT32),
+    ]
+    flat = [np.ascontiguousarray(part).reshape(columns // lanes, part.size * lanes // columns) for part in parts]
+    return np.hstack([part.view(np.uint8) for part in flat])
+
+
+def packed_depth(depth: Int) -> Int:
+    return round_up(depth, 4) // 4
+
+
+def to_code(value: Vector, scale: Vector, shift: Vector) -> Vector:
+    code = (value * scale + shift).at_most(255.0)
+    return where(code > 0.0, code, 0.0).rounded()
+
+
+def round_rows(a: Matrix, rows: Int, depth: Int, rounding: Pointer, scratch: Pointer) -> Matrix:
+    rule, codes, lanes = Rounding(rounding), Matrix(scratch, depth + _ROW_SPARE), context().lanes
+    for row in each(0, rows):
+        scale, shift, has_nan = Variable(rule.scale), Variable(rule.shift), Variable(splat(0.0))
+        with when(~rule.fixed):
+            largest = Variable(splat(0.0))
+            for k in each(0, depth, lanes):
+                value = a.at(row, k).load_first(depth - k)
+                largest.value = largest.value.at_least(abs(value))
+                has_nan.value += value * 0.0  # NaN if the row holds NaN or infinity
+            scale.value = INT8_ROW_PEAK / largest.value.fold(Vector.at_least).at_least(1e-36)
+            shift.value, has_nan.value = splat(128.0), has_nan.value.fold(Vector.__add__)
+        for k in each(0, depth, lanes):
+            value = a.at(row, k).load_first(depth - k)
+            centred = where(rule.fixed, value * scale.value, (value * scale.value).rounded())
+            (codes.at(row) + k).store(to_code(centred, splat(1.0), shift.value), Storage.UINT8)
+        numbers = codes.at(row) + 4 * packed_depth(depth)
+        for index, number in enumerate([1.0 / scale.value + has_nan.value, shift.value]):
+            numbers.elements(index).store(splat(0.0, lanes=1).like(number))
+    return codes
+
+
+def scaled(total: Vector, row_numbers: Pointer, column_numbers: Pointer, start: Vector) -> Vector:
+    """`start` plus the value of an integer sum."""
+    row_scale, zero_code = row_numbers.broadcast(), row_numbers.elements(1).broadcast()
+    column_scale, column_sum = column_numbers.load(), (column_numbers + TARGET.vector_bytes).load()
+    return fma(fma(-zero_code, column_sum, from_int32(total)), row_scale * column_scale, start)

@@ -1,0 +1,305 @@
+"""The one matrix kernel: out = init + a @ w, a register tile at a time.
+
+Every tile adds the terms of an element one after the other, in the same order. So an element's bits depend neither on
+the tile it falls in nor on the rows and columns around it: not on the batch, the chunking or the threads.
+"""
+
+import enum
+import functools
+from typing import Any
+
+import numpy as np
+
+from ..language import (
+    NO,
+    TARGET,
+    Bool,
+    Int,
+    Matrix,
+    Number,
+    Pointer,
+    Record,
+    Storage,
+    Variable,
+    Vector,
+    call,
+    cases,
+    context,
+    dot_of_bytes,
+    each,
+    either,
+    fma,
+    greatest,
+    least,
+    repeat_while,
+    round_up,
+    select,
+    splat,
+    subroutine,
+    when,
+)
+from ..runtime.loader import compiled
+from . import int8
+
+_MOST_ROWS = 6
+FEW_ROWS = _MOST_ROWS
+"""So many rows read w only once, so packing it for them costs more than it saves."""
+
+# By the number of registers, the width of a tile of 1 to 6 rows. Its sums and its shorter side must fit in them.
+_TILE_VECTORS = {16: (8, 6, 4, 3, 2, 2), 32: (8, 8, 6, 4, 4, 4)}
+_UNROLL = 4
+# A block of w this many vectors wide and terms deep stays in the second-level cache while every row passes over it.
+_BLOCK_VECTORS = 12
+_BLOCK_DEPTH = 512
+_NEAR_DEPTH = 128  # a w no deeper is likely to be in that cache already, and fetching ahead would only crowd the first
+
+
+class Form(enum.Enum):
+    """How a and w lie in memory. Each is compiled apart: a tile has no registers left for strides that it need not."""
+
+    PACKED = "packed"
+    """w is in panels one vector wide, `w_stride` apart."""
+    FLOAT16 = "float16"
+    """As PACKED, with w stored as float16."""
+    INT8 = "int8"
+    """w is in the panels of `int8`, and the rows of a are rounded to bytes first."""
+    ROWS = "rows"
+    """w is in rows, `w_stride` apart."""
+    OUTER = "outer"
+    """As ROWS, with a stored transposed: out = init + aᵀ @ w. The rows of w are padded to whole vectors."""
+
+    def __str__(self) -> str:
+        return self.value
+
+
+class Product(Record):
+    rows: Int
+    columns: Int
+    depth: Int
+    a: Pointer
+    a_stride: Int
+    w: Pointer
+    w_stride: Int
+    has_init: Bool
+    init: Pointer
+    init_stride: Int
+    out: Pointer
+    out_stride: Int
+    backwards: Bool
+    """Visit the columns from last to first. A caller that alternates finds part of w still in cache."""
+    apart: Int
+    """So many of the last terms are summed from zero, and then added to the rest."""
+    rounding: Pointer
+    """For INT8: an `integers.Rounding`."""
+    scratch: Pointer
+    """For INT8: `integers.scratch_bytes` of memory."""
+
+    # The kernel's own, for one strip of rows in a block of columns:
+    strip: Int
+    next_block: Int
+    """In vectors from this one, or 0 if it is not worth fetching ahead."""
+
+
+def product_routine(form: Form, dtype: np.dtype[Any]) -> int:
+    """The address that `multiply` takes."""
+    return compiled(product, dtype, form=form).address
+
+
+def depth_stride(form: Form) -> int:
+    """From one term to the next in a panel."""
+    return TARGET.vector_bytes // (2 if form is Form.FLOAT16 else 1)
+
+
+def multiply(
+    routine: Pointer,
+    size: tuple[Number, Number, Number],
+    a: Matrix,
+    w: Matrix,
+    out: Matrix,
+    init: Matrix | None,
+    **more: Any,
+) -> None:
+    """Emit a call of the kernel. `size` is the rows, the columns and the depth. `init` may be `out` itself."""
+    rows, columns, depth = size
+    fields = dict(rows=rows, columns=columns, depth=depth, a=a.start, a_stride=a.stride, w=w.start, w_stride=w.stride)
+    if init is not None:
+        fields |= dict(has_init=1, init=init.start, init_stride=init.stride)
+    call(routine, Product.build(out=out.start, out_stride=out.stride, **fields | more))
+
+
+def product(whole: Product, *, form: Form) -> None:
+    if form is Form.INT8:
+        codes = int8.round_rows(Matrix(whole.a, whole.a_stride), whole.rows, whole.depth, whole.rounding, whole.scratch)
+        whole = whole.changed(a=codes.start, a_stride=codes.stride)
+    for has_few in either(whole.rows <= _MOST_ROWS):
+        if not has_few:
+            _in_blocks(whole, form=form)
+            continue
+        for rows in cases(whole.rows, range(1, _MOST_ROWS + 1), first=1):
+            _strip(whole, form=form, rows=rows)
+
+
+@subroutine
+def _in_blocks(whole: Product, *, form: Form) -> None:
+    # Terms summed apart must stay in one block, and so must integers, whose scales follow them.
+    deepest = greatest(whole.depth, 1)
+    block_depth = deepest if form is Form.INT8 else select(whole.apart > 0, deepest, _BLOCK_DEPTH)
+    for done in each(0, deepest, block_depth):
+        is_first = done.equals(0)
+        part = whole.changed(
+            depth=least(whole.depth - done, block_depth),
+            a=whole.a + done * _a_steps(whole, form)[1],
+            w=whole.w + done * _w_steps(whole, form)[1],
+            has_init=whole.has_init | ~is_first,
+            init=select(is_first, whole.init, whole.out),
+            init_stride=select(is_first, whole.init_stride, whole.out_stride),
+        )
+        _across_blocks(part, form)
+
+
+def _across_blocks(p: Product, form: Form) -> None:
+    vectors, block, lanes = _vectors(p), _block_width(p), context().lanes
+    w_across = _w_steps(p, form)[0]
+    # Three vectors of columns fill a tile of four rows, and would leave half of one of six idle.
+    strips = select(vectors.equals(3), round_up(p.rows, 4) // 4, round_up(p.rows, _MOST_ROWS) // _MOST_ROWS)
+    prefetches = (p.depth > _NEAR_DEPTH) & (strips >= 4)  # it takes four strips to fetch a whole block
+    for passed in each(0, vectors, block):
+        first = select(p.backwards, greatest(vectors - passed - block, 0), passed)
+        row = Variable(Int.of(0))
+        for strip in each(0, strips):
+            height = Variable(p.rows - row.value)
+            with when(strip < strips - 1):  # 8 rows are 4 + 4, which beats 6 + 2
+                height.value = (height.value + strips - strip - 1) // (strips - strip)
+            part = p.changed(
+                columns=least(p.columns - first * lanes, least(block, vectors - passed) * lanes),
+                a=p.a + row.value * _a_steps(p, form)[0],
+                w=p.w + first * w_across,
+                init=Matrix(p.init, p.init_stride).at(row.value, first * lanes),
+                out=Matrix(p.out, p.out_stride).at(row.value, first * lanes),
+                next_block=select(prefetches, select(p.backwards, 0 - block, block), 0),
+                strip=strip,
+            )
+            for rows in cases(height.value, range(1, _MOST_ROWS + 1), first=1):
+                _strip(part, form=form, rows=rows)
+            row.value += height.value
+
+
+def _vectors(p: Product) -> Int:
+    return round_up(p.columns, context().lanes) // context().lanes
+
+
+def _block_width(p: Product) -> Int:
+    """In vectors."""
+    widest = select(p.depth > _BLOCK_DEPTH // 2, _BLOCK_VECTORS, 2 * _BLOCK_VECTORS)
+    width = Variable(greatest(_vectors(p), 1))
+    with when(width.value > widest):
+        blocks = (width.value + widest - 1) // widest
+        width.value = round_up((width.value + blocks - 1) // blocks, 2)
+    return width.value
+
+
+@subroutine
+def _strip(p: Product, *, form: Form, rows: int) -> None:
+    """As many rows as a tile can take."""
+    widest = _TILE_VECTORS[TARGET.registers][rows - 1]
+    whole = p.columns // context().lanes if form is Form.ROWS else _vectors(p)
+    left = Variable(whole)
+    with repeat_while(lambda: left.value > 0):
+        # A narrow tile waits on its own sums, so the last two share what is left.
+        width = select(left.value <= widest, left.value, least((left.value + 1) // 2, widest))
+        vector = select(p.backwards, left.value - width, whole - left.value)
+        for vectors in cases(width, range(1, widest + 1), first=1):
+            _tile(Product(p.pointer), vector, form, rows, vectors)
+        left.value -= width
+    if form is Form.ROWS:
+        with when(whole < _vectors(p)):
+            _tile(p, whole, form, rows, 1, w_ends=True)
+
+
+def _tile(p: Product, vector: Int, form: Form, rows: int, vectors: int, w_ends: bool = False) -> None:
+    lanes = context().lanes
+    a_across, a_down = _a_steps(p, form)
+    w_across, w_down = _w_steps(p, form)
+    a, w = Variable(p.a), Variable(p.w + vector * w_across)
+    init = Matrix(p.init, p.init_stride).from_(0, vector * lanes)
+    out = Matrix(p.out, p.out_stride).from_(0, vector * lanes)
+    last_lanes = p.columns - (vector + vectors - 1) * lanes
+    places = [(r, v) for r in range(rows) for v in range(vectors)]
+
+    def element(matrix: Matrix, r: int, v: int) -> Vector:
+        return matrix[r, v * lanes] if v < vectors - 1 else matrix.at(r, v * lanes).load_first(last_lanes)
+
+    def load_init() -> dict[tuple[int, int], Variable[Vector]]:
+        loaded = {place: Variable(splat(0.0)) for place in places}
+        with when(p.has_init):
+            for place, total in loaded.items():
+                total.value = element(init, *place)
+        return loaded
+
+    is_integer, adds_init_last = form is Form.INT8, form in (Form.INT8, Form.OUTER)
+    storage = Storage.FLOAT16 if form is Form.FLOAT16 else Storage.FULL
+    sums = {place: Variable(splat(0.0)) for place in places} if adds_init_last else load_init()
+    multiply_add = dot_of_bytes if is_integer else fma
+
+    def advance() -> None:
+        starts = [w.value + v * w_across for v in range(vectors)]
+        weight = functools.cache(lambda v: starts[v].load_first(last_lanes) if w_ends else starts[v].load(storage))
+        factor = functools.cache(lambda r: (a.value + r * a_across).broadcast())
+        # The shorter side of the tile stays in registers, while the longer passes through one.
+        for r, v in places if rows >= vectors else sorted(places, key=lambda place: place[1]):
+            sums[r, v].value = multiply_add(factor(r), weight(v), sums[r, v].value)
+        a.value += a_down
+        w.value += w_down
+
+    def accumulate(count: Int) -> None:
+        for fetches in either(is_far if rows > 3 and form in (Form.PACKED, Form.FLOAT16) else NO):
+            for _ in each(0, count // _UNROLL):
+                for _unrolled in range(_UNROLL):
+                    advance()
+                if fetches:
+                    ahead.value.prefetch()
+                    ahead.value += depth_stride(form) * _UNROLL // 2
+        for _ in each(0, count % _UNROLL):
+            advance()
+
+    def store() -> None:
+        for (r, v), total in sums.items():
+            if v < vectors - 1:
+                out[r, v * lanes] = total.value
+            else:
+                out.at(r, v * lanes).store_first(last_lanes, total.value)
+
+    # While the strips pass over one block of w, each tile fetches half a panel of the next from far memory.
+    is_far, half_panel = ~p.next_block.equals(0), p.strip // vectors % 2 * p.depth * w_down // 2
+    ahead = Variable(w.value + (p.next_block + p.strip % vectors) * w_across + half_panel)
+
+    if adds_init_last:
+        for r in range(rows if form is Form.OUTER else 0):  # a weight's gradient is large, and has left the cache
+            init.at(r).prefetch()
+        accumulate(int8.packed_depth(p.depth) if is_integer else p.depth)
+        for (r, v), start in load_init().items():
+            total, scales = sums[r, v], (a.value + r * a_across, w.value + v * w_across)  # which follow the codes
+            total.value = int8.scaled(total.value, *scales, start.value) if is_integer else total.value + start.value
+        store()
+        return
+    for part in each(0, select(p.apart > 0, 2, 1)):
+        accumulate(select(part > 0, p.apart, p.depth - p.apart))
+        with when(part > 0):
+            for (r, v), total in sums.items():
+                total.value += element(out, r, v)
+        store()
+        for total in sums.values():
+            total.value = splat(0.0)
+
+
+def _a_steps(p: Product, form: Form) -> tuple[Number, Number]:
+    """The bytes from one row of a to the next, and from one term to the next."""
+    itemsize = context().dtype.itemsize
+    return (itemsize, p.a_stride) if form is Form.OUTER else (p.a_stride, itemsize)
+
+
+def _w_steps(p: Product, form: Form) -> tuple[Number, Number]:
+    """The bytes from one vector of w's columns to the next, and from one term to the next."""
+    if form in (Form.ROWS, Form.OUTER):
+        return TARGET.vector_bytes, p.w_stride
+    return p.w_stride, depth_stride(form)

@@ -1,0 +1,124 @@
+"""Laying out matrices for the matrix kernel."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nd.constants import Array
+
+from ..language import (
+    CACHE_LINE,
+    TARGET,
+    Int,
+    Matrix,
+    Operand,
+    Pointer,
+    address_of,
+    context,
+    each,
+    either,
+    least,
+    transposed,
+    when,
+)
+from ..runtime import workspace
+from ..runtime.loader import compiled
+
+_HUGE_PAGE = 2**21
+
+
+class Panels(NamedTuple):
+    """A matrix in panels one vector wide. Each starts on a cache line."""
+
+    memory: Array
+    address: int
+    stride: int
+
+    @staticmethod
+    def allocate(count: int, panel_bytes: int, is_kept: bool = True) -> "Panels":
+        """Panels that serve one call only are not kept: their memory is the pool's."""
+        # An odd number of lines, so that the panels of one tile fall in different cache sets.
+        stride = (-(-panel_bytes // CACHE_LINE) | 1) * CACHE_LINE
+        # NumPy asks the system for huge pages for a large array, but only their aligned part can get them.
+        alignment = _HUGE_PAGE if is_kept and count * stride >= _HUGE_PAGE else CACHE_LINE
+        spacious = (np.empty if is_kept else workspace.empty)((count * stride + 2 * alignment,), np.uint8)
+        memory = spacious[-address_of(spacious) % alignment :][: count * stride]
+        return Panels(memory, address_of(memory), stride)
+
+    @staticmethod
+    def holding(rows: Array) -> "Panels":
+        """Panels with the bytes of each row."""
+        content = rows.view(np.uint8)
+        panels = Panels.allocate(*content.shape)
+        panels.rows()[:, : content.shape[1]] = content
+        return panels
+
+    def rows(self) -> Array:
+        """The bytes of each panel."""
+        return self.memory.reshape(-1, self.stride)
+
+
+class Packing(NamedTuple):
+    """Panels for some matrices of one shape, and where in them each goes."""
+
+    panels: Panels
+    dtype: np.dtype[Any]
+    shapes: list[tuple[int, ...]]
+    pitch: int
+    """From one matrix to the next."""
+    stride: int
+    """From one of a matrix's panels to the next."""
+
+    def fill(self, blocks: Sequence[Array]) -> "Packing":
+        (panels, dtype, shapes, pitch, stride), run = self, compiled(pack, self.dtype).run
+        assert [block.shape for block in blocks] == shapes  # the kernel would write past the panels
+        for index, block in enumerate(blocks):
+            if block.dtype != dtype or dtype.itemsize not in block.strides:
+                block = np.ascontiguousarray(block, dtype)
+            run(block, panels.address + index * pitch, stride)
+        return self
+
+
+def pack_beside(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True, in_turn: bool = False) -> Packing:
+    """Side by side, each padded with zeros to whole vectors, and to at least one. Or `in_turn`: a panel of each."""
+    depth, columns = blocks[0].shape
+    vectors = -(-max(columns, 1) // TARGET.lanes(dtype))
+    panels = Panels.allocate(len(blocks) * vectors, depth * TARGET.vector_bytes, is_kept)
+    pitch, stride = (1, len(blocks)) if in_turn else (vectors, 1)
+    return Packing(panels, dtype, [(depth, columns)] * len(blocks), pitch * panels.stride, stride * panels.stride).fill(
+        blocks
+    )
+
+
+def pack_below(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True) -> Packing:
+    """One under the other."""
+    depth, columns = blocks[0].shape
+    panels = Panels.allocate(-(-columns // TARGET.lanes(dtype)), len(blocks) * depth * TARGET.vector_bytes, is_kept)
+    return Packing(panels, dtype, [(depth, columns)] * len(blocks), depth * TARGET.vector_bytes, panels.stride).fill(
+        blocks
+    )
+
+
+def pack(matrix: Operand, target: Pointer, panel_stride: Int) -> None:
+    """The matrix is contiguous along one of its axes, or has but one element along it."""
+    lanes = context().lanes
+    depth, columns = matrix.size(0), matrix.size(1)
+
+    def panel(column: Int) -> Matrix:
+        return Matrix(target + column // lanes * panel_stride, TARGET.vector_bytes)
+
+    for by_rows in either(matrix.stride(1).equals(context().dtype.itemsize) | (columns < 2)):
+        source = Matrix(matrix.data, matrix.stride(0 if by_rows else 1))
+        if by_rows:
+            for top in each(0, depth, lanes):  # a few rows at a time, so that reads and writes both use whole lines
+                for column in each(0, columns, lanes):
+                    for k in each(top, least(top + lanes, depth)):
+                        panel(column)[k, 0] = source.at(k, column).load_first(columns - column)
+            continue
+        for column in each(0, columns, lanes):
+            for top in each(0, depth, lanes):
+                square = [source.at(least(column + lane, columns - 1), top) for lane in range(lanes)]
+                for offset, vector in enumerate(transposed([start.load_first(depth - top) for start in square])):
+                    with when(top + offset < depth):
+                        panel(column)[top + offset, 0] = vector.first(columns - column)

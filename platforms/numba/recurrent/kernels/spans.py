@@ -1,0 +1,153 @@
+"""The recurrent product of a wide layer, in spans of units, so that a small batch reads only half of Wr at each step.
+
+With a row or two, a step takes as long as reading Wr. But once some units of h are done, the rows of Wr that they meet
+can serve two steps in one reading. So even steps go up through the spans, and odd steps go down:
+
+                  units of the sums             even step   reads A for itself and the next step
+    units of h₀   D  A  A  A                    odd step    reads B for itself and the next step
+                  B  D  A  A
+                  B  B  D  A
+                  B  B  B  D
+
+Each D is read by the even step, for itself and then, while it is in the nearest cache, for the next.
+A sum is always (A + D) + B, with B summed apart, whether or not any of it was done ahead.
+So its bits still depend on neither the batch, nor the step's number, nor the threads.
+"""
+
+from collections.abc import Iterator
+
+import attrs
+
+from nd.ops.recurrent.precision import Precision
+from nd.ops.recurrent.recurrence import Sweep
+
+from ...language import (
+    Area,
+    Bool,
+    Int,
+    Matrix,
+    Pointer,
+    Variable,
+    context,
+    each,
+    either,
+    greatest,
+    least,
+    repeat_while,
+    select,
+    when,
+)
+from ...runtime.team import Team
+from .weights import GateProduct, GateWeights
+
+MOST_PAIRED_ROWS = 2
+"""With more, a step is limited by its arithmetic."""
+
+NARROW_VECTORS = 12
+"""A layer with fewer vectors of units is one span."""
+
+_SPAN_VECTORS = 16  # of all gates together
+
+_FAR_WEIGHTS = 320 * 1024
+"""With so many in Wr, even a team's shares lie beyond its cores' own caches, and it pays to meet after every span."""
+
+
+def pairs_in_a_team(sweep: Sweep) -> bool:
+    return len(sweep.Wr) * sweep.units * sweep.h_width >= _FAR_WEIGHTS
+
+
+def span_for(sweep: Sweep, lanes: int) -> int:
+    """The units in a span. All of them, for a narrow layer and for one whose h is not finished unit by unit."""
+    is_whole = (
+        sweep.projection or any(sweep.gate_gain) or sweep.cell_gain or not getattr(sweep.cell, "reset_after", True)
+    )
+    rounds_rows = sweep.coding or sweep.weight_precision is Precision.INT8
+    is_wide = any(sweep.Wr) and sweep.units >= NARROW_VECTORS * lanes
+    if is_wide and not is_whole and not rounds_rows:
+        return _SPAN_VECTORS // max(len(sweep.Wr), 2) * lanes * (2 if pairs_in_a_team(sweep) else 1)
+    return max(sweep.units, sweep.h_width, 1)
+
+
+@attrs.frozen
+class Spans:
+    """Every step for itself."""
+
+    width: Int
+    products: Matrix
+    scratch: Pointer
+
+    def tiles(self, team: Team, columns: Int, is_odd: Bool) -> Iterator[tuple[Int, Int]]:
+        """The start and stop of each that falls to this member."""
+        return team.share(columns)
+
+    def through(
+        self, Wr: GateWeights, h0: Matrix, tile: Area, is_odd: Bool
+    ) -> Iterator[tuple[Area, list[GateProduct]]]:
+        """Each span of a piece, with its part of h0 @ Wr. The caller then finishes the span's h."""
+        depth, left, right = Wr.job.h_width, Variable(tile.start), Variable(tile.stop)
+        with repeat_while(lambda: left.value < right.value):
+            start, stop, below = Variable(left.value), Variable(right.value), Variable(Int.of(0))
+            with when(self.width < depth):  # a narrow layer is spared the division
+                first = select(is_odd, right.value - 1, left.value) // self.width * self.width
+                start.value, stop.value = greatest(first, left.value), least(first + self.width, right.value)
+                below.value = greatest(depth - first - self.width, 0)
+            area = Area(tile.rows, start.value, stop.value)
+            # All spans use the same memory, which stays in cache.
+            product = self.products.from_(0, (tile.start - area.start) * Wr.spread)
+            for recurs in either(Wr.header.present):
+                if recurs:
+                    Wr.apply(h0, depth, area, product, self.scratch, backwards=is_odd, apart=below.value)
+                else:
+                    product.clear(area)
+            yield area, Wr.by_gate(product)
+            left.value, right.value = select(is_odd, left.value, area.stop), select(is_odd, area.start, right.value)
+
+
+@attrs.frozen
+class PairedSpans(Spans):
+    """Each step does part of the next. Its h follows its h₀ in memory, and the gates of Wr are interleaved.
+
+    `products` has A + D for an even step and the odd one after it, and `below` has B for an odd step and the even one.
+    """
+
+    below: Matrix
+    is_first: Bool
+    is_shared: Bool
+    """Then every span is a phase, and the odd step reads its own D, as no member has all of a span's h in time."""
+
+    def tiles(self, team: Team, columns: Int, is_odd: Bool) -> Iterator[tuple[Int, Int]]:
+        for start, stop in _in_turn(Int.of(0), columns, select(self.is_shared, self.width, columns), is_odd):
+            for left, right in team.share(stop - start):
+                yield start + left, start + right
+
+    def through(
+        self, Wr: GateWeights, h0: Matrix, tile: Area, is_odd: Bool
+    ) -> Iterator[tuple[Area, list[GateProduct]]]:
+        depth, rows, gates = Wr.job.h_width, tile.rows, len(Wr.gates)
+        total, below = self.products.from_(select(is_odd, rows, 0)), self.below.from_(select(is_odd, 0, rows))
+        for left, right in _in_turn(tile.start, tile.stop, self.width, is_odd):
+            start = left // self.width * self.width
+            stop = least(start + self.width, depth)
+            area, both = Area(rows, left, right), Area(2 * rows, left, right)
+            with when(~is_odd & (start > 0)):
+                Wr.apply_in_part(h0, (0, start), both, self.products)
+            with when(~is_odd | self.is_shared):
+                Wr.apply_in_part(h0, (start, stop), area, total, adds=start > 0)
+            with when(stop < depth):
+                with when(is_odd | self.is_first):
+                    Wr.apply_in_part(h0, (stop, depth), both._replace(rows=select(is_odd, 2, 1) * rows), below)
+                for row, unit in area.places():
+                    for gate in range(gates):
+                        at = (row, unit * gates + gate * context().lanes)
+                        total[at] += below[at]
+            yield area, [GateProduct(total.from_(0, gate * context().lanes), Int.of(gates)) for gate in Wr.gates]
+            with when(~is_odd & ~self.is_shared):
+                Wr.apply_in_part(h0.from_(rows), (start, stop), area, self.products.from_(rows), adds=start > 0)
+
+
+def _in_turn(start: Int, stop: Int, width: Int, is_odd: Bool) -> Iterator[tuple[Int, Int]]:
+    """`start..stop` in parts of this width: upward on an even step, and downward on an odd one."""
+    last = (stop - start - 1) // width * width
+    for passed in each(0, stop - start, width):
+        left = start + select(is_odd, last - passed, passed)
+        yield left, least(left + width, stop)

@@ -1,0 +1,142 @@
+"""A sweep's weights in the kernel's layout. Constants are laid out once; anything else when it may have changed."""
+
+import functools
+import sys
+import weakref
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from nd.constants import Array, derived, is_constant
+from nd.ops.recurrent.views import Arrays, View
+
+from ...language import address_of, buffers
+from ..weights import low_precision
+from ..weights.layouts import Prepared, packed, packed_transposed, unpacked
+from .geometry import Geometry
+from .spares import spares
+
+Layout = Callable[[Sequence[Array], np.dtype[Any]], Prepared]
+
+
+class _Layouts(NamedTuple):
+    name: str
+    of_constant: Layout
+    of_plain: Layout
+
+
+class ParameterPacker:
+    """Lays out `job.Parameters` for one call shape."""
+
+    def __init__(self, geometry: Geometry, backward: bool) -> None:
+        sweep, (Wx, Wr, projection) = geometry.sweep, geometry.matrices
+        self._matrices = [
+            _Matrix(views, _layouts(geometry, index, backward), geometry.dtype)
+            for index, views in enumerate((Wx + sweep.weight_scales, Wr + sweep.weight_scales, projection))
+        ]
+        self.vectors = _Vectors(geometry)
+        parts: list[_Matrix | _Vectors] = [*self._matrices, self.vectors]
+        self.sources = [source for part in parts for source in part.sources]
+        self._pick = _picker(self.sources)
+        self.key = sys.intern(repr([part.key for part in parts]))
+
+    def of(self, arrays: Arrays) -> tuple[Any, ...]:
+        """The kernel's tuple, which ends in the memory that its headers point into."""
+        return derived(self._pick(arrays), self.key, self._build, arrays)
+
+    def are_constant(self, arrays: Arrays) -> bool:
+        return all(map(is_constant, self._pick(arrays)))
+
+    def _build(self, arrays: Arrays) -> tuple[Any, ...]:
+        prepared = [matrix.of(arrays) if matrix.sources else None for matrix in self._matrices]
+        return *[each and each.header for each in prepared], self.vectors.of(arrays), prepared
+
+
+class _Matrix:
+    """Kept apart too, since a constant matrix often comes with a plain bias."""
+
+    def __init__(self, views: Sequence[View], layouts: _Layouts, dtype: np.dtype[Any]) -> None:
+        self._views, self._layouts, self._dtype = views, layouts, dtype
+        self.sources, self.key = _sources(views), sys.intern(repr((layouts.name, views)))
+        self._in_place: tuple[object, Any] = (None, None)
+
+    def of(self, arrays: Any) -> Prepared:
+        sources = [arrays[source] for source in self.sources]
+        if all(map(is_constant, sources)):
+            return derived(sources, self.key, lambda: self._layouts.of_constant(self._blocks(arrays), self._dtype))
+        # The header of weights that are read in place says only where they lie, so it serves while they stay there.
+        places = [(address_of(source), source.strides) for source in sources]
+        last_places, header = self._in_place
+        if places == last_places:
+            return Prepared(header, sources)
+        blocks = self._blocks(arrays)
+        prepared, user = spares.pop(self, (None, None))
+        if prepared and user() is None:
+            prepared.refill(blocks)
+        else:
+            prepared = self._layouts.of_plain(blocks, self._dtype)
+        if prepared.memory is blocks:
+            self._in_place = places, prepared.header
+        if not prepared.refill:
+            return cast(Prepared, prepared)
+        # The call holds this view of the header for as long as it reads the panels.
+        lent = Prepared(prepared.header[:], prepared.memory)
+        spares.keep(self, (prepared, weakref.ref(lent.header)), prepared.memory.memory.size)
+        return lent
+
+    def _blocks(self, arrays: Arrays) -> list[Array]:
+        return [view.of(arrays) for view in self._views]
+
+
+class _Vectors:
+    """The cell's vectors in one line, a block each. A block is the sum of its terms, which are Views or numbers."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        slots, block, self._dtype = geometry.cell.vectors(geometry.sweep), geometry.block, geometry.dtype
+        places = [slice(index * block, index * block + geometry.sweep.units) for index in range(len(slots))]
+        self.shape = buffers.shape_for(1, len(slots) * block, self._dtype)
+        self.terms = [(at, term) for at, slot in zip(places, slots, strict=True) for term in slot if term]
+        self.sources = _sources([term for _, term in self.terms if isinstance(term, View)])
+        self.key = repr((self.terms, self.shape))
+        self._last: tuple[object, Any] = (None, None)
+
+    def of(self, arrays: Any) -> Array:
+        """Comparing so few bytes with the last call's is much quicker than laying them out."""
+        contents = [arrays[source].tobytes() for source in self.sources]
+        last = self._last
+        if contents != last[0]:
+            last = self._last = contents, self._lay_out(arrays)
+        buffer: Array = last[1]
+        return buffer
+
+    @np.errstate(all="ignore")
+    def _lay_out(self, arrays: Arrays) -> Array:
+        buffer = np.zeros(self.shape, self._dtype)
+        row = buffers.contents(buffer)[0]
+        for place, term in self.terms:
+            row[place] += term.of(arrays) if isinstance(term, View) else term
+        return buffer
+
+
+def _layouts(geometry: Geometry, matrix: int, backward: bool) -> _Layouts:
+    """For Wx, Wr or the projection, by its place in `geometry.matrices`."""
+    sweep, arrangement = geometry.sweep, geometry.arrangements[matrix]
+    if matrix < 2 and (low := low_precision.layout_for(sweep)):
+        layout = functools.partial(low, arrangement)
+        return _Layouts(f"{arrangement} {sweep.weight_precision} {sweep.coding}", layout, layout)
+    if backward:
+        return _Layouts("transposed", packed_transposed, functools.partial(packed_transposed, is_kept=False))
+    layout = functools.partial(packed, arrangement)
+    return _Layouts(
+        str(arrangement), layout, unpacked if geometry.has_few_rows else functools.partial(layout, is_kept=False)
+    )
+
+
+def _sources(views: Sequence[View]) -> list[int]:
+    return list({view.source: None for view in views if view.source is not None})
+
+
+def _picker(places: Sequence[int]) -> Callable[[Any], Sequence[Array]]:
+    return itemgetter(*places) if len(places) > 1 else lambda arrays: [arrays[place] for place in places]

@@ -1,0 +1,54 @@
+"""Weights in fewer bits. At a small batch a step's time is that of reading them."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nd.constants import Array
+from nd.ops.recurrent.precision import INT8_WEIGHT_PEAK, Coding, Precision
+from nd.ops.recurrent.recurrence import Sweep
+
+from ...language import TARGET
+from ...matmul import int8
+from ...matmul.kernel import Form
+from ...matmul.packing import Panels, pack_beside
+from .layouts import Arrangement, Prepared, in_panels, packed
+
+
+def layout_for(sweep: Sweep) -> Callable[[Arrangement, Sequence[Array], np.dtype[Any]], Prepared] | None:
+    """Of Wx and Wr, unless they are multiplied at full precision."""
+    if sweep.coding:
+        return functools.partial(from_codes, sweep.coding)
+    return {Precision.FLOAT16: as_float16, Precision.INT8: as_int8}.get(sweep.weight_precision)
+
+
+@np.errstate(all="ignore")
+def as_float16(arrangement: Arrangement, blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
+    wide = pack_beside([arrangement.of(blocks, dtype)], dtype).panels.rows()[:, : len(blocks[0]) * TARGET.vector_bytes]
+    return in_panels(Panels.holding(wide.view(dtype).astype(np.float16)), blocks, arrangement, Form.FLOAT16, dtype)
+
+
+@np.errstate(all="ignore")
+def as_int8(arrangement: Arrangement, blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
+    weights = arrangement.of(blocks, dtype).astype(np.float64)
+    largest = abs(weights).max(axis=0, initial=0)
+    codes = np.nan_to_num(np.rint(weights * INT8_WEIGHT_PEAK / largest))
+    column_scale = np.where(np.isfinite(largest), largest / INT8_WEIGHT_PEAK, np.nan)
+    return in_panels(Panels.holding(int8.panels(codes, column_scale)), blocks, arrangement, Form.INT8, dtype)
+
+
+@np.errstate(all="ignore")
+def from_codes(
+    coding: Coding, arrangement: Arrangement, blocks_and_scales: Sequence[Array], dtype: np.dtype[Any]
+) -> Prepared:
+    """Weights that come as int8. Those that the integer kernel could saturate on are multiplied as floats."""
+    gates = len(blocks_and_scales) // 2
+    blocks, scales = blocks_and_scales[:gates], blocks_and_scales[gates:]
+    codes = arrangement.of(blocks, dtype)
+    if len(codes) > int8.DEEPEST or abs(codes.astype(np.int16)).max(initial=0) > int8.LARGEST_WEIGHT:
+        return packed(arrangement, [block / scale for block, scale in zip(blocks, scales, strict=True)], dtype)
+    (column_scale,) = arrangement.of([1 / scale[None] for scale in scales], dtype)
+    rounding = int8.Rounding.pack(fixed=True, scale=coding.scale, shift=coding.shift)
+    return in_panels(Panels.holding(int8.panels(codes, column_scale)), blocks, arrangement, Form.INT8, dtype, rounding)

@@ -1,0 +1,111 @@
+"""A digest of all that decides a kernel's IR, found without emitting it.
+
+That is the kernel and its variant, the modules that define them, and every module of nd that those import, at any
+depth. So a module must not change what a kernel emits from outside, say by adding to a table that the kernel reads.
+"""
+
+import functools
+import hashlib
+import importlib.util
+import io
+import os
+import pickle
+import re
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from nd._core.plugins import IMPORT_TIME
+
+# Parsing the sources would take longer than loading the kernels. A match inside a string only widens the fingerprint.
+_IMPORT = re.compile(r"\n *(?:from ([\w.]+) )?import (\([^)]*\)|.*)")
+_ROOT = os.path.dirname(sys.modules["nd"].__path__[0])
+
+
+class _Source(NamedTuple):
+    digest: bytes
+    imports: frozenset[str]
+
+
+class _Untraceable(Exception):
+    """The files on disk do not say what this process would emit."""
+
+
+def fingerprint(description: object, emitter: str) -> bytes | None:
+    """The digest of some plain values, functions and classes, and of the sources that they and a module can reach.
+
+    It is None for a local function, for code from outside nd, and if a source has changed since nd was imported.
+    """
+    pickler = _Pickler(described := io.BytesIO())
+    try:
+        pickler.dump(description)
+        modules = reachable(emitter, *pickler.modules)
+    except (_Untraceable, pickle.PicklingError, AttributeError, TypeError, OSError):
+        return None
+    return hashlib.sha256(described.getvalue() + b"".join(_source(name).digest for name in sorted(modules))).digest()
+
+
+def reachable(*roots: str) -> set[str]:
+    """These modules, and all of nd's that they import at any depth."""
+    found, waiting = set(), set(roots)
+    while waiting:
+        found.add(name := waiting.pop())
+        waiting |= _source(name).imports - found
+    return found
+
+
+class _Pickler(pickle.Pickler):
+    """Notes the module of each function and class. Pickle stores those by name, and everything else by value."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.fast = True  # equal values then give equal bytes, whether or not they are one object
+        self.modules: set[str] = set()
+
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, type | types.FunctionType):
+            package = value.__module__.partition(".")[0]
+            if package == "nd":
+                self.modules.add(value.__module__)
+            elif package != "numpy" and package not in sys.stdlib_module_names:
+                raise _Untraceable
+        return NotImplemented
+
+
+@functools.cache
+def _source(module: str) -> _Source:
+    if (path := _path(module)) is None:
+        raise _Untraceable
+    with open(path, "rb") as file:
+        content, status = file.read(), os.fstat(file.fileno())
+    if max(status.st_mtime, status.st_ctime) > IMPORT_TIME:
+        raise _Untraceable
+    package = module if _is_package(module) else module.rpartition(".")[0]
+    return _Source(hashlib.sha256(content).digest(), frozenset(_imports(content.decode(), package)))
+
+
+def _imports(text: str, package: str) -> Iterator[str]:
+    for origin, listed in _IMPORT.findall("\n" + text):
+        origin = importlib.util.resolve_name(origin, package)
+        if origin and not _is_package(origin):
+            yield from [origin] if _path(origin) else []
+            continue
+        for name in re.findall(r"([\w.]+)(?: as \w+)?", re.sub("#.*", "", listed)):
+            if _path(module := f"{origin}.{name}" if origin else name):
+                yield module
+            elif origin:
+                yield origin
+
+
+def _is_package(module: str) -> bool:
+    return (_path(module) or "").endswith("__init__.py")
+
+
+@functools.cache
+def _path(module: str) -> str | None:
+    """The source file, if this is a module of nd."""
+    parts = module.split(".")
+    stem = os.path.join(_ROOT, *parts)
+    candidates = [f"{stem}.py", os.path.join(stem, "__init__.py")] if parts[0] == "nd" else []
+    return next(filter(os.path.isfile, candidates), None)

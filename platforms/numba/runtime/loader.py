@@ -1,0 +1,110 @@
+"""Getting a kernel's machine code, by the cheapest of three ways, and linking it into this process.
+
+1. The cache's index knows the kernel's sources, and names its object code.
+2. The kernel is emitted, and the cache has object code for that IR. An edit that changes no code ends here.
+3. The IR is compiled.
+"""
+
+import ctypes
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import llvmlite
+import numpy as np
+from llvmlite import binding as llvm
+
+from ..language.cpu.target import TARGET
+from ..language.entry import ENTRY_SYMBOL, KERNEL_SYMBOL
+from . import cache
+from .fingerprint import fingerprint
+
+_COMPILER = "nd.platforms.numba.language.compiler"
+_ENVIRONMENT = (TARGET, sys.implementation.cache_tag, object.__basicsize__, llvmlite.__version__, np.__version__)
+_METH_FASTCALL = 0x80
+
+
+class Routine(NamedTuple):
+    """A compiled kernel. It lasts as long as the process."""
+
+    address: int
+    run: Callable[..., None]
+    """Takes bytes for a Record, a tuple for Arrays, an array or None for an Operand, else an int. Frees the GIL."""
+    cache_entry: str
+
+
+_routines: dict[object, Routine] = {}
+_lock = threading.RLock()
+addresses: dict[Callable[..., None], int] = {}
+"""The address of each routine, by its `run`."""
+announced = threading.Event()
+"""Set once the user has been told that kernels are being compiled."""
+
+
+def compiled(function: Callable[..., None], dtype: np.dtype[Any], **variant: Any) -> Routine:
+    """`function` as machine code that computes in `dtype`. `variant` gives its keyword-only arguments."""
+    key = (function, dtype, *variant.items())
+    if key not in _routines:
+        with _lock:
+            if key not in _routines:
+                _routines[key] = _link(function.__name__, *_object_code(function, dtype, variant))
+    return _routines[key]
+
+
+def _object_code(function: Callable[..., None], dtype: np.dtype[Any], variant: dict[str, Any]) -> tuple[str, bytes]:
+    """The name of its entry in the cache, and the code."""
+    sources = fingerprint((function, dtype.name, sorted(variant.items())), _COMPILER)
+    index = sources and cache.name_for("index", sources, _ENVIRONMENT)
+    if index and (found := cache.read(index)) and (code := cache.read(found.decode())):
+        return found.decode(), code
+
+    from ..language import compiler
+
+    text = compiler.emit_module(function, dtype, variant)
+    entry = cache.name_for("object", text, compiler.SETTINGS)
+    if not (code := cache.read(entry)):
+        _announce()
+        cache.write(entry, code := compiler.compile_module(text))
+    if index:
+        cache.write(index, entry.encode())
+    return entry, code
+
+
+def _announce() -> None:
+    if not announced.is_set() and sys.stderr is not None and sys.stderr.isatty():
+        print("nd: compiling kernels for this CPU. This takes a few seconds, once.", file=sys.stderr)
+    announced.set()
+
+
+def _link(name: str, cache_entry: str, code: bytes) -> Routine:
+    """Each kernel gets an engine of its own, because all have the same symbols."""
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), TARGET.machine())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    address, entry = map(engine.get_function_address, (KERNEL_SYMBOL, ENTRY_SYMBOL))
+    engine.detach()  # never freed: a worker thread may still be in the code when Python exits
+    run = _as_builtin(name, entry)
+    addresses[run] = address
+    return Routine(address, run, cache_entry)
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+_new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.POINTER(_MethodDef), ctypes.py_object, ctypes.c_void_p)(
+    ("PyCFunction_NewEx", ctypes.pythonapi)
+)
+
+
+def _as_builtin(name: str, entry: int) -> Callable[..., None]:
+    """The Python function for the address of an entry."""
+    definition = _MethodDef(name.encode(), entry, _METH_FASTCALL)
+    function: Callable[..., None] = _new_function(definition, definition, None)  # as `self`, it lives long enough
+    return function
