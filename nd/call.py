@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 from collections import namedtuple
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 import attrs
 import numpy as np
 
 from . import shapes
 from ._core.declaration import Op, inputs_of, label_inputs, patterns
+from ._core.results import Result, SingleResult
 from .constants import Array
 from .errors import ArgumentError, DTypeError, blaming, suggest
 from .shapes import Pattern, Solution, Spec, Whole, is_float
@@ -96,12 +97,14 @@ def spec_of(array: Array, shape_giving: bool = False) -> Spec:
 
 @functools.lru_cache(maxsize=512)
 def result_type(op_name: str, outputs: tuple[str, ...]) -> type[tuple[Any, ...]]:
+    """The class of an op's results that have these outputs. `tuple.__new__(result_type(...), values)` makes one."""
+
     def reduce(result: tuple[Any, ...]) -> tuple[Any, ...]:
         return _result, (op_name, outputs, tuple(result))
 
-    made = namedtuple(op_name, outputs)  # type: ignore[misc]
-    made.__reduce__ = reduce  # type: ignore[assignment,method-assign]
-    return cast(type[tuple[Any, ...]], made)
+    fields = namedtuple(op_name, outputs)  # type: ignore[misc]
+    base = SingleResult if len(outputs) == 1 else Result
+    return type(op_name, (base, fields), {"__slots__": (), "__doc__": fields.__doc__, "__reduce__": reduce})
 
 
 def _result(op_name: str, outputs: tuple[str, ...], values: Iterable[Any]) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 from ._core import plugins
 from ._core.declaration import Op
 from ._core.registry import registry
+from ._core.results import sole_output
 from .call import Call
 from .constants import Array
 from .errors import ArgumentError
@@ -127,7 +128,8 @@ def _prepare_gradient(function: Runner, platform: str, call: Call) -> Runner:
 
         def backward_with_zeros(*gradients: Array | None) -> Sequence[Any]:
             given = {name: g for name, g in zip(call.outputs, gradients, strict=True) if g is not None}
-            return _as_sequence(backward(*[given[n] if n in given else np.zeros_like(y) for n, y in every.items()]))
+            found = backward(*[given[n] if n in given else np.zeros_like(y) for n, y in every.items()])
+            return [sole_output(each, "a gradient") for each in _as_sequence(found)]
 
         return select(outputs), backward_with_zeros
 

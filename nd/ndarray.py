@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ._core.limits import check_fit
+from ._core.results import sole_output
 from .constants import Array, adopt, freeze, is_constant
 from .errors import ArgumentError, DTypeError, ShapeError, blaming
 from .shapes import Spec, is_float, show_shape
@@ -15,6 +16,7 @@ from .shapes import Spec, is_float, show_shape
 
 def as_array(value: object, name: str) -> Array:
     """The NumPy array of numbers behind `value`, with no copy where it has one."""
+    value = sole_output(value, name)
     if isinstance(value, NDArray):
         return value._array
     if isinstance(value, Spec):
@@ -23,7 +25,7 @@ def as_array(value: object, name: str) -> Array:
         raise ArgumentError(f"{name} is a masked array, whose mask would be lost; pass {name}.filled(...)")
     try:
         by_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
-        array = np.from_dlpack(value) if by_dlpack else np.asarray(value)  # type: ignore[arg-type]
+        array = np.from_dlpack(value) if by_dlpack else np.asarray(value)
     except (ValueError, TypeError, RuntimeError, BufferError, MemoryError) as error:
         raise ArgumentError(f"{name} is a {type(value).__name__} that cannot be read as an array: {error}") from error
     if array.dtype.kind not in "biufc" and not is_float(array.dtype):

@@ -11,10 +11,11 @@ import numpy as np
 
 from nd.errors import ArgumentError, blaming
 
-from .declaration import Op, attribute_fields, changed_attributes, input_names, inputs_of, label_inputs
+from .declaration import Op, attribute_fields, changed_attributes, input_names, inputs_of, is_random, label_inputs
 from .limits import MOST_ITEMS
 from .positional import Decoded
 from .registry import registry
+from .results import Result, sole_output
 
 
 class Request(NamedTuple):
@@ -46,6 +47,8 @@ class Binding:
     shape_giving: tuple[int, ...]
     given: int
     """How many values the call gives, None included."""
+    random: bool
+    """Whether the op draws random numbers. Such a call always goes through `unwrap`, since a trace must record it."""
 
 
 def bind(
@@ -123,7 +126,7 @@ def bind_request(*fields: Any) -> Binding:
         flagged = tuple(names.index(name) for name, present in decoded.present.items() if present)
         shape_giving = tuple(names.index(name) for name in declared.shape_giving)
         outputs = _selected_outputs(request.outputs, decoded.returned)
-        return Binding(request, op, outputs, names, sources, supplied, flagged, shape_giving, len(given))
+        return Binding(request, op, outputs, names, sources, supplied, flagged, shape_giving, len(given), is_random(op))
 
 
 def _name_listed(request: Request, decoded: Decoded) -> Sequence[str]:
@@ -173,6 +176,8 @@ def _ranks(inputs: Sequence[Any]) -> tuple[int | None, ...]:
 
 
 def _rank(value: Any) -> int:
+    if isinstance(value, Result):  # one with several outputs is refused later, by its input's name
+        return _rank(value[0])
     if isinstance(value, (list, tuple)):
         return 1 + (_rank(value[0]) if value else 0)
     return getattr(value, "ndim", 0)
@@ -187,7 +192,7 @@ def _frozen_lists(lists: tuple[Any, Any, Any]) -> Any:
 
 
 def _frozen(name: str, value: Any) -> Any:
-    if isinstance(value, np.ndarray):
+    if isinstance(value := sole_output(value, name), np.ndarray):
         if value.size > MOST_ITEMS:
             raise ArgumentError(f"{name} is an array of shape {value.shape}, expected at most {MOST_ITEMS} items")
         value = value.tolist()

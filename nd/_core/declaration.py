@@ -74,6 +74,12 @@ class Op:
     examples: ClassVar[Sequence[Example]] = ()
     """Valid calls for `check_op` to start from, where drawing blindly would seldom find one."""
 
+    random: ClassVar[bool]
+    """Set to True if the op draws random numbers, so that a graph runs it on every call. Ask through `is_random`."""
+
+    _numbers_follow_floats: ClassVar[bool] = False
+    """Whether a Python number takes the dtype of a float array beside it even though the op would accept its own."""
+
     def allowed_error(self, output: Spec) -> float:
         """The absolute error in an output that `check_op` allows between platforms, on top of the dtype's rounding."""
         return 0.0
@@ -152,6 +158,11 @@ def documentation(declared: type[Op]) -> str:
     """The docstring of an op, or of the nearest base that has one, short of `Op` itself."""
     texts = (base.__doc__ for base in declared.__mro__ if base not in Op.__mro__)
     return inspect.cleandoc(next(filter(None, texts), ""))
+
+
+def is_random(op: Op) -> bool:
+    """Whether the op says that it draws random numbers. An attribute or a method called `random` says nothing."""
+    return getattr(op, "random", False) is True and "random" not in attribute_fields(type(op))
 
 
 def attribute_fields(declared: type[Op]) -> dict[str, attrs.Attribute[Any]]:

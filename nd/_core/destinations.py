@@ -11,6 +11,8 @@ from nd.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, b
 from nd.ndarray import NDArray
 from nd.shapes import as_dtype, show_shape
 
+from .results import sole_output
+
 _OVERLAP_EFFORT = 100_000  # the exact question is NP-complete
 
 
@@ -48,7 +50,7 @@ def apart_from(targets: Sequence[Array | None], arrays: Sequence[Any]) -> list[A
 def _target(call: Call, name: str, entry: object) -> Array | None:
     if entry is None:
         return None
-    if not isinstance(entry, np.ndarray | NDArray):
+    if not isinstance(entry := sole_output(entry, f"out for {name}"), np.ndarray | NDArray):
         raise ArgumentError(f"out for {name} is a {type(entry).__name__}, expected a NumPy array or an NDArray")
     array, spec = np.asarray(entry), call.outputs[name]
     if not spec.is_concrete:

@@ -5,29 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from numpy import ndarray
-
 from nd.call import Call, solve, spec_of
-from nd.constants import Array, is_constant
+from nd.constants import Array
 from nd.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, blaming
 from nd.ndarray import NDArray, as_array
 from nd.shapes import Spec
 
 from . import destinations, dispatch, shortcuts
 from .binding import Binding, bind
-from .declaration import Op
 from .dispatch import Explanation
 from .limits import out_of_memory
+from .operands import unwrap as _unwrap
 from .planning import plan_for, shape_values
 from .plugins import require_platform
-
-
-class Traced:
-    """A stand-in for an array while a graph is recorded. `execute` hands any call that has one to `record`."""
-
-    def record(self, op: Op, inputs: Sequence[Any], outputs: tuple[str, ...] | None, platform: str | None) -> Any:
-        """Add the call to the graph, and return what `execute` should."""
-        raise NotImplementedError
+from .results import sole_output
+from .traced import Traced
 
 
 def execute(
@@ -123,25 +115,8 @@ def vjp(op: str, inputs: Sequence[Any] = (), /, **keywords: Any) -> tuple[Any, C
     return call.result(map(NDArray, made) if wrap else made), backward
 
 
-def _unwrap(binding: Binding, values: list[Any]) -> bool | Traced:
-    """Turn the values into NumPy arrays in place. Returns whether to wrap the results, or the first traced value."""
-    wrap = False
-    for position, value in enumerate(values):
-        if value is None or type(value) is ndarray:
-            continue
-        if isinstance(value, NDArray):
-            array = values[position] = value._array
-            wrap = wrap or not is_constant(array)
-        elif isinstance(value, Traced):
-            return value
-        else:
-            with blaming(binding.op.name):
-                values[position] = as_array(value, binding.names[position])
-    return wrap
-
-
 def _filled(call: Call, out: Sequence[Any], targets: list[Array | None], results: Sequence[Array], wrap: bool) -> Any:
-    made = destinations.fill(targets, results)
+    made, out = destinations.fill(targets, results), [*map(sole_output, out)]
     if not wrap and not any(isinstance(entry, NDArray) for entry in out):
         return call.result(made)
     return call.result(entry if isinstance(entry, NDArray) else NDArray(a) for entry, a in zip(out, made, strict=True))
@@ -156,17 +131,15 @@ def _bind_keywords(op: str, inputs: Sequence[Any], keywords: dict[str, Any]) -> 
 
 def _solve_symbolically(op: str, inputs: Sequence[Any], keywords: dict[str, Any]) -> tuple[Call, str | None]:
     binding, values, platform, out = _bind_keywords(op, inputs, keywords)
+    _unwrap(binding, values, specs=True)
     specs: list[Spec | None] = []
     for position, value in enumerate(values):
         if value is None or isinstance(value, Spec):
             specs.append(value)
-            continue
-        with blaming(op):
-            array = value if type(value) is ndarray else as_array(value, binding.names[position])
-        shape_giving = position in binding.shape_giving
-        specs.append(
-            Spec(array.dtype, array.shape, shape_values(binding, position, array)) if shape_giving else spec_of(array)
-        )
+        elif position in binding.shape_giving:
+            specs.append(Spec(value.dtype, value.shape, shape_values(binding, position, value)))
+        else:
+            specs.append(spec_of(value))
     call = solve(binding.op, specs, binding.outputs)
     if platform is not None:
         with blaming(op):

@@ -75,7 +75,7 @@ def frozen(*lists: Any) -> tuple[Any, ...]:
 def remember(spelling: object, binding: Binding, keywords: Sequence[str], platform: str | None) -> None:
     """Write the shortcut, unless the inputs' values decide a shape, or their ranks which input each is."""
     request = binding.request
-    if binding.shape_giving or not isinstance(request.listed, int):
+    if binding.shape_giving or binding.random or not isinstance(request.listed, int):
         return
     places = {name: at for at, name in enumerate(keywords, request.listed)}
     given = [*range(request.listed), *map(places.__getitem__, request.named)]

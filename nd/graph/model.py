@@ -8,6 +8,7 @@ from typing import Any
 
 from numpy import ndarray
 
+from nd._core.results import sole_output
 from nd.call import spec_of
 from nd.constants import Array
 from nd.errors import ArgumentError
@@ -52,7 +53,7 @@ class Model:
         """The outputs in order, from the inputs in order."""
         arrays = self._read(inputs)
         outputs = self._planner.plan(arrays).run(*arrays)
-        if arrays is not inputs and any(isinstance(each, NDArray) and not each.is_constant for each in inputs):
+        if arrays is not inputs and any(isinstance(x, NDArray) and not x.is_constant for x in map(sole_output, inputs)):
             return tuple(map(NDArray, outputs))
         return outputs
 
@@ -118,7 +119,7 @@ class Model:
     def _specs(self, inputs: Mapping[str, Any] | None) -> list[Spec | None]:
         inputs = {} if inputs is None else inputs
         check_names(inputs, self._input_names, ())
-        given = [(value, inputs.get(value.name)) for value in self._graph.inputs]
+        given = [(value, sole_output(inputs.get(value.name), value.name)) for value in self._graph.inputs]
         return [each if isinstance(each, Spec | None) else spec_of(read_input(value, each)) for value, each in given]
 
     def _read_one(self, name: str, given: Any) -> Array:

@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from nd._core.limits import check_fit
+from nd._core.results import sole_output
 from nd.constants import Array
 from nd.errors import ArgumentError, DTypeError, Error, ShapeError, blaming, suggest
 from nd.ndarray import as_array
@@ -208,7 +209,7 @@ class Stream:
             self._require_rows()
             if self.rows is None:
                 raise ArgumentError("it has no rows yet; give rows= when making it, call join, or run a whole chunk")
-            chosen = as_array(list(rows) if np.iterable(rows) else [rows], "rows")
+            chosen = as_array(list(rows) if np.iterable(rows := sole_output(rows, "rows")) else [rows], "rows")
             listed: list[int] = chosen.tolist()
             whole = chosen.ndim == 1 and (chosen.dtype.kind in "iu" or not listed)
             if not whole or len(set(listed)) != len(listed) or not all(0 <= row < self.rows for row in listed):

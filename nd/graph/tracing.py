@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
 from typing import Any, NoReturn
 
-import numpy as np
-
 from nd._core.declaration import Op, label_inputs
-from nd._core.execution import Traced, execute
+from nd._core.execution import execute
+from nd._core.operands import holds_traced
 from nd._core.plugins import require_platform
+from nd._core.results import Result, sole_output
+from nd._core.scalars import OWN_DTYPES, Form, as_scalar, can_take, number_dtypes, number_form
+from nd._core.traced import Traced, current_trace
 from nd.call import solve
 from nd.constants import is_constant
 from nd.errors import ArgumentError, DTypeError, UnsupportedError, blaming
 from nd.ndarray import as_array
 from nd.shapes import Expr, Size, Spec, is_float
 
-from .inference import input_specs
+from .inference import input_specs, shape_giving
 from .model import Model
 from .structure import Graph, Node, Value, constant
 
@@ -36,37 +39,89 @@ def trace(function: Callable[..., Any], /, *specs: Any, **named_specs: Any) -> M
         inputs = [Value(n, _as_spec(n, spec)) for n, spec in zip(names, [*specs, *named_specs.values()], strict=True)]
     stand_ins = [Tracer(recording, value) for value in inputs]
     recording.values += inputs
+    token = current_trace.set(recording)
     try:
         returned = function(*stand_ins[: len(specs)], **dict(zip(named_specs, stand_ins[len(specs) :], strict=True)))
         with blaming("trace"):
             outputs = {name: recording.value(name, each) for name, each in _named_outputs(returned).items()}
     finally:
         recording.open = False
+        current_trace.reset(token)
     return Model(Graph(tuple(inputs), recording.nodes, tuple(outputs.values())), list(outputs))
 
 
-class _Recording:
+class _Recording(Traced):
+    """The graph that a trace has recorded so far."""
+
     def __init__(self) -> None:
         self.open = True
         self.nodes: list[Node] = []
         self.values: list[Value] = []
         self.weights: dict[int, Value] = {}
 
+    def __bool__(self) -> bool:
+        return self.open  # a task started within the trace inherits `current_trace`, and may outlive it
+
+    def record(self, op: Op, inputs: Sequence[Any], outputs: tuple[str, ...] | None, platform: str | None) -> Any:
+        with blaming(op.name):
+            if platform is not None:
+                require_platform(platform)
+            values = self.inputs(op, inputs)
+        call = solve(op, input_specs(op, values), outputs)
+        name = f"{op.name}_{len(self.nodes)}"
+        made = {output: Value(f"{name}.{output}", spec) for output, spec in call.outputs.items()}
+        self.nodes.append(Node(name, op, values, tuple(map(made.get, call.declared_outputs)), platform))
+        self.values += made.values()
+        return call.result(Tracer(self, value) for value in made.values())
+
+    def inputs(self, op: Op, given: Sequence[Any]) -> tuple[Value | None, ...]:
+        """The inputs of a node. Python numbers, and symbolic sizes, which stand for them, take their dtypes last."""
+        names = label_inputs(type(op), len(given))
+        numbers = [at for at, each in enumerate(given) if _is_number(each)]
+        values = [None if x is None or _is_number(x) else self.value(n, x) for n, x in zip(names, given, strict=True)]
+        if numbers:
+            forms: list[Form | None] = [(s.dtype, s.shape, s.values) if s else None for s in input_specs(op, values)]
+            for at in numbers:
+                is_size = isinstance(given[at], Expr)
+                forms[at] = (int, (), None) if is_size else number_form(given[at], at in shape_giving(type(op)))
+            for at, dtype in zip(numbers, number_dtypes(op, tuple(forms)), strict=True):
+                values[at] = self.number(names[at], given[at], dtype)
+        return tuple(values)
+
+    def number(self, name: str, given: Any, dtype: Any) -> Value:
+        if not isinstance(given, Expr):
+            return constant(name, as_scalar(given, dtype, name))
+        size = self.value(name, given)
+        return size if dtype == "int64" else self.value(name, execute("Cast", [Tracer(self, size)], to=dtype))
+
     def value(self, name: str, given: Any) -> Value:
+        given = sole_output(given, name)
         if isinstance(given, Tracer):
             if given._recording is not self or not self.open:
                 raise ArgumentError(f"{name} is a traced value of another trace, or of one that has ended")
             return given._value
         if isinstance(given, Expr):
             return self.value(name, execute("Squeeze", [self.size(given), [0]])[0])
-        if isinstance(given, list | tuple) and any(isinstance(each, Expr) for each in given):
-            return self.value(name, execute("Concat", [self.size(each) for each in given], axis=0)[0])
+        if holds_traced(given):
+            return self.value(name, self.stack(name, given))
         array = as_array(given, name)
         earlier = self.weights.get(id(array))
         # A loop may use one array many times, and may change it in between.
         if earlier is None or is_constant(array) or not _same(earlier.data, array):
             self.weights[id(array)] = constant(name, array)
         return self.weights[id(array)]
+
+    def stack(self, name: str, items: Sequence[Any]) -> Any:
+        """The array that a list stands for, when some of its items are known only as the model runs."""
+        if all(isinstance(each, Expr | Integral) for each in items):
+            return execute("Concat", [self.size(each) for each in items], axis=0)
+        arrays = {at: Tracer(self, self.value(name, x)) for at, x in enumerate(items) if not _is_number(x)}
+        dtype = next((array.dtype for array in arrays.values()), OWN_DTYPES[float])
+        for at, each in enumerate(items):
+            if at not in arrays:
+                kind = int if isinstance(each, Expr) else type(each)
+                arrays[at] = Tracer(self, self.number(name, each, dtype if can_take(kind, dtype) else OWN_DTYPES[kind]))
+        return execute("Concat", [execute("Unsqueeze", [arrays[at], [0]]) for at in range(len(items))], axis=0)
 
     def size(self, size: Size) -> Any:
         """A vector that holds this one size, read from some value that has an axis of it."""
@@ -79,6 +134,10 @@ class _Recording:
         raise UnsupportedError(f"no traced value has an axis of size {size}; use -1, or compute it from nd.ops.Shape")
 
 
+def _is_number(given: object) -> bool:
+    return type(given) in OWN_DTYPES or isinstance(given, Expr)
+
+
 def _same(first: Any, second: Any) -> bool:
     return (first.dtype, first.shape) == (second.dtype, second.shape) and first.tobytes() == second.tobytes()
 
@@ -89,11 +148,8 @@ def _operator(op: str, reflected: bool = False) -> Any:
             return NotImplemented
         if op == "Div" and not is_float(self.dtype):
             raise DTypeError(f"/ is applied to {self!r}, expected floats; nd.ops.Div divides whole numbers")
-        if type(other) in (int, float) and np.result_type(self.dtype, other) == self.dtype:
-            try:
-                other = np.array(other, self.dtype)
-            except OverflowError:
-                raise ArgumentError(f"{op}: {other} does not fit the dtype of {self!r}") from None
+        if op == "Pow" and type(other) is int and can_take(int, self.dtype):  # Pow would accept an int64
+            other = as_scalar(other, self.dtype, "Pow: the number")
         return execute(op, [other, self] if reflected else [self, other])[0]
 
     return apply
@@ -110,18 +166,7 @@ class Tracer(Traced):
         self.dtype, self.shape, self.ndim = self.spec.dtype, self.spec.shape, self.spec.ndim
 
     def record(self, op: Op, inputs: Sequence[Any], outputs: tuple[str, ...] | None, platform: str | None) -> Any:
-        recording = self._recording
-        with blaming(op.name):
-            if platform is not None:
-                require_platform(platform)
-            named = zip(label_inputs(type(op), len(inputs)), inputs, strict=True)
-            values = tuple(None if each is None else recording.value(name, each) for name, each in named)
-        call = solve(op, input_specs(op, values), outputs)
-        name = f"{op.name}_{len(recording.nodes)}"
-        made = {output: Value(f"{name}.{output}", spec) for output, spec in call.outputs.items()}
-        recording.nodes.append(Node(name, op, values, tuple(map(made.get, call.declared_outputs)), platform))
-        recording.values += made.values()
-        return call.result(Tracer(recording, value) for value in made.values())
+        return self._recording.record(op, inputs, outputs, platform)
 
     __add__, __radd__ = _operator("Add"), _operator("Add", reflected=True)
     __sub__, __rsub__ = _operator("Sub"), _operator("Sub", reflected=True)
@@ -163,6 +208,7 @@ def _input_names(function: Callable[..., Any], count: int, named: Mapping[str, A
 
 
 def _as_spec(name: str, given: Any) -> Spec:
+    given = sole_output(given, name)
     form = given if isinstance(given, Spec) else as_array(given, name)
     return Spec(form.dtype, form.shape)
 
@@ -177,8 +223,6 @@ def _named_outputs(returned: Any) -> Mapping[str, Any]:
     if not returned:
         raise ArgumentError("the function returns nothing, expected at least one output")
     for name, each in returned.items():
-        if hasattr(each, "_fields"):
-            raise ArgumentError(
-                f"the output {name} is the whole result of an op; pick one of {', '.join(each._fields)}"
-            )
-    return {str(name): each for name, each in returned.items()}
+        if hasattr(each, "_fields") and not isinstance(each, Result):
+            raise ArgumentError(f"the output {name} is a named tuple; pick one of {', '.join(each._fields)}")
+    return {str(name): sole_output(each, f"the output {name}") for name, each in returned.items()}

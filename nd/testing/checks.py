@@ -60,7 +60,7 @@ def run(platform: str, case: Case) -> Results:
 def check_platforms(dice: Dice, case: Case, call: Call, platforms: Sequence[str]) -> None:
     """Each platform agrees with the first, however the inputs lie in memory."""
     reference = platforms[0]
-    expected = Expectation(case, functools.partial(run, reference), call.op.allowed_error)
+    expected = Expectation(case, functools.partial(run, reference), call.op)
     stored = Stored(dice, call.input_names, case.inputs)
     for platform in platforms:
         if platform != reference:

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from nd._core.declaration import Op, is_random
 from nd.constants import Array
 from nd.errors import Error
 from nd.shapes import Spec, is_float
@@ -32,17 +33,20 @@ class Fault(Exception):
 class Expectation:
     """What `run` gives for a call, against which other ways to compute it are judged."""
 
-    def __init__(self, case: Case, run: Callable[[Case], Results], slack: Callable[[Spec], float]) -> None:
-        self._case, self._run, self._slack = case, run, slack
+    def __init__(self, case: Case, run: Callable[[Case], Results], op: Op) -> None:
+        self._case, self._run, self._op = case, run, op
         self.results = {name: array.copy() for name, array in run(case).items()}
 
     def require(self, found: Results, check: str) -> None:
+        """Raise a Fault called `check` unless `found` matches. Two runs of a random op have nothing to compare."""
+        if is_random(self._op):
+            return
         for name, expected in self.results.items():
             got, spec = found[name], Spec(expected.dtype, expected.shape)
             if got.shape != expected.shape or got.dtype != expected.dtype:
                 raise Fault(check, f"{name} is {Spec(got.dtype, got.shape)}, expected {spec}")
             errors = _errors(got, expected)
-            allowed = TOLERANCES.get(expected.dtype.name, 0.0) * _scale(expected) + self._slack(spec)
+            allowed = TOLERANCES.get(expected.dtype.name, 0.0) * _scale(expected) + self._op.allowed_error(spec)
             worst = errors.max(initial=0)
             if worst > allowed and worst > allowed + 8 * self._sensitivity(name):
                 at = tuple(map(int, np.unravel_index(errors.argmax(), errors.shape)))

@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 from nd._core import plugins
-from nd._core.declaration import Op
+from nd._core.declaration import Op, is_random
 from nd._core.registry import registry
 from nd.call import Call
 from nd.errors import ArgumentError, Error, blaming
@@ -68,6 +68,7 @@ class _Checker:
         self.platforms = list(dict.fromkeys(["generic", *(named or plugins.platform_names())]))
         self.report = Report(declared.name)
         self.last_refusal = ""
+        self.measurable = 0  # differentiated calls to which finite differences apply
         self.case = Case(declared.name, (), {})  # the call being checked
 
     def check(self, calls: int, source: random.Random) -> Report:
@@ -142,6 +143,7 @@ class _Checker:
             with checks.no_exception("vjp"):
                 self.report.slopes += check_gradients(dice, case, call, differentiators)
             self.report.differentiated.update(differentiators)
+            self.measurable += not is_random(call.op)
         return True
 
     def _starved(self, calls: int) -> list[str]:
@@ -157,7 +159,7 @@ class _Checker:
                 f"{name}: only {different} different valid calls were found, too few to check it. Give the declaration "
                 f"`examples = [nd.Example(...)]`. The last refusal was:\n{self.last_refusal}"
             )
-        if report.differentiated.total() >= 8 and not report.slopes:
+        if self.measurable and report.differentiated.total() >= 8 and not report.slopes:
             raise AssertionError(f"{name}: finite differences could confirm none of its gradients")
 
     def _smallest(self, dice: Dice, fault: Fault) -> tuple[Fault, Case]:

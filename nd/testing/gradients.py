@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from nd._core.declaration import is_random
 from nd.call import Call
 from nd.constants import Array
 from nd.errors import Error, UnsupportedError
@@ -26,14 +27,14 @@ _DIFFERENCES = {"float64": ((1e-5, 1e-6, 1e-7), 1e-6), "float32": ((1e-2, 3e-3, 
 def check_gradients(dice: Dice, case: Case, call: Call, platforms: Sequence[str]) -> int:
     """Returns how many gradients finite differences confirmed."""
     reference = platforms[0]
-    forward = Expectation(case, functools.partial(_forward, reference), call.op.allowed_error)
+    forward = Expectation(case, functools.partial(_forward, reference), call.op)
     seeds = [
         dice.generator(f"gradient of {name}").normal(size=array.shape)
         if is_float(array.dtype) and not dice.chance(f"no gradient of {name}", 0.2)
         else None
         for name, array in forward.results.items()
     ]
-    expected = Expectation(case, functools.partial(_pull_back, reference, seeds), call.op.allowed_error)
+    expected = Expectation(case, functools.partial(_pull_back, reference, seeds), call.op)
     given = _cast(seeds, forward.results.values())
     names = [*call.input_names[: len(case.inputs)], *(f"the gradient of {name}" for name in forward.results)]
     stored, count = Stored(dice, names, [*case.inputs, *given]), len(case.inputs)
@@ -46,6 +47,8 @@ def check_gradients(dice: Dice, case: Case, call: Call, platforms: Sequence[str]
         with stored.described(), no_exception(f"{platform}'s vjp"):
             found = case.with_inputs(stored.arrays[:count]).vjp(platform)[1](stored.arrays[count:])
             expected.require(_by_name(case, found), f"{platform}'s gradient depends on how its arrays are stored")
+    if is_random(call.op):
+        return 0
     precise = _in_float64(case, reference) or case
     return _check_slopes(dice, precise, reference, seeds)
 

@@ -72,6 +72,7 @@ class Mod(_Division):
 class Pow(Op):
     """X to the power Y, in the dtype of X."""
 
+    _numbers_follow_floats = True
     examples = (Example((2, 3), [2, 3, 1]), Example([2, -3], [3]))
 
     def infer(self, X: Spec, Y: Spec) -> Outputs:

@@ -13,6 +13,7 @@ import attrs
 import numpy as np
 
 from nd._core import dispatch
+from nd._core.declaration import is_random
 from nd._core.limits import check_fit, out_of_memory
 from nd.call import Call
 from nd.errors import DTypeError, Error, ShapeError, UnsupportedError, blaming
@@ -87,7 +88,7 @@ class _Folder:
         else:
             specs = map(bounded, call.outputs.values())
             made = tuple([value and _value(value.name, next(specs)) for value in node.outputs])
-            if not _all_known(made) and _all_known(given) and self.affords(call, given):
+            if not _all_known(made) and _all_known(given) and not is_random(node.op) and self.affords(call, given):
                 arrays = iter(_compute(node, call, given))
                 made = tuple(value and constant(value.name, next(arrays)) for value in node.outputs)
         if _all_known(made):
