@@ -11,7 +11,8 @@ import numpy as np
 
 from ._core import plugins
 from ._core.declaration import Op
-from ._core.registry import registry
+from ._core.registry import built_in_first, count_change, find_built_in, is_built_in, registry
+from ._core.registry import revision as revision
 from ._core.results import sole_output
 from .call import Call
 from .constants import Array
@@ -41,12 +42,14 @@ class Kernel:
     platform: str
     prepare: Callable[[Call], Runner]
     declines: Callable[[Call], str | None]
+    built_in: bool
 
 
-_kernels: dict[tuple[Purpose, str, type[Op]], Kernel] = {}
+_Table: TypeAlias = dict[tuple[Purpose, str, type[Op]], Kernel]
 
-revision = _kernels.__len__
-"""Grows with every registration, so a plan that is keyed by it never outlives a better kernel."""
+_kernels: _Table = {}
+_overrides: _Table = {}
+"""Users' kernels that shadow nd's own. A built-in class never finds these; its subclasses outside nd do."""
 
 
 def kernel(
@@ -59,6 +62,8 @@ def kernel(
 
     With `prepared=True` it is `f(call)`, runs once for each call shape, and returns a function from the inputs to a
     sequence of just `call.outputs`. Then it is `declines(call)`.
+
+    It replaces an earlier kernel of that op and platform. If that one is nd's, nd's own code keeps using it.
     """
     return _registrar("kernel", op, platform, declines, prepared, _prepare_kernel)
 
@@ -76,7 +81,19 @@ def gradient(
 
 def find(purpose: Purpose, platform: str, declared: type[Op]) -> Kernel | None:
     """What a platform has registered for an op, or else for the nearest of its bases."""
-    return next(filter(None, (_kernels.get((purpose, platform, base)) for base in declared.__mro__)), None)
+    registered = _nearest(_kernels, purpose, platform, declared)
+    if registered and not registered.built_in:
+        return registered
+    return find_override(purpose, platform, declared) or registered
+
+
+def find_override(purpose: Purpose, platform: str, declared: type[Op]) -> Kernel | None:
+    """The kernel that a user has put in place of nd's own for this op, if any."""
+    return None if is_built_in(declared) else _nearest(_overrides, purpose, platform, declared)
+
+
+def _nearest(table: _Table, purpose: Purpose, platform: str, declared: type[Op]) -> Kernel | None:
+    return next(filter(None, (table.get((purpose, platform, base)) for base in declared.__mro__)), None)
 
 
 def _registrar(
@@ -87,31 +104,51 @@ def _registrar(
     prepared: bool,
     prepare_plain: Callable[[Runner, str, Call], Runner],
 ) -> Callable[[Function], Function]:
-    declared = op if isinstance(op, type) and issubclass(op, Op) else registry[op]
-    name = getattr(declared, "name", declared.__name__)
-    if not isinstance(platform, str) or not platform:
-        raise ArgumentError(f"{name}: platform is {platform!r}, expected a name")
-
     def reason(call: Call) -> str | None:
         return declines and (declines(call) if prepared else declines(call.op, *call.inputs))
 
     def register(function: Function) -> Function:
-        is_guest = platform in plugins.DEFAULT_PLATFORMS and not _is_ours(function)
-        if is_guest:
-            plugins.load_platform(platform)  # so that a clash is laid at the newcomer's door
-        replaces_ours = is_guest and _is_ours(declared) and find(purpose, platform, declared)
-        if replaces_ours or (purpose, platform, declared) in _kernels:
-            raise ArgumentError(f"{name}: the platform {platform} already has a {purpose} for this op")
+        declared = _target(op, function)
+        if not isinstance(platform, str) or not platform:
+            name = getattr(declared, "name", declared.__name__)
+            raise ArgumentError(f"{name}: platform is {platform!r}, expected a name")
+        plugins.load_built_in_platform(platform)  # so that nd's kernel is in place before one that shadows it
+        key = purpose, platform, declared
+        # `sweeping.register` makes functions of ours for anyone's engine, so the module alone cannot tell.
+        built_in = is_built_in(function) and platform in plugins.DEFAULT_PLATFORMS and key not in _kernels
         prepare = function if prepared else functools.partial(prepare_plain, function, platform)
+        made, earlier = Kernel(platform, prepare, reason, built_in), _nearest(_kernels, *key)
         plugins.declared_platforms[platform] = None
-        _kernels[purpose, platform, declared] = Kernel(platform, prepare, reason)
+        if not built_in and is_built_in(declared) and earlier and earlier.built_in:
+            _overrides[key] = made
+            registry._override(declared, "__main__" if is_built_in(function) else _module_of(function))
+        else:
+            _kernels[key] = made
+        count_change()
         return function
 
     return register
 
 
-def _is_ours(definition: object) -> bool:
-    return getattr(definition, "__module__", "").startswith(("nd.ops.", "nd.platforms."))
+def _target(op: str | type[Op], function: Runner) -> type[Op]:
+    """The class that a kernel is registered for."""
+    if isinstance(op, type) and issubclass(op, Op):
+        declared = op
+    elif isinstance(op, str) and is_built_in(function):
+        declared = built_in_first[op]
+    else:
+        declared = registry[op]
+        # An installed platform was written for nd's op, or for a package's, but not for a program's own of that name.
+        is_installed = not is_built_in(declared) and plugins.supplies("nd.platforms", _module_of(function))
+        if is_installed and not plugins.supplies("nd.ops", declared.__module__):
+            is_its_own = plugins.same_package(declared.__module__, _module_of(function))
+            declared = declared if is_its_own else find_built_in(op) or declared
+    original: type[Op] = vars(declared).get("_stands_for", declared)
+    return original
+
+
+def _module_of(function: Runner) -> str:
+    return getattr(function, "__module__", None) or "__main__"
 
 
 def _prepare_kernel(function: Runner, platform: str, call: Call) -> Runner:

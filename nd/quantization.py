@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._core.execution import execute
+from ._core.own_ops import execute
 from .constants import Array
 from .errors import ArgumentError, DTypeError, blaming
 from .ndarray import NDArray, as_array, constant

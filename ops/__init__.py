@@ -4,6 +4,7 @@ from collections.abc import Callable as _Callable
 from typing import Any as _Any
 
 from nd._core.functions import function_for as _function_for
+from nd._core.registry import on_change as _on_change
 from nd._core.registry import registry as _registry
 from nd.errors import UnknownOpError as _UnknownOpError
 
@@ -20,6 +21,15 @@ def __getattr__(name: str) -> _Callable[..., _Any]:
     except _UnknownOpError as error:
         raise _NoSuchOp(*error.args) from None
     return function
+
+
+def _forget_functions() -> None:
+    for name, member in list(globals().items()):
+        if hasattr(member, "__signature__"):  # an op's function, which `__getattr__` will make again
+            del globals()[name]
+
+
+_on_change.append(_forget_functions)
 
 
 def __dir__() -> list[str]:

@@ -52,10 +52,11 @@ class Binding:
 
 
 def bind(
-    name: str, inputs: Sequence[Any], lists: tuple[Any, Any, Any], outputs: Any, keywords: dict[str, Any]
+    op: str | type[Op], inputs: Sequence[Any], lists: tuple[Any, Any, Any], outputs: Any, keywords: dict[str, Any]
 ) -> tuple[Binding, list[Any]]:
     """The binding of a call, and its inputs in declared order with None for the absent."""
-    declared: Any = registry[name]
+    declared: Any = op if isinstance(op, type) and issubclass(op, Op) else registry[op]
+    name = declared.name
     if not isinstance(inputs, (list, tuple)):
         raise ArgumentError(f"{name}: inputs is a {type(inputs).__name__}, expected a list of arrays")
     values = [*inputs]

@@ -12,11 +12,11 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar, dataclas
 import attrs
 
 from nd.attributes import alternatives, choices, fixed_length, item_type, plain, with_converters
-from nd.errors import ArgumentError, Error, suggest
+from nd.errors import ArgumentError, Error, UnknownOpError, suggest
 from nd.shapes import Pattern, Spec, symbol
 
 from .positional import Convention
-from .registry import registry
+from .registry import built_in_first, is_built_in, registry
 
 Declared = TypeVar("Declared")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -127,7 +127,10 @@ def attributes(cls: type[Declared]) -> type[Declared]:
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(attrs.field,))
 def op(name: str) -> Callable[[type[Declared]], type[Declared]]:
-    """Declare the decorated class as the op `name`, and register it. See `nd.Op` for what the class defines."""
+    """Declare the decorated class as the op `name`, and register it. See `nd.Op` for what the class defines.
+
+    It shadows a built-in op of that name, and replaces an earlier one of the user's, whose kernels it does not inherit.
+    """
     if not isinstance(name, str) or not name.isidentifier():
         raise ArgumentError(f"op: name is {name!r}, expected an identifier, as in @nd.op('myOp')")
 
@@ -216,9 +219,13 @@ def typical(declared: type[Op]) -> Op:
 
 
 def _restore(module: str, name: str, values: Mapping[str, object]) -> Op:
-    if name not in registry:
+    if module.startswith("nd."):
+        return built_in_first[name]._build(values)
+    if name not in registry or is_built_in(registry[name]):
         importlib.import_module(module)
-    return registry[name]._build(values)
+    if is_built_in(declared := registry[name]):  # which may well mean something else
+        raise UnknownOpError(f"the pickled op {name!r} is that of {module}, which has not declared it in this process")
+    return declared._build(values)
 
 
 def _stand_in(annotation: Any) -> object:

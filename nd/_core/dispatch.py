@@ -50,7 +50,7 @@ def prepare(call: Call, platform: str | None = None, purpose: Purpose = "kernel"
 
 
 def choose(call: Call, platform: str | None = None, purpose: Purpose = "kernel") -> Kernel:
-    """The kernel of the named platform, else of the preferred one, else of the first in the default order."""
+    """The kernel of the named platform, else of the preferred one, else a user's in place of nd's, else nd's first."""
     with blaming(call.op.name):
         if platform is not None:
             plugins.require_platform(platform)
@@ -59,7 +59,8 @@ def choose(call: Call, platform: str | None = None, purpose: Purpose = "kernel")
             raise UnsupportedError(f"the platform {platform} declines: {answer}")
         if preferred := preferred_platform():
             plugins.require_platform(preferred, "ND_PLATFORM")
-        for name in filter(None, (preferred, *plugins.DEFAULT_PLATFORMS)):
+        overridden = [p for p in plugins.DEFAULT_PLATFORMS if kernels.find_override(purpose, p, type(call.op))]
+        for name in filter(None, (preferred, *overridden, *plugins.DEFAULT_PLATFORMS)):
             if isinstance(answer := _ask(name, call, purpose), Kernel):
                 return answer
         accepted, declined = _ask_all(call, purpose)

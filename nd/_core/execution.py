@@ -13,6 +13,7 @@ from nd.shapes import Spec
 
 from . import destinations, dispatch, shortcuts
 from .binding import Binding, bind
+from .declaration import Op
 from .dispatch import Explanation
 from .limits import out_of_memory
 from .operands import unwrap as _unwrap
@@ -23,7 +24,7 @@ from .traced import Traced
 
 
 def execute(
-    op: str,
+    op: str | type[Op],
     inputs: Sequence[Any] = (),
     /,
     *,
@@ -55,7 +56,7 @@ def execute(
         binding, arrays = bind(op, inputs, (iargs, targs, bargs), outputs, keywords)
         if isinstance(kind := _unwrap(binding, arrays), Traced):
             if out is not None:
-                raise UnsupportedError(f"{op}: out= cannot be used while a graph is traced")
+                raise UnsupportedError(f"{binding.op.name}: out= cannot be used while a graph is traced")
             return kind.record(binding.op, arrays, binding.outputs, platform)
         call, run, result = plan_for(binding, arrays, platform, "kernel")
         if spelling and not shortcut:
@@ -64,7 +65,7 @@ def execute(
             return _filled(call, out, destinations.check(call, out), run(*arrays), kind)
         made = run(*arrays)
     except MemoryError as error:
-        raise out_of_memory(op, error) from None
+        raise out_of_memory(op if isinstance(op, str) else op.name, error) from None
     return tuple.__new__(result, map(NDArray, made) if kind else made)
 
 
@@ -79,7 +80,9 @@ def explain(op: str, inputs: Sequence[Any] = (), /, **keywords: Any) -> Explanat
     return dispatch.explain(*_solve_symbolically(op, inputs, keywords))
 
 
-def vjp(op: str, inputs: Sequence[Any] = (), /, **keywords: Any) -> tuple[Any, Callable[[Sequence[Any]], list[Any]]]:
+def vjp(
+    op: str | type[Op], inputs: Sequence[Any] = (), /, **keywords: Any
+) -> tuple[Any, Callable[[Sequence[Any]], list[Any]]]:
     """Run the op as `execute` does, and return its outputs with a function for the backward pass.
 
     `backward(gradients)` takes an array or None for each output. It returns a gradient or None for each input that
@@ -87,7 +90,7 @@ def vjp(op: str, inputs: Sequence[Any] = (), /, **keywords: Any) -> tuple[Any, C
     The inputs must not change before it is.
     """
     binding, arrays, platform, out = _bind_keywords(op, inputs, keywords)
-    wrap = _unwrap(binding, arrays)
+    op, wrap = binding.op.name, _unwrap(binding, arrays)
     if isinstance(wrap, Traced):
         raise UnsupportedError(f"{op}: vjp cannot be used while a graph is traced")
     try:
@@ -122,7 +125,9 @@ def _filled(call: Call, out: Sequence[Any], targets: list[Array | None], results
     return call.result(entry if isinstance(entry, NDArray) else NDArray(a) for entry, a in zip(out, made, strict=True))
 
 
-def _bind_keywords(op: str, inputs: Sequence[Any], keywords: dict[str, Any]) -> tuple[Binding, list[Any], Any, Any]:
+def _bind_keywords(
+    op: str | type[Op], inputs: Sequence[Any], keywords: dict[str, Any]
+) -> tuple[Binding, list[Any], Any, Any]:
     iargs, targs, bargs, outputs, platform, out = (
         keywords.pop(key, None) for key in ("iargs", "targs", "bargs", "outputs", "platform", "out")
     )

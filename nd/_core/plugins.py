@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import sys
 import time
 from collections.abc import Iterator
 
@@ -39,6 +40,16 @@ def load(module: str) -> str | None:
     return None
 
 
+def same_package(first: str, second: str) -> bool:
+    """Whether two modules have the same top-level package."""
+    return first.partition(".")[0] == second.partition(".")[0]
+
+
+def supplies(group: str, module: str) -> bool:
+    """Whether this module belongs to a package that has an entry point in the group."""
+    return any(same_package(module, entry) for entry in entry_points(group).values())
+
+
 def platform_names() -> Iterator[str]:
     """Every platform, ours first."""
     yield from DEFAULT_PLATFORMS
@@ -50,6 +61,12 @@ def load_platform(name: str) -> str | None:
     """Have a platform register its kernels. Returns why it could not, or None."""
     module = f"nd.platforms.{name}" if name in DEFAULT_PLATFORMS else entry_points("nd.platforms").get(name)
     return load(module) if module else None
+
+
+def load_built_in_platform(name: str) -> None:
+    """Load the platform if it is one of ours, unless it is already loaded or loading."""
+    if name in DEFAULT_PLATFORMS and f"nd.platforms.{name}" not in sys.modules:
+        load_platform(name)
 
 
 def require_platform(name: object, argument: str = "platform") -> None:

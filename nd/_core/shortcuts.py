@@ -18,12 +18,14 @@ from nd.settings import preferred_platform
 
 from .binding import Binding, bind_request
 from .planning import plan
+from .registry import on_change
 from .writing import function_from
 
 Shortcut: TypeAlias = Callable[[Sequence[Any], dict[str, Any]], Any]
 """Takes the listed inputs and the keywords."""
 
 known: dict[object, Shortcut] = {}
+on_change.append(known.clear)
 _MOST_KNOWN = 256
 
 _START = """

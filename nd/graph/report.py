@@ -83,7 +83,9 @@ def _timed(run: Runner, taken: list[float]) -> Runner:
 def _report(node: Node | If, within: tuple[str, ...], seconds: float | None = None) -> NodeReport:
     attributes = changed_attributes(node.op) if isinstance(node, Node) else {}
     inputs, outputs = (tuple(map(plain_spec, present(values))) for values in (node.inputs, node.outputs))
-    return NodeReport(node.name, node.kind, attributes, inputs, outputs, _platform(node), within, seconds)
+    return NodeReport(
+        node.name, node.kind.rpartition(".")[2], attributes, inputs, outputs, _platform(node), within, seconds
+    )
 
 
 def _platform(node: Node | If) -> str | None:

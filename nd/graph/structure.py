@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from nd._core.declaration import Op
-from nd._core.registry import registry
+from nd._core.registry import built_in_first, is_built_in
 from nd.call import Call, spec_of
 from nd.constants import Array, freeze
 from nd.errors import blaming
@@ -51,7 +51,8 @@ class Node:
 
     @property
     def kind(self) -> str:
-        return self.op.name
+        """What passes know the op by: its name if it is nd's own, since a user's op may have that name too."""
+        return self.op.name if is_built_in(type(self.op)) else f"{type(self.op).__module__}.{self.op.name}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Node, (self.name, self.op, self.inputs, self.outputs, self.platform)
@@ -134,6 +135,6 @@ class Builder:
 
     def add(self, kind: str, inputs: Iterable[Any], outputs: Iterable[Value | None], /, **attributes: Any) -> None:
         with blaming(kind):
-            op = registry[kind]._build(attributes)
+            op = built_in_first[kind]._build(attributes)
         values = [x if isinstance(x, Value | None) else constant(self.name, np.asarray(x)) for x in inputs]
         self.nodes.append(Node(self.name, op, tuple(values), tuple(outputs)))

@@ -8,8 +8,8 @@ from numbers import Integral
 from typing import Any, NoReturn
 
 from nd._core.declaration import Op, label_inputs
-from nd._core.execution import execute
 from nd._core.operands import holds_traced
+from nd._core.own_ops import execute
 from nd._core.plugins import require_platform
 from nd._core.results import Result, sole_output
 from nd._core.scalars import OWN_DTYPES, Form, as_scalar, can_take, number_dtypes, number_form

@@ -1,16 +1,21 @@
 import pytest
 
-import nd
-from nd._core import shortcuts
+from nd import kernels
+from nd._core import plugins
+from nd._core.registry import registry
 
 
 @pytest.fixture
 def own_declarations():
-    """Forget the ops that a test declares."""
-    before = dict(nd.registry._ops)
+    """Forget the ops, kernels and platforms that a test adds."""
+    tables = [registry._ops, registry._overridden, kernels._overrides, plugins.declared_platforms]
+    before, registered = [dict(table) for table in tables], set(kernels._kernels)
     yield
-    for name, declared in list(nd.registry._ops.items()):
-        if name not in before and not declared.__module__.startswith("nd."):
-            del nd.registry._ops[name]
-            vars(nd.ops).pop(name, None)
-            shortcuts.known.clear()
+    for table, kept in zip(tables, before, strict=True):
+        table.clear()
+        table.update(kept)
+    for key in set(kernels._kernels) - registered:
+        if not kernels._kernels[key].built_in:
+            del kernels._kernels[key]
+    registry._found.clear()
+    registry._announce()

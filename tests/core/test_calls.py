@@ -105,12 +105,10 @@ def test_a_bad_argument_is_named(keywords, message):
         nd.execute("affine", [x], **keywords)
 
 
-def test_the_registry_suggests_and_refuses_a_duplicate():
+def test_the_registry_suggests():
     with pytest.raises(nd.UnknownOpError, match="did you mean lstmLayer"):
         nd.execute("lstmlayer", [x])
     assert not hasattr(nd.ops, "lstmlayer") and "lstmLayer" in dir(nd.ops)
-    with pytest.raises(nd.ArgumentError, match="already declared"):
-        nd.op("lstmLayer")(type("Again", (), dict(infer=lambda self: {})))
 
 
 def test_ops_are_values_that_pickle():
@@ -219,9 +217,9 @@ def test_positions_are_refused_by_an_op_that_libnd4j_lacks_and_ignored_by_one_of
 
 @pytest.mark.parametrize(
     ("op", "platform", "message"),
-    [("gru", "generic", "already has a kernel"), ("gru", None, "expected a name"), (int, "mine", "name is text")],
+    [("gru", None, "expected a name"), (int, "mine", "name is text")],
 )
-def test_a_kernel_needs_an_op_and_a_platform_and_cannot_replace_a_built_in_one(op, platform, message):
+def test_a_kernel_needs_an_op_and_a_platform(op, platform, message):
     with pytest.raises(nd.Error, match=message):
         nd.kernel(op, platform=platform)(lambda op, x, *weights: x)
 

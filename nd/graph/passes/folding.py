@@ -178,4 +178,4 @@ def _compute(node: Node, call: Call, given: Values) -> Any:
     try:
         return run(*arrays, *[None] * (len(call.inputs) - len(arrays)))
     except MemoryError as error:
-        raise out_of_memory(node.kind, error) from None
+        raise out_of_memory(node.op.name, error) from None

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nd import ops
+from nd._core import own_ops as ops
 from nd.errors import UnsupportedError
 
 from .kinds import Scope

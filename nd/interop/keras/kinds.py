@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import attrs
 import numpy as np
 
-from nd import ops
+from nd._core import own_ops as ops
 from nd.constants import Array
 from nd.errors import ArgumentError, ShapeError, UnsupportedError, blaming
 from nd.interop.files import parsing

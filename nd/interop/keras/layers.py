@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nd import ops
+from nd._core import own_ops as ops
 from nd.errors import ArgumentError
 
 from .activations import activate

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nd import ops
+from nd._core import own_ops as ops
 from nd.errors import ShapeError
 from nd.shapes import show_shape
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from nd import ops
+from nd._core import own_ops as ops
 from nd.errors import UnsupportedError
 
 from .kinds import Flow, Options, Scope, kind

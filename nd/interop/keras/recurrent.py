@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nd import ops
-from nd._core.execution import execute
+from nd._core import own_ops as ops
+from nd._core.own_ops import execute
 from nd.errors import ArgumentError, ShapeError, UnsupportedError
 from nd.interop.weights.conversion import Weights, read_sides, write_sides
 from nd.interop.weights.layouts import GATE_ORDERS

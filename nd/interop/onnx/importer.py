@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import AttributeProto, GraphProto, NodeProto, defs, helper
 
 from nd._core.limits import out_of_memory
-from nd._core.registry import registry
+from nd._core.registry import built_in_first as registry
 from nd.errors import ArgumentError, UnsupportedError, blaming
 from nd.graph import Model
 from nd.graph.structure import Builder, Graph, If, Node, Value, constant

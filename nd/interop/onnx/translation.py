@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nd._core.declaration import attribute_fields, input_names
-from nd._core.registry import registry
+from nd._core.registry import built_in_first as registry
 from nd.errors import ArgumentError, UnsupportedError, blaming
 from nd.graph.structure import Builder
 

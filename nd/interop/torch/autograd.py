@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from nd._core.declaration import input_names
-from nd._core.execution import execute, vjp
-from nd._core.registry import registry
+from nd._core.own_ops import execute, vjp
+from nd._core.registry import built_in_first as registry
 from nd.constants import Array
 from nd.errors import UnsupportedError
 from nd.settings import threads

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NoReturn, Self
 import torch
 from torch import Tensor, nn
 
-from nd._core.registry import registry
+from nd._core.registry import built_in_first as registry
 from nd.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, blaming
 from nd.interop.weights.layouts import TORCH_NAMES
 from nd.ndarray import constant

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from nd import ops
-from nd._core.execution import execute
+from nd._core import own_ops as ops
+from nd._core.own_ops import execute
 from nd.errors import ArgumentError, ShapeError, blaming
 from nd.graph import Model, trace
 from nd.shapes import Spec, show_shape
