@@ -8,7 +8,8 @@ import pytest
 
 import nd
 
-CASES = Path(__file__).resolve().parents[2] / "shared" / "cases" / "libnd4j.json"
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+CASES = SHARED / "cases" / "libnd4j.json"
 
 
 def cases(*ops):

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+import zipfile
 
 os.environ["KERAS_BACKEND"] = "torch"
 
@@ -63,3 +64,13 @@ def assert_loads(model, folder, *inputs):
 def sequential(shape, *stack, dtype="float32"):
     with warnings.catch_warnings(action="ignore"):
         return keras.Sequential([keras.Input(shape, dtype=dtype), *stack])
+
+
+def rewrite(path, name, change):
+    with zipfile.ZipFile(path) as old:
+        members = {each: old.read(each) for each in old.namelist()}
+    members[name] = change(members[name])
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as new:
+        for each, content in members.items():
+            if content is not None:
+                new.writestr(each, content)

@@ -4,14 +4,13 @@ import json
 import random
 import subprocess
 import sys
-import zipfile
 
 import h5py
 import numpy as np
 import pytest
 
 import nd
-from tests.keras.saving import keras, layers, randomise, save, sequential
+from tests.keras.saving import keras, layers, randomise, rewrite, save, sequential
 
 KERNEL = "model_weights/head/tiny/head/kernel"
 
@@ -35,16 +34,6 @@ def h5(originals, tmp_path):
 def archive(originals, tmp_path):
     (tmp_path / "model.keras").write_bytes(originals["keras"])
     return tmp_path / "model.keras"
-
-
-def rewrite(path, name, change):
-    with zipfile.ZipFile(path) as old:
-        members = {each: old.read(each) for each in old.namelist()}
-    members[name] = change(members[name])
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as new:
-        for each, content in members.items():
-            if content is not None:
-                new.writestr(each, content)
 
 
 def reconfigure(path, change):

@@ -44,6 +44,13 @@ class Layer:
         for layer in self.inner:
             yield from layer.walk()
 
+    @property
+    def identity(self) -> str:
+        """The same wherever a shared layer appears. Other layers may have it too, in different nested models."""
+        # Keras marks an object among the options, such as an initializer, only when it meets it again.
+        plain = {key: value for key, value in self.options.items() if not isinstance(value, dict)}
+        return repr((self.kind, self.name, plain))
+
     def __str__(self) -> str:
         return f"{self.kind} {self.name!r}"
 

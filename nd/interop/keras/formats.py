@@ -1,10 +1,10 @@
 """The two file formats: a zip of JSON and HDF5 (.keras), and HDF5 alone (.h5)."""
 
+import functools
 import io
 import json
 import re
 import zipfile
-from collections import Counter
 from pathlib import Path
 
 import h5py
@@ -12,13 +12,13 @@ import h5py
 from nd.errors import ArgumentError, UnsupportedError
 from nd.interop.files import MOST_BYTES, check_bytes
 
-from .description import NETWORKS, Layer, describe
+from .archive import Archive
+from .description import Layer, describe
 from .hdf5 import Store, check_heaps
-from .kinds import Version, check_supported, weight_names
+from .kinds import Version, check_supported
+from .owners import assign
 
 MOST_JSON_BYTES = 16 * 2**20
-
-_NEVER_TRAINED = re.compile("moving_|renorm_|adapted_")
 
 
 def read_file(path: Path) -> tuple[Layer, Version]:
@@ -43,35 +43,8 @@ def _read_archive(path: Path) -> tuple[Layer, Version]:
         model = describe(member("config.json", MOST_JSON_BYTES))
         check_supported(model)
         with h5py.File(io.BytesIO(member("model.weights.h5", MOST_BYTES))) as file:
-            _fill_by_path(model, Store(file), "", {})
+            Archive(model, Store(file), version).fill(model)
     return model, version
-
-
-def _fill_by_path(layer: Layer, store: Store, path: str, earlier: dict[str, Layer]) -> None:
-    """Here a layer's weights lie under the attributes that lead to it, and a list's items are named by their class."""
-    names = weight_names(layer)
-    own = f"{path}/cell/vars" if "recurrent_kernel" in names else f"{path}/vars"
-    group = store.find(own)
-    twin = earlier.setdefault(layer.name, layer)
-    if group is None and twin is not layer and twin.kind == layer.kind:  # shared with another nested model
-        for mine, theirs in zip(layer.walk(), twin.walk(), strict=True):
-            mine.weights = theirs.weights
-        return
-    _check_count(layer, 0 if group is None else len(group), len(names))
-    layer.weights = {name: store.array(f"{own}/{at}") for at, name in enumerate(names)}
-    seen = Counter[str]()
-    for at, inner in enumerate(layer.inner):
-        if layer.kind in NETWORKS:
-            count = seen[inner.kind]
-            seen[inner.kind] += 1
-            part = f"layers/{_snake_case(inner.kind)}" + (f"_{count}" if count else "")
-        else:
-            part = ("forward_layer", "backward_layer")[at] if layer.kind == "Bidirectional" else "layer"
-        _fill_by_path(inner, store, f"{path}/{part}", earlier)
-
-
-def _snake_case(name: str) -> str:
-    return re.sub("(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
 def _read_hdf5(path: Path) -> tuple[Layer, Version]:
@@ -87,32 +60,12 @@ def _read_hdf5(path: Path) -> tuple[Layer, Version]:
             raise UnsupportedError("it was saved on the theano backend, expected any other")
         model = describe(config)
         check_supported(model)
+        read = functools.cache(store.array)  # a shared weight is held once
         for layer in model.inner:
-            _fill_in_order(layer, store, version)
+            group = f"model_weights/{layer.name}"
+            for owner, name, stored in assign(layer, store.names(group, "weight_names"), version):
+                owner.weights[name] = read(f"{group}/{stored}")
     return model, version
-
-
-def _fill_in_order(layer: Layer, store: Store, version: Version) -> None:
-    """Here each outermost layer has one list for all the weights within it, and the trainable ones come first."""
-
-    def is_fixed(slot: tuple[Layer, str]) -> bool:
-        owner, name = slot
-        frozen = not owner.options.get("trainable", True) or (
-            version >= (3,) and layer.options.get("trainable") is False
-        )
-        return frozen or bool(_NEVER_TRAINED.match(name))
-
-    group = f"model_weights/{layer.name}"
-    paths = store.names(group, "weight_names")
-    slots = sorted(((each, name) for each in layer.walk() for name in weight_names(each)), key=is_fixed)
-    _check_count(layer, len(paths), len(slots))
-    for (owner, name), path in zip(slots, paths, strict=True):
-        owner.weights[name] = store.array(f"{group}/{path}")
-
-
-def _check_count(layer: Layer, found: int, expected: int) -> None:
-    if found != expected:
-        raise ArgumentError(f"{layer} has {found} weights in the file, expected {expected}")
 
 
 def _version(text: object) -> Version:

@@ -56,7 +56,7 @@ _KINDS: dict[str, _Kind] = {}
 def kind(
     *names: str, weights: Callable[[Options], Mapping[str, object]] = lambda _: {}, casts: bool = True
 ) -> Callable[[Function], Function]:
-    """Enter a function in the table. `weights` says, in Keras's order, whether a layer has each of its weights.
+    """Enter a function in the table. `weights` says whether a layer has each weight, in Keras's names and order.
 
     With `casts`, the input is first cast to the layer's dtype.
     """
@@ -72,6 +72,11 @@ def kind(
 
 def weight_names(layer: Layer) -> list[str]:
     return [name for name, present in _KINDS[layer.kind].weights(layer.options).items() if present]
+
+
+def check_count(layer: Layer, found: int, expected: int) -> None:
+    if found != expected:
+        raise ArgumentError(f"{layer} has {found} weights in the file, expected {expected}")
 
 
 def dtype_of(layer: Layer) -> np.dtype[Any]:

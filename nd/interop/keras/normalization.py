@@ -27,7 +27,7 @@ def _batch_weights(options: Options) -> dict[str, Any]:
 
 
 def _adapted_weights(options: Options) -> dict[str, Any]:
-    return dict.fromkeys(("adapted_mean", "adapted_variance", "adapted_count"), options.get("mean") is None)
+    return dict.fromkeys(("mean", "variance", "count"), options.get("mean") is None)
 
 
 def _axes(axis: Axes, x: Any) -> list[int]:
@@ -104,11 +104,11 @@ def group_normalization(
     return Flow(_scaled(scope, standard, [axis]), x.mask)
 
 
-@kind("RMSNormalization", weights=lambda _: dict(gamma=True))
+@kind("RMSNormalization", weights=lambda _: dict(scale=True))
 def rms_normalization(scope: Scope, x: Flow, *, axis: Axes, epsilon: float) -> Flow:
     """Keras ends the mask here."""
     axes = _axes(axis, x.value)
-    return Flow(_scaled(scope, x.value / _root_mean_square(x.value, axes, epsilon), axes))
+    return Flow(x.value / _root_mean_square(x.value, axes, epsilon) * _along(scope, "scale", x.value, axes))
 
 
 @kind("UnitNormalization")
@@ -123,7 +123,7 @@ def normalization(
 ) -> Flow:
     axes = _axes(() if axis is None else axis, x.value)
     if mean is None:
-        mean, variance = (_along(scope, name, x.value, axes) for name in ("adapted_mean", "adapted_variance"))
+        mean, variance = (_along(scope, name, x.value, axes) for name in ("mean", "variance"))
     else:
         kept, spread = [x.value.shape[each] for each in axes], _spread_shape(x.value, axes)
         mean, variance = (np.broadcast_to(scope.number(each), kept).reshape(spread) for each in (mean, variance))
