@@ -16,6 +16,8 @@ from ._core.limits import MOST_ITEMS
 from .errors import ArgumentError, UnsupportedError, suggest
 from .shapes import as_dtype
 
+__all__ = ["MAY_BE_NAN"]
+
 MAY_BE_NAN = {"may be NaN": True}
 """The metadata of a field that holds data. Any other refuses NaN, which would slip through every test of its range."""
 

@@ -17,6 +17,8 @@ from .constants import Array
 from .errors import ArgumentError, DTypeError, blaming, suggest
 from .shapes import Pattern, Solution, Spec, Whole, is_float
 
+__all__ = ["Call"]
+
 MOST_VALUES = 64
 """Inference follows the values of an integer vector up to this length, since it may be a shape."""
 

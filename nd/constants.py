@@ -7,6 +7,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+__all__ = ["derived"]
+
 Array: TypeAlias = NDArray[Any]
 Derived = TypeVar("Derived")
 

@@ -6,16 +6,7 @@ from contextlib import contextmanager
 
 from .shapes.errors import DTypeError, Error, ShapeError
 
-__all__ = [
-    "ArgumentError",
-    "DTypeError",
-    "Error",
-    "ShapeError",
-    "UnknownOpError",
-    "UnsupportedError",
-    "blaming",
-    "suggest",
-]
+__all__ = ["ArgumentError", "DTypeError", "Error", "ShapeError", "UnknownOpError", "UnsupportedError"]
 
 
 class ArgumentError(Error, ValueError):

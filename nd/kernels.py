@@ -12,12 +12,14 @@ import numpy as np
 from ._core import plugins
 from ._core.declaration import Op
 from ._core.registry import built_in_first, count_change, find_built_in, is_built_in, registry
-from ._core.registry import revision as revision
+from ._core.registry import revision as _revision
 from ._core.results import sole_output
 from .call import Call
 from .constants import Array
 from .errors import ArgumentError
 from .shapes import Spec, provably_differ
+
+__all__ = ["Bound", "gradient", "kernel"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Purpose: TypeAlias = Literal["kernel", "gradient"]
@@ -44,6 +46,8 @@ class Kernel:
     declines: Callable[[Call], str | None]
     built_in: bool
 
+
+revision = _revision
 
 _Table: TypeAlias = dict[tuple[Purpose, str, type[Op]], Kernel]
 

@@ -13,6 +13,8 @@ from .constants import Array, adopt, freeze, is_constant
 from .errors import ArgumentError, DTypeError, ShapeError, blaming
 from .shapes import Spec, is_float, show_shape
 
+__all__ = ["NDArray", "constant"]
+
 
 def as_array(value: object, name: str) -> Array:
     """The NumPy array of numbers behind `value`, with no copy where it has one."""

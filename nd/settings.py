@@ -10,6 +10,8 @@ from typing import TypeVar
 from ._core.plugins import require_platform
 from .errors import ArgumentError
 
+__all__ = ["thread_limit", "threads", "use"]
+
 Value = TypeVar("Value")
 
 _platform: ContextVar[str | None] = ContextVar("nd.platform", default=os.environ.get("ND_PLATFORM") or None)

@@ -16,7 +16,7 @@ from nd.ops.recurrent.views import Arrays
 from nd.platforms.working import working_dtype
 from nd.shapes import Spec, is_float
 
-__all__ = ["Engine", "EngineMaker", "Recurrence", "Saved", "Tape", "register"]
+__all__ = ["Engine", "EngineMaker", "Saved", "Tape", "register"]
 
 
 class Tape(Protocol):

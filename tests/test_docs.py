@@ -4,11 +4,11 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
+from tests.released import MANUAL, ROOT, needs_history
+
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [
     page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if BLOCK.search(page.read_text("utf-8"))
@@ -22,8 +22,18 @@ def script_of(text):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page_runs(page, tmp_path):
+    run_page(page.read_text("utf-8"), tmp_path)
+
+
+@needs_history
+@pytest.mark.parametrize("path", [path for path, text in MANUAL.items() if BLOCK.search(text)] or [None])
+def test_released_page_runs_unchanged(path, tmp_path):
+    run_page(MANUAL[path], tmp_path)
+
+
+def run_page(text, tmp_path):
     script = tmp_path / "page.py"
-    script.write_text(script_of(page.read_text("utf-8")), "utf-8")
+    script.write_text(script_of(text), "utf-8")
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
     child = subprocess.run(
         [sys.executable, script], cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=600

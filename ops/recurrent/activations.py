@@ -6,6 +6,8 @@ import attrs
 
 from nd.errors import ArgumentError
 
+__all__ = ["SIGMOID", "TANH", "Activation", "Function"]
+
 
 class Function(enum.StrEnum):
     """The first eleven are libnd4j's, in the order of its codes."""

@@ -10,6 +10,8 @@ import attrs
 
 from .activations import SIGMOID, TANH, Activation
 
+__all__ = ["Cell", "Gru", "Lstm", "Rnn", "Sru"]
+
 
 @attrs.frozen(kw_only=True)
 class Lstm:

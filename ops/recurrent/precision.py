@@ -9,6 +9,8 @@ import numpy as np
 from nd.constants import Array, derived
 from nd.errors import ArgumentError
 
+__all__ = ["Coding", "Precision"]
+
 LARGEST_CODE = 255
 INT8_WEIGHT_PEAK = 63  # so that two products of a weight and a byte sum within 16 bits, as AVX2 needs
 INT8_ROW_PEAK = 127

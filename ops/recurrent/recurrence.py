@@ -17,6 +17,8 @@ from .cells import Cell
 from .precision import Coding, Precision
 from .views import ABSENT, Arrays, Gates, View
 
+__all__ = ["Order", "RecurrentOp", "Sweep", "sweeps_of"]
+
 
 class Order(enum.Enum):
     """The times that a row of length L visits. A step's results are stored at the time it read."""

@@ -11,6 +11,8 @@ import numpy as np
 
 from nd.constants import Array
 
+__all__ = ["ABSENT", "Arrays", "Gates", "View"]
+
 Arrays: TypeAlias = Sequence[Array | None]
 """A call's inputs and then its outputs, None where absent. Their gradients are listed in the same way."""
 
