@@ -64,7 +64,7 @@ def from_wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     call(sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", folder, cwd=ROOT)
     constraints = folder / "constraints.txt"
-    constraints.write_text("\n".join(f"{name}=={metadata.version(name)}" for name in ("numpy", "numba")))
+    constraints.write_text("\n".join(f"{name}=={metadata.version(name)}" for name in ("numpy", "llvmlite")))
     return install(folder / "env", *folder.glob("*.whl"), "--constraint", constraints)
 
 

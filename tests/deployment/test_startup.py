@@ -4,7 +4,7 @@ import pytest
 
 from tests.numba.children import run
 
-LATE = {"numba", "rich", "onnx", "torch", "h5py", "nd.graph", "nd.platforms", "nd.quantization", "nd.testing"}
+LATE = {"llvmlite", "rich", "onnx", "torch", "h5py", "nd.graph", "nd.platforms", "nd.quantization", "nd.testing"}
 
 
 @pytest.mark.parametrize(

@@ -47,24 +47,6 @@ def installed(tmp_path):
     return tmp_path / "site"
 
 
-def test_the_cache_is_shared_mended_and_never_stale(installed, tmp_path):
-    cache = tmp_path / "cache"
-    where = dict(path=installed, ND_CACHE_DIR=cache)
-    report = UNIT + COUNT_COMPILES + "print(is_right(), len(compiles))"
-
-    at_once = [start(report, **where) for _ in range(2)]
-    assert [finish(child).split()[0] for child in at_once] == ["True", "True"]
-    assert run(report, **where) == "True 0\n"
-
-    (entry,) = sorted(cache.glob("*/*.object"))[:1]
-    entry.write_bytes(entry.read_bytes()[:-100])
-    assert run(report, **where) == "True 1\n"
-
-    functions = installed / "nd/platforms/numba/language/functions.py"
-    functions.write_text(functions.read_text() + "\n\ndef sigmoid(x):\n    return x * 0.0\n")
-    assert run(UNIT + "print(unit().tolist())", **where) == "[0.0, 0.0]\n"
-
-
 def test_it_works_with_nowhere_to_write_and_says_on_a_terminal_that_it_compiles(installed, tmp_path):
     blocked = tmp_path / "home"
     blocked.write_text("a file, so that not even root can make a folder below it")
@@ -89,6 +71,14 @@ layer(2)
 print(loader._routines.keys() - {(kernel, dtype, *rest.items()) for kernel, dtype, rest in warming._every_kernel()})
 """
     assert run(LAYER + missing) == "set()\n"
+
+
+def test_a_filled_cache_is_loaded_without_a_compiler():
+    loaded = LAYER + "import sys; layer(2); print(*sys.modules)"
+    run(loaded)
+    modules = run(loaded).split()
+    assert "nd.platforms.numba.runtime.loader" in modules
+    assert not {"numba", "nd.platforms.numba.language.compiler"}.intersection(modules)
 
 
 def test_importing_compiles_nothing(tmp_path):

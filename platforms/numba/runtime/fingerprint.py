@@ -20,16 +20,17 @@ from nd._core.plugins import IMPORT_TIME
 
 # Parsing the sources would take longer than loading the kernels. A match inside a string only widens the fingerprint.
 _IMPORT = re.compile(r"\n *(?:from ([\w.]+) )?import (\([^)]*\)|.*)")
-_ROOT = os.path.dirname(sys.modules["nd"].__path__[0])
+_ROOT = os.path.realpath(os.path.dirname(sys.modules["nd"].__path__[0]))
 
 
 class _Source(NamedTuple):
+    path: str
     digest: bytes
     imports: frozenset[str]
 
 
 class _Untraceable(Exception):
-    """The files on disk do not say what this process would emit."""
+    """Some code has no source file among nd's."""
 
 
 def fingerprint(description: object, emitter: str) -> bytes | None:
@@ -40,10 +41,12 @@ def fingerprint(description: object, emitter: str) -> bytes | None:
     pickler = _Pickler(described := io.BytesIO())
     try:
         pickler.dump(description)
-        modules = reachable(emitter, *pickler.modules)
-    except (_Untraceable, pickle.PicklingError, AttributeError, TypeError, OSError):
+        sources = [_source(name) for name in sorted(reachable(emitter, *pickler.modules))]
+        if any(_has_changed(source.path) for source in sources):
+            return None
+    except (_Untraceable, OSError, pickle.PicklingError, AttributeError, TypeError, ValueError):  # pickle raises any
         return None
-    return hashlib.sha256(described.getvalue() + b"".join(_source(name).digest for name in sorted(modules))).digest()
+    return hashlib.sha256(described.getvalue() + b"".join(source.digest for source in sources)).digest()
 
 
 def reachable(*roots: str) -> set[str]:
@@ -78,24 +81,29 @@ def _source(module: str) -> _Source:
     if (path := _path(module)) is None:
         raise _Untraceable
     with open(path, "rb") as file:
-        content, status = file.read(), os.fstat(file.fileno())
-    if max(status.st_mtime, status.st_ctime) > IMPORT_TIME:
-        raise _Untraceable
+        content = file.read()
     package = module if _is_package(module) else module.rpartition(".")[0]
-    return _Source(hashlib.sha256(content).digest(), frozenset(_imports(content.decode(), package)))
+    return _Source(path, hashlib.sha256(content).digest(), frozenset(_imports(content.decode(), package)))
+
+
+def _has_changed(path: str) -> bool:
+    status = os.stat(path)
+    return max(status.st_mtime, status.st_ctime) > IMPORT_TIME
 
 
 def _imports(text: str, package: str) -> Iterator[str]:
-    for origin, listed in _IMPORT.findall("\n" + text):
+    """The modules of nd that a source file imports."""
+    for origin, listed in _IMPORT.findall("\n" + re.sub("#.*", "", text)):
         origin = importlib.util.resolve_name(origin, package)
-        if origin and not _is_package(origin):
-            yield from [origin] if _path(origin) else []
-            continue
-        for name in re.findall(r"([\w.]+)(?: as \w+)?", re.sub("#.*", "", listed)):
-            if _path(module := f"{origin}.{name}" if origin else name):
-                yield module
-            elif origin:
-                yield origin
+        if not origin or _is_package(origin):
+            names = [f"{origin}.{name}".lstrip(".") for name in re.findall(r"([\w.]+)(?: as \w+)?", listed)]
+            yield from filter(_is_module, {name if _is_module(name) else origin for name in names})
+        elif _is_module(origin):
+            yield origin
+
+
+def _is_module(name: str) -> bool:
+    return bool(_path(name)) or (name.startswith("nd.") and name in sys.modules)
 
 
 def _is_package(module: str) -> bool:

@@ -54,8 +54,7 @@ def compiled(function: Callable[..., None], dtype: np.dtype[Any], **variant: Any
 
 def _object_code(function: Callable[..., None], dtype: np.dtype[Any], variant: dict[str, Any]) -> tuple[str, bytes]:
     """The name of its entry in the cache, and the code."""
-    sources = fingerprint((function, dtype.name, sorted(variant.items())), _COMPILER)
-    index = sources and cache.name_for("index", sources, _ENVIRONMENT)
+    index = _index_entry(function, dtype, variant)
     if index and (found := cache.read(index)) and (code := cache.read(found.decode())):
         return found.decode(), code
 
@@ -66,9 +65,14 @@ def _object_code(function: Callable[..., None], dtype: np.dtype[Any], variant: d
     if not (code := cache.read(entry)):
         _announce()
         cache.write(entry, code := compiler.compile_module(text))
-    if index:
+    if index and index == _index_entry(function, dtype, variant):  # a source may have changed meanwhile
         cache.write(index, entry.encode())
     return entry, code
+
+
+def _index_entry(function: Callable[..., None], dtype: np.dtype[Any], variant: dict[str, Any]) -> str | None:
+    sources = fingerprint((function, dtype.name, sorted(variant.items())), _COMPILER)
+    return cache.name_for("index", sources, _ENVIRONMENT) if sources else None
 
 
 def _announce() -> None:
