@@ -19,7 +19,7 @@ from .shapes import as_dtype
 __all__ = ["MAY_BE_NAN"]
 
 MAY_BE_NAN = {"may be NaN": True}
-"""The metadata of a field that holds data. Any other refuses NaN, which would slip through every test of its range."""
+"""Metadata for a field that may be NaN. Any other field refuses NaN, which would pass every test of its range."""
 
 _WORDS = {bool: "True or False", int: "a whole number", float: "a number", str: "text", np.dtype: "a dtype"}
 
@@ -45,12 +45,12 @@ def alternatives(annotation: Any) -> tuple[Any, ...]:
 
 
 def item_type(annotation: Any, position: int = 0) -> Any:
-    """What a tuple holds at this position."""
+    """The annotation of the item at this position of a tuple's annotation."""
     return (*typing.get_args(annotation), Any)[position if fixed_length(annotation) else 0]
 
 
 def fixed_length(annotation: Any) -> int | None:
-    """2 for `tuple[int, int]`, and None for `tuple[int, ...]`."""
+    """The length that a tuple's annotation fixes: 2 for `tuple[int, int]`, and None for `tuple[int, ...]`."""
     items = typing.get_args(annotation)
     return len(items) if items and ... not in items else None
 
@@ -61,6 +61,7 @@ def plain(value: object) -> object:
 
 
 def describe(annotation: Any) -> str:
+    """What an annotation allows, in words for an error message."""
     if len(members := alternatives(annotation)) > 1:
         return " or ".join(map(describe, members))
     if options := choices(annotation):

@@ -43,7 +43,7 @@ class ValueRule:
 
 
 def need_values(name: str, array: Array, allowed: Array, expected: str) -> None:
-    """A value rule: name the first element that is not allowed."""
+    """Raise an ArgumentError that names the first element of `array` where `allowed` is false."""
     if not allowed.all():
         index = np.unravel_index(np.argmin(allowed), array.shape)
         where = f"[{', '.join(map(str, index))}]" if index else ""
@@ -52,11 +52,11 @@ def need_values(name: str, array: Array, allowed: Array, expected: str) -> None:
 
 @attrs.frozen(eq=False)
 class Call:
-    """All that a platform knows before the data comes."""
+    """A checked call without its data: the op, and the Spec of each input and output. Platforms prepare from it."""
 
     op: Op
     inputs: tuple[Spec | None, ...]
-    """In the declared order, with None for an absent one."""
+    """The Spec of each input in the declared order, with None for an absent one."""
     outputs: Mapping[str, Spec]
     """The outputs to make, in the declared order."""
     declared_outputs: tuple[str, ...]

@@ -14,14 +14,14 @@ Derived = TypeVar("Derived")
 
 
 _Entry: TypeAlias = tuple[Any, ...]
-"""A key, and then the `id` of each source. It goes when any of them does, before that `id` can be used again."""
+"""A cache key: the caller's key, then the `id` of each source. It is dropped before any such `id` can be reused."""
 
 _derived: dict[_Entry, Any] = {}
 _entries_of: dict[int, set[_Entry]] = {}
 
 constant_ids = _entries_of.keys()
 find_derived = _derived.get
-"""What `derived` has kept, by its entry."""
+"""Look up a value that `derived` has cached, by its `_Entry`."""
 
 
 def freeze(array: Array) -> Array:
@@ -42,6 +42,7 @@ def adopt(view: Array) -> Array:
 
 
 def is_constant(array: object) -> bool:
+    """Whether this very array object was made by `freeze` or marked by `adopt`."""
     return id(array) in _entries_of
 
 

@@ -25,7 +25,7 @@ class UnsupportedError(Error, NotImplementedError):
 
 @contextmanager
 def blaming(subject: str) -> Iterator[None]:
-    """Put `subject` in front of any nd error raised inside, so that a check need not know whose it is."""
+    """Put `subject` in front of the message of any nd error raised inside, so that a check need not know its op."""
     try:
         yield
     except Error as error:

@@ -24,7 +24,7 @@ __all__ = ["Bound", "gradient", "kernel"]
 Function = TypeVar("Function", bound=Callable[..., Any])
 Purpose: TypeAlias = Literal["kernel", "gradient"]
 Runner: TypeAlias = Callable[..., Any]
-"""Takes the inputs. A kernel's returns the outputs to make; a gradient's returns those and a backward function."""
+"""A function of a call's inputs. A kernel's returns the outputs; a gradient's returns those and a backward function."""
 
 
 class Bound(NamedTuple):
@@ -41,6 +41,8 @@ class Bound(NamedTuple):
 
 @attrs.frozen
 class Kernel:
+    """A registered kernel or gradient: how to prepare it for a call, and why it would decline one."""
+
     platform: str
     prepare: Callable[[Call], Runner]
     declines: Callable[[Call], str | None]
@@ -178,7 +180,7 @@ def _prepare_gradient(function: Runner, platform: str, call: Call) -> Runner:
 
 
 def _output_selector(platform: str, call: Call) -> Callable[[Any], list[Array]]:
-    """Picks the outputs asked for, and holds them to the declaration: the next kernel will trust it."""
+    """A function that picks the requested outputs from a kernel's, and checks their dtypes and shapes."""
     count = len(call.declared_outputs)
     wanted = [(call.declared_outputs.index(name), spec.shape, spec.dtype) for name, spec in call.outputs.items()]
 

@@ -11,6 +11,8 @@ from typing import NamedTuple, TypeAlias
 
 
 class _Quotient(NamedTuple):
+    """A floor division that cannot be simplified, kept as one factor of a term."""
+
     numerator: Size
     denominator: Size
 
@@ -141,6 +143,7 @@ def _terms(size: Size) -> Mapping[_Product, int]:
 
 
 def _collect(terms: Iterable[tuple[_Product, int]]) -> Size:
+    """The sum of these terms with like ones merged: an int if no name remains."""
     sums: Counter[_Product] = Counter()
     for product, coefficient in terms:
         sums[tuple(sorted(product, key=str))] += coefficient

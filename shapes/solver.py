@@ -15,6 +15,8 @@ from .spec import Spec, show_shape
 
 
 class _Axis(NamedTuple):
+    """One axis of one input: the size that the pattern declares, and the size that came."""
+
     argument: str
     position: int
     declared: Size
@@ -35,7 +37,7 @@ class Solution:
         self.conflict = next((axis.argument for axis in axes if not self._agrees(axis)), None)
 
     def fix_sizes(self, axes: list[_Axis]) -> None:
-        """Take from these axes every size that is still open."""
+        """Solve for every declared size that is still unknown and that these axes determine."""
         while any(self._fix_a_size(axis) for axis in axes):
             pass
 
@@ -46,6 +48,7 @@ class Solution:
         return substitute(substitute(declared, self.sizes), self._learnt)
 
     def spec(self, pattern: Pattern) -> Spec:
+        """The Spec of an output that has this pattern."""
         dtype = pattern.kind.dtype or (np.dtype(np.int64) if pattern.kind == Whole else self.dtype)
         return Spec(dtype, [self.size(size) for size in pattern.shapes[0]])
 
@@ -116,7 +119,7 @@ def solve(patterns: Mapping[str, Pattern], inputs: Mapping[str, Spec]) -> Soluti
 
 
 def _axes(name: str, pattern: Pattern, spec: Spec) -> list[_Axis]:
-    """Empty for a pattern that takes any shape, and for a rank that it does not take."""
+    """The axes of an input, paired with its pattern's. Empty if the pattern takes any shape, or not this rank."""
     declared = pattern.shape_of_rank(spec.ndim) or ()
     return [_Axis(name, position, *sizes) for position, sizes in enumerate(zip(declared, spec.shape, strict=False))]
 
@@ -135,12 +138,13 @@ def _shape_mismatch(name: str, axes: list[_Axis], solution: Solution) -> ShapeEr
 
 
 def _equation(shape: Sequence[Size], solution: Solution) -> str:
-    """`(I, 4*H) = (3, 20)`, with as many numbers as are known."""
+    """A shape for an error message, as in `(I, 4*H) = (3, 20)`, with as many numbers as are known."""
     declared, evaluated = show_shape(shape), show_shape(substitute(size, solution.sizes) for size in shape)
     return declared if evaluated == declared else f"{declared} = {evaluated}"
 
 
 def _shared_dtype(patterns: Mapping[str, Pattern], inputs: Mapping[str, Spec]) -> np.dtype[Any]:
+    """The one dtype of the `Float` inputs. Raises DTypeError for any input whose dtype its pattern refuses."""
     floats = {name: spec.dtype for name, spec in inputs.items() if patterns[name].kind == Float}
     # The commonest dtype wins, and on a tie the later one: weights come after data.
     votes = Counter(dtype for dtype in reversed(floats.values()) if Float.admits(dtype))
@@ -148,8 +152,8 @@ def _shared_dtype(patterns: Mapping[str, Pattern], inputs: Mapping[str, Spec]) -
     for name, spec in inputs.items():
         kind = patterns[name].kind
         if kind == Float and spec.dtype != shared:
-            witness = next((other for other, dtype in floats.items() if dtype == shared), None)
-            expected = f"{shared} like {witness}" if witness else "float16, bfloat16, float32 or float64"
+            example = next((other for other, dtype in floats.items() if dtype == shared), None)
+            expected = f"{shared} like {example}" if example else "float16, bfloat16, float32 or float64"
             advice = f"cast it with {name}.astype('{shared}')"
             if spec.dtype in (np.int8, np.uint8) and (other_op := patterns[name].quantized_op):
                 advice = f"for quantised data and weights, use {other_op}"

@@ -11,7 +11,7 @@ from nd._core.declaration import Op, attribute_fields, documentation, inputs_of,
 from nd._core.positional import Code, Flag, Has, Returns, Slot, Value
 from nd.attributes import describe, plain
 from nd.call import solve, spec_of
-from nd.testing.dice import Dice
+from nd.testing.sampler import Sampler
 from nd.testing.drawing import as_written
 
 from .stub import default_text
@@ -71,7 +71,7 @@ def _by_shape_function(declared: type[Op]) -> Iterator[str]:
 
     yield f"Inputs: {', '.join(entry(*each) for each in inputs_of(declared)) or 'none'}."
     for example in declared.examples[:1]:
-        case = as_written(Dice({}), declared, example)
+        case = as_written(Sampler({}), declared, example)
         written = [not isinstance(each, list | np.ndarray) for each in example.inputs]
         specs = [
             a if a is None else attrs.evolve(spec_of(a), values=None) if drawn else spec_of(a, shape_giving=True)

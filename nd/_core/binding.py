@@ -19,7 +19,7 @@ from .results import Result, sole_output
 
 
 class Request(NamedTuple):
-    """All of a call but its arrays. The hot path builds a plain tuple of these fields."""
+    """Everything in a call but its arrays, in a hashable form: the key of the cache of bindings."""
 
     declared: type[Op]
     lists: tuple[Any, Any, Any] | None
@@ -28,22 +28,24 @@ class Request(NamedTuple):
     named: tuple[str, ...]
     """The inputs given by keyword, whose values follow the listed ones."""
     listed: Hashable
-    """How many inputs are listed, or the rank of each for an op that tells them apart by rank."""
+    """How many inputs are given by position, or the rank of each for an op that tells them apart by rank."""
 
 
 @attrs.frozen(eq=False)
 class Binding:
+    """What a Request resolves to: the op with its attributes, and where each input is among the arguments."""
+
     request: Request
     op: Op
     outputs: tuple[str, ...] | None
     names: tuple[str, ...]
-    """Of the inputs, in declared order."""
+    """The names of the inputs, in declared order."""
     sources: tuple[int, ...]
-    """Where each input is among the values given. An absent one points just past them, at a None."""
+    """The index of each input among the values given. That of an absent one is just past them, where a None is."""
     supplied: tuple[int, ...]
-    """The inputs that are among the values given, if only as None."""
+    """The positions of the inputs that are among the values given, if only as None."""
     flagged: tuple[int, ...]
-    """The inputs that bargs say are present."""
+    """The positions of the inputs that bargs say are present."""
     shape_giving: tuple[int, ...]
     given: int
     """How many values the call gives, None included."""
@@ -131,7 +133,7 @@ def bind_request(*fields: Any) -> Binding:
 
 
 def _name_listed(request: Request, decoded: Decoded) -> Sequence[str]:
-    """The name of each input in the list."""
+    """The name of each input that is given by position."""
     declared, listed = request.declared, request.listed
     count: int = len(listed) if isinstance(listed, tuple) else listed  # type: ignore[assignment]
     by_count = declared.convention.by_count
@@ -193,6 +195,7 @@ def _frozen_lists(lists: tuple[Any, Any, Any]) -> Any:
 
 
 def _frozen(name: str, value: Any) -> Any:
+    """A hashable form of an argument: arrays and lists become tuples."""
     if isinstance(value := sole_output(value, name), np.ndarray):
         if value.size > MOST_ITEMS:
             raise ArgumentError(f"{name} is an array of shape {value.shape}, expected at most {MOST_ITEMS} items")

@@ -27,11 +27,13 @@ _CALL_KEYWORDS = {"iargs", "targs", "bargs", "outputs", "platform", "out"}
 
 
 def once_per_op(function: Function) -> Function:
-    """`functools.cache`, with the function's own type: mypy does not take an op's class for hashable."""
+    """Cache a function of an op's class. It is `functools.cache`, typed so that mypy takes the class as hashable."""
     return typing.cast(Function, functools.cache(function))
 
 
 class Input(NamedTuple):
+    """One input of an op, as its declaration names it."""
+
     name: str
     optional: bool
     variadic: bool = False
@@ -151,7 +153,10 @@ def op(name: str) -> Callable[[type[Declared]], type[Declared]]:
 
 
 def declare(name: str, base: type[Op], doc: str, **members: object) -> None:
-    """Declare a built-in op that is one row of a table. It shares the methods that attrs takes long to write."""
+    """Declare a built-in op from one row of a table, as a subclass of `base` with these class attributes.
+
+    It reuses the methods of `base`, since attrs is slow to generate them for each op.
+    """
     if "__attrs_attrs__" not in vars(base):
         attributes(base)
     registry._add(type(name, (base,), {"name": name, "__doc__": doc, "__module__": base.__module__, **members}))
@@ -219,6 +224,7 @@ def typical(declared: type[Op]) -> Op:
 
 
 def _restore(module: str, name: str, values: Mapping[str, object]) -> Op:
+    """Unpickle an op. `module` tells nd's own from a user's of the same name."""
     if module.startswith("nd."):
         return built_in_first[name]._build(values)
     if name not in registry or is_built_in(registry[name]):
@@ -229,6 +235,7 @@ def _restore(module: str, name: str, values: Mapping[str, object]) -> Op:
 
 
 def _stand_in(annotation: Any) -> object:
+    """Some valid value of this annotation."""
     member = alternatives(annotation)[0]
     kind = typing.get_origin(member) or member
     if kind is tuple:

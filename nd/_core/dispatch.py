@@ -83,6 +83,7 @@ def explain(call: Call, platform: str | None = None, purpose: Purpose = "kernel"
 
 
 def accepts(platform: str, call: Call, purpose: Purpose = "kernel") -> bool:
+    """Whether the platform has a kernel, or a gradient, that does not decline this call."""
     return isinstance(_ask(platform, call, purpose), Kernel)
 
 

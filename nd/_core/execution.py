@@ -135,6 +135,7 @@ def _bind_keywords(
 
 
 def _solve_symbolically(op: str, inputs: Sequence[Any], keywords: dict[str, Any]) -> tuple[Call, str | None]:
+    """Check a call on arrays or Specs without running it. Returns the Call, and the platform named, if any."""
     binding, values, platform, out = _bind_keywords(op, inputs, keywords)
     _unwrap(binding, values, specs=True)
     specs: list[Spec | None] = []
@@ -155,6 +156,7 @@ def _solve_symbolically(op: str, inputs: Sequence[Any], keywords: dict[str, Any]
 
 
 def _check_gradients(call: Call, forms: list[tuple[Any, Any]], gradients: Sequence[Any]) -> list[Array | None]:
+    """The gradients of the outputs as arrays, checked against the shape and dtype of each in `forms`."""
     if not isinstance(gradients, list | tuple) or len(gradients) != len(forms):
         got = f"{len(gradients)} gradients" if isinstance(gradients, list | tuple) else f"a {type(gradients).__name__}"
         raise ArgumentError(f"got {got}, expected a list with an array or None for each of {', '.join(call.outputs)}")

@@ -9,7 +9,7 @@ from nd.errors import ShapeError, UnsupportedError
 from nd.shapes import Spec
 
 MOST_AXES = 64
-"""NumPy's own limit."""
+"""The most axes that an array may have, which is NumPy's own limit."""
 
 MOST_ITEMS = 65_536
 """The longest shape-giving input or sequence attribute. Their values are part of a cache key."""
@@ -40,5 +40,5 @@ def check_fit(arrays: Mapping[str, Spec | None]) -> None:
 
 
 def out_of_memory(op: str, error: MemoryError) -> UnsupportedError:
-    """For arrays that fit one by one, but not together or with the kernel's working space."""
+    """The error for a call whose arrays fit in memory one by one, but not together or with the kernel's workspace."""
     return UnsupportedError(f"{op}: the call ran out of memory" + (f": {error}" if str(error) else ""))

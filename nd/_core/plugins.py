@@ -12,11 +12,11 @@ IMPORT_TIME = time.time()
 """When nd was imported. A source file that has changed since may differ from the code that runs."""
 
 DEFAULT_PLATFORMS = ("numba", "onednn", "generic")
-"""In the order of preference, which never depends on sizes."""
+"""The built-in platforms in their order of preference, which never depends on sizes."""
 
 _RECURRENT = ("layers", "lstm", "gru", "rnn", "sru", "units", "quantized", "gradients")
 OP_FAMILIES = (*(f"nd.ops.recurrent.{module}" for module in _RECURRENT), "nd.ops.tensor")
-"""A lookup imports these in turn until it finds its op."""
+"""The modules that declare the built-in ops. A lookup imports them in turn until it finds its op."""
 
 declared_platforms: dict[str, None] = dict.fromkeys(DEFAULT_PLATFORMS)
 """Platforms that exist without an entry point: ours, and any that a kernel has named."""

@@ -62,6 +62,8 @@ Slot: TypeAlias = Value | Flag | Code | Has | Returns
 
 @attrs.define
 class Decoded:
+    """What the three lists say: the attributes' values, which inputs are present, and which outputs to make."""
+
     attributes: dict[str, Any] = attrs.Factory(dict)
     present: dict[str, bool] = attrs.Factory(dict)
     returned: dict[str, bool] = attrs.Factory(dict)
@@ -79,7 +81,7 @@ class Convention:
     by_count: Callable[[Sequence[int]], Sequence[str] | None] | None = None
     """Names a list of inputs from their ranks, for ops that recognise optional inputs by counting."""
     ignores_surplus: bool = attrs.Factory(lambda self: any(self.lists().values()), takes_self=True)
-    """As libnd4j does. An op that has no positions at all refuses them instead, since its options would be lost."""
+    """Whether extra arguments are ignored, as in libnd4j. An op with no positions refuses them instead."""
 
     def lists(self) -> dict[str, Sequence[Slot]]:
         return {"iargs": self.iargs, "targs": self.targs, "bargs": self.bargs}
@@ -108,7 +110,7 @@ class Convention:
 
 
 NO_ARGUMENTS = Convention(ignores_surplus=True)
-"""For an op of libnd4j that takes none."""
+"""The convention of a libnd4j op that takes no iArgs, tArgs or bArgs, and ignores any that come."""
 
 
 class _Reader:

@@ -21,13 +21,15 @@ _MOST_SHOWN = 48
 
 @attrs.frozen(eq=False, repr=False)
 class Case:
+    """A call to check: the op's name, its input arrays, its attributes and the outputs asked for."""
+
     name: str
     inputs: Sequence[Any]
     """An array or None for each input, in declared order."""
     attributes: Mapping[str, Any]
     outputs: tuple[str, ...] | None = None
     flaw: str | None = None
-    """What was done to the call that no op may accept."""
+    """Why the call is invalid, if it was made so on purpose. The op must then refuse it."""
 
     def with_inputs(self, inputs: Sequence[Any]) -> Case:
         return attrs.evolve(self, inputs=inputs)
@@ -47,7 +49,7 @@ class Case:
         call.check_values(arrays)
         return call
 
-    def takers(self, purpose: Purpose, among: Sequence[str]) -> list[str]:
+    def accepting_platforms(self, purpose: Purpose, among: Sequence[str]) -> list[str]:
         """The platforms that accept this valid call."""
         call = self.validate()
         return [platform for platform in among if dispatch.accepts(platform, call, purpose)]

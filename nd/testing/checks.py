@@ -1,4 +1,4 @@
-"""What must hold of one call. Each check raises a Fault."""
+"""The checks of one call. Each raises a Fault if it fails."""
 
 from __future__ import annotations
 
@@ -15,12 +15,13 @@ from nd.shapes import Expr, Size, Spec, provably_differ, substitute
 
 from .case import Case
 from .comparing import Expectation, Fault, Results
-from .dice import Dice
+from .sampler import Sampler
 from .storage import Stored
 
 
 @contextmanager
 def no_exception(doer: str) -> Iterator[None]:
+    """Turn any exception raised inside into a Fault that names `doer`."""
     try:
         yield
     except Fault:
@@ -57,11 +58,11 @@ def run(platform: str, case: Case) -> Results:
     return dict(zip(inferred._fields, made, strict=True))
 
 
-def check_platforms(dice: Dice, case: Case, call: Call, platforms: Sequence[str]) -> None:
-    """Each platform agrees with the first, however the inputs lie in memory."""
+def check_platforms(sampler: Sampler, case: Case, call: Call, platforms: Sequence[str]) -> None:
+    """Check that each platform agrees with the first, for inputs of any strides, byte order and alignment."""
     reference = platforms[0]
     expected = Expectation(case, functools.partial(run, reference), call.op)
-    stored = Stored(dice, call.input_names, case.inputs)
+    stored = Stored(sampler, call.input_names, case.inputs)
     for platform in platforms:
         if platform != reference:
             expected.require(run(platform, case), f"{platform} disagrees with {reference}")
@@ -73,7 +74,7 @@ def check_platforms(dice: Dice, case: Case, call: Call, platforms: Sequence[str]
 
 
 def check_refusal(case: Case, platforms: Sequence[str]) -> None:
-    """What the declaration refuses, `execute` refuses on every platform."""
+    """Check that `execute` refuses this invalid call on every platform."""
     for platform in platforms:
         with guarded(case, platform) as copy:
             try:
@@ -84,7 +85,7 @@ def check_refusal(case: Case, platforms: Sequence[str]) -> None:
 
 
 def check_symbolic(case: Case, call: Call) -> None:
-    """With names for its sizes the call is still accepted, and putting the numbers back gives the real shapes."""
+    """Check that inference accepts the call with names for its sizes, and gives shapes that fit the real ones."""
     numbers: dict[str, Size] = {f"n{n}": n for at in case.present for n in case.inputs[at].shape if n > 1}
     specs = [
         spec
@@ -104,7 +105,7 @@ def check_symbolic(case: Case, call: Call) -> None:
 
 
 def check_round_trip(case: Case, call: Call) -> None:
-    """Written as iargs, targs and bargs and read back, it is the same call."""
+    """Check that encoding the call as iargs, targs and bargs and decoding it gives the same call."""
     if not any(call.op.convention.lists().values()) and not call.op.convention.by_count:
         return
     check = "the positional arguments do not round-trip"
@@ -124,6 +125,6 @@ def check_round_trip(case: Case, call: Call) -> None:
 
 
 def _conflict(first: Sequence[Size], second: Sequence[Size]) -> bool:
-    """Sizes that depend on the data conflict with nothing."""
+    """Whether two shapes certainly differ. A size that depends on the data conflicts with nothing."""
     pairs = zip(first, second, strict=False)
     return len(first) != len(second) or any(not isinstance(b, Expr) and provably_differ(a, b) for a, b in pairs)

@@ -1,4 +1,4 @@
-"""When two results count as the same."""
+"""Comparing results with a reference, within tolerances for rounding."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _ROUNDING = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfl
 
 
 class Fault(Exception):
-    """A check has failed. Shrinking keeps to calls that fail the same `check`."""
+    """A check has failed. `check` names it, so that shrinking can look for a smaller call that fails the same one."""
 
     def __init__(self, check: str, detail: str = "") -> None:
         super().__init__(f"{check}: {detail}" if detail else check)
@@ -31,7 +31,7 @@ class Fault(Exception):
 
 
 class Expectation:
-    """What `run` gives for a call, against which other ways to compute it are judged."""
+    """The reference result of a call, from `run`, with which other results are compared."""
 
     def __init__(self, case: Case, run: Callable[[Case], Results], op: Op) -> None:
         self._case, self._run, self._op = case, run, op
@@ -57,7 +57,7 @@ class Expectation:
         expected, generator, moves = self.results[name], np.random.default_rng(0), [0.0]
         for _ in range(4 if is_float(expected.dtype) else 0):
             try:
-                moved = self._run(self._case.with_inputs([_jiggle(a, generator) for a in self._case.inputs]))[name]
+                moved = self._run(self._case.with_inputs([_perturbed(a, generator) for a in self._case.inputs]))[name]
             except Error:
                 continue
             if moved.shape == expected.shape:
@@ -65,7 +65,7 @@ class Expectation:
         return max(moves)
 
 
-def _jiggle(array: Array | None, generator: np.random.Generator) -> Array | None:
+def _perturbed(array: Array | None, generator: np.random.Generator) -> Array | None:
     if array is None or not is_float(array.dtype):
         return array
     exact = array.astype(np.float64)

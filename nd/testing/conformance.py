@@ -18,8 +18,8 @@ from nd.errors import ArgumentError, Error, blaming
 from . import checks, drawing
 from .case import Case
 from .comparing import Fault
-from .dice import Dice, shrink
 from .gradients import check_gradients
+from .sampler import Sampler, shrink
 
 _DRAWS_PER_CALL = 60
 
@@ -63,6 +63,8 @@ def check_op(name: str, *, platforms: Sequence[str] | None = None, calls: int = 
 
 
 class _Checker:
+    """The state of one run of `check_op`."""
+
     def __init__(self, declared: type[Op], named: Sequence[str] | None) -> None:
         self.declared, self.named = declared, named
         self.platforms = list(dict.fromkeys(["generic", *(named or plugins.platform_names())]))
@@ -73,44 +75,44 @@ class _Checker:
 
     def check(self, calls: int, source: random.Random) -> Report:
         for number, example in enumerate(self.declared.examples):
-            dice = Dice({}, source)
-            case = drawing.as_written(dice, self.declared, example)
+            sampler = Sampler({}, source)
+            case = drawing.as_written(sampler, self.declared, example)
             try:
                 if (call := self._validate(case)) is None:
                     raise Fault(f"examples[{number}] is refused", self.last_refusal)
-                self._check_valid(dice, case, call)
+                self._check_valid(sampler, case, call)
             except Fault as fault:
                 raise AssertionError(f"{case.name}: {fault}\n{case}") from fault.__cause__
         found: dict[str, dict[str, int]] = {}
         for _ in range(calls * _DRAWS_PER_CALL):
-            dice = Dice(self._near_a_find(list(found.values()), source), source)
+            sampler = Sampler(self._starting_choices(list(found.values()), source), source)
             try:
-                if case_that_ran := self._attempt(dice):
-                    found[case_that_ran.outline()] = dice.made
+                if case_that_ran := self._attempt(sampler):
+                    found[case_that_ran.outline()] = sampler.made
             except Fault as first:
-                last, case = self._smallest(dice, first)
+                last, case = self._smallest(sampler, first)
                 raise AssertionError(f"{case.name}: {last}\nThe smallest failing call is {case}") from last.__cause__
             enough = self.report.valid >= calls and len(found) >= calls / 2
-            if (enough and not self._starved(calls)) or self.report.valid >= 8 * calls:
+            if (enough and not self._underused(calls)) or self.report.valid >= 8 * calls:
                 break
         self._require_enough(len(found), calls)
         return self.report
 
-    def _near_a_find(self, finds: Sequence[dict[str, int]], source: random.Random) -> dict[str, int]:
-        """Where valid calls are rare, half of the draws keep most choices of an earlier one."""
+    def _starting_choices(self, finds: Sequence[dict[str, int]], source: random.Random) -> dict[str, int]:
+        """The choices to start a draw from. Where valid calls are rare, half the draws vary an earlier valid one."""
         if not finds or self.report.refused < 8 * self.report.valid or source.random() < 0.5:
             return {}
         return {name: choice for name, choice in source.choice(finds).items() if source.random() < 0.7}
 
-    def _attempt(self, dice: Dice) -> Case | None:
-        """Check one drawn call and a damaged copy. Returns the call if it ran on arrays that are not all empty."""
-        self.case = case = drawing.draw(dice, self.declared)
-        if (call := self._validate(case)) is None or not self._check_valid(dice, case, call):
+    def _attempt(self, sampler: Sampler) -> Case | None:
+        """Check one drawn call and a mutated copy. Returns the call if it ran and its outputs are not all empty."""
+        self.case = case = drawing.draw(sampler, self.declared)
+        if (call := self._validate(case)) is None or not self._check_valid(sampler, case, call):
             return None
         self.report.valid += 1
-        self.case = damaged = drawing.damage(dice, self.declared, case)
-        if damaged_call := self._validate(damaged):
-            self._check_valid(dice, damaged, damaged_call)
+        self.case = mutated = drawing.mutate(sampler, self.declared, case)
+        if mutated_call := self._validate(mutated):
+            self._check_valid(sampler, mutated, mutated_call)
         return case if any(spec.size != 0 for spec in call.outputs.values()) else None
 
     def _validate(self, case: Case) -> Call | None:
@@ -128,31 +130,35 @@ class _Checker:
         self.report.refused += 1
         return None
 
-    def _check_valid(self, dice: Dice, case: Case, call: Call) -> bool:
-        """Returns whether a platform under test took the call."""
+    def _check_valid(self, sampler: Sampler, case: Case, call: Call) -> bool:
+        """Run every check on a valid call. Returns whether a platform under test accepted it."""
         with checks.no_exception("asking the platforms"):
-            runners, differentiators = case.takers("kernel", self.platforms), case.takers("gradient", self.platforms)
+            runners, differentiators = (
+                case.accepting_platforms("kernel", self.platforms),
+                case.accepting_platforms("gradient", self.platforms),
+            )
         if not set(runners).intersection(self.named or self.platforms):
             self.last_refusal = f"no platform under test accepts {case.outline()}"
             return False
         checks.check_symbolic(case, call)
         checks.check_round_trip(case, call)
-        checks.check_platforms(dice, case, call, runners)
+        checks.check_platforms(sampler, case, call, runners)
         self.report.ran.update(runners)
         if differentiators:
             with checks.no_exception("vjp"):
-                self.report.slopes += check_gradients(dice, case, call, differentiators)
+                self.report.slopes += check_gradients(sampler, case, call, differentiators)
             self.report.differentiated.update(differentiators)
             self.measurable += not is_random(call.op)
         return True
 
-    def _starved(self, calls: int) -> list[str]:
+    def _underused(self, calls: int) -> list[str]:
+        """The named platforms that have accepted too few calls."""
         return [platform for platform in self.named or () if self.report.ran[platform] < calls / 4]
 
     def _require_enough(self, different: int, calls: int) -> None:
         name, report = self.declared.name, self.report
-        if starved := self._starved(calls):
-            counted = f"{starved[0]} accepted only {report.ran[starved[0]]} calls"
+        if underused := self._underused(calls):
+            counted = f"{underused[0]} accepted only {report.ran[underused[0]]} calls"
             raise AssertionError(f"{name}: {counted}, too few to check it. The last refusal was:\n{self.last_refusal}")
         if report.valid < calls / 2 or different < min(calls / 4, 4):
             raise AssertionError(
@@ -162,10 +168,11 @@ class _Checker:
         if self.measurable and report.differentiated.total() >= 8 and not report.slopes:
             raise AssertionError(f"{name}: finite differences could confirm none of its gradients")
 
-    def _smallest(self, dice: Dice, fault: Fault) -> tuple[Fault, Case]:
+    def _smallest(self, sampler: Sampler, fault: Fault) -> tuple[Fault, Case]:
+        """Shrink a failing call. Returns the smallest that fails the same check, and its Fault."""
         smallest = (fault, self.case)
 
-        def still_fails(simpler: Dice) -> bool:
+        def still_fails(simpler: Sampler) -> bool:
             nonlocal smallest
             try:
                 self._attempt(simpler)
@@ -175,5 +182,5 @@ class _Checker:
                     return True
             return False
 
-        shrink(dice.made, still_fails)
+        shrink(sampler.made, still_fails)
         return smallest

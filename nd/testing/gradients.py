@@ -17,27 +17,27 @@ from nd.shapes import Spec, is_float
 from .case import Case
 from .checks import guarded, no_exception
 from .comparing import Expectation, Fault, Results
-from .dice import Dice
+from .sampler import Sampler
 from .storage import Stored
 
 _DIFFERENCES = {"float64": ((1e-5, 1e-6, 1e-7), 1e-6), "float32": ((1e-2, 3e-3, 1e-3), 1e-2)}
 """By dtype: the steps to try, and the relative error allowed."""
 
 
-def check_gradients(dice: Dice, case: Case, call: Call, platforms: Sequence[str]) -> int:
-    """Returns how many gradients finite differences confirmed."""
+def check_gradients(sampler: Sampler, case: Case, call: Call, platforms: Sequence[str]) -> int:
+    """Check the platforms' gradients of one call. Returns how many of them finite differences confirmed."""
     reference = platforms[0]
     forward = Expectation(case, functools.partial(_forward, reference), call.op)
     seeds = [
-        dice.generator(f"gradient of {name}").normal(size=array.shape)
-        if is_float(array.dtype) and not dice.chance(f"no gradient of {name}", 0.2)
+        sampler.generator(f"gradient of {name}").normal(size=array.shape)
+        if is_float(array.dtype) and not sampler.chance(f"no gradient of {name}", 0.2)
         else None
         for name, array in forward.results.items()
     ]
     expected = Expectation(case, functools.partial(_pull_back, reference, seeds), call.op)
     given = _cast(seeds, forward.results.values())
     names = [*call.input_names[: len(case.inputs)], *(f"the gradient of {name}" for name in forward.results)]
-    stored, count = Stored(dice, names, [*case.inputs, *given]), len(case.inputs)
+    stored, count = Stored(sampler, names, [*case.inputs, *given]), len(case.inputs)
     for platform in platforms:
         with guarded(case, f"{platform}'s vjp") as copy:
             made = copy.vjp(platform)[0]._asdict()
@@ -50,7 +50,7 @@ def check_gradients(dice: Dice, case: Case, call: Call, platforms: Sequence[str]
     if is_random(call.op):
         return 0
     precise = _in_float64(case, reference) or case
-    return _check_slopes(dice, precise, reference, seeds)
+    return _check_slopes(sampler, precise, reference, seeds)
 
 
 def _forward(platform: str, case: Case) -> Results:
@@ -96,18 +96,18 @@ def _by_name(case: Case, found: Sequence[Any]) -> Results:
 def _in_float64(case: Case, platform: str) -> Case | None:
     wide = case.with_inputs([a.astype(np.float64) if a is not None and is_float(a.dtype) else a for a in case.inputs])
     try:
-        return wide if wide.takers("gradient", [platform]) else None
+        return wide if wide.accepting_platforms("gradient", [platform]) else None
     except Error:
         return None
 
 
-def _check_slopes(dice: Dice, case: Case, platform: str, seeds: Sequence[Array | None]) -> int:
-    """Hold the gradient of each input to the slope of the outputs along a random direction."""
+def _check_slopes(sampler: Sampler, case: Case, platform: str, seeds: Sequence[Array | None]) -> int:
+    """Compare each input's gradient with a finite difference along a random direction. Returns how many agree."""
     gradients, confirmed = _pull_back(platform, seeds, case), 0
     floats = [at for at in case.present if is_float(case.inputs[at].dtype)]
     for position, (name, gradient) in zip(floats, gradients.items(), strict=True):
         if gradient.size and gradient.dtype.name in _DIFFERENCES:
-            direction = dice.generator(name).normal(size=gradient.shape)
+            direction = sampler.generator(name).normal(size=gradient.shape)
             try:
                 confirmed += _confirm(case, platform, seeds, position, direction, gradient, name)
             except Error:  # the input holds counts, or sits on a bound
@@ -118,9 +118,9 @@ def _check_slopes(dice: Dice, case: Case, platform: str, seeds: Sequence[Array |
 def _confirm(
     case: Case, platform: str, seeds: Sequence[Array | None], at: int, direction: Array, gradient: Array, name: str
 ) -> bool:
-    """True if the slopes agree, False if differences cannot tell, and a Fault if they tell otherwise.
+    """Whether a finite difference confirms a gradient. False if it cannot tell, and a Fault if it refutes it.
 
-    A step that crosses a kink spoils its estimate, so smaller ones are tried. The estimates convict only if the
+    A step that crosses a kink gives a wrong estimate, so smaller ones are tried. They refute it only if the
     slopes on both sides, and at the last two steps, are much closer to one another than to the gradient.
     """
     array = case.inputs[at]

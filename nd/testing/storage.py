@@ -1,4 +1,4 @@
-"""The ways in which the same values can lie in memory. No result may depend on which."""
+"""The memory layouts in which the same values can be stored. No result may depend on the layout."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from nd.constants import Array
 from nd.ndarray import constant
 
 from .comparing import Fault
-from .dice import Dice
+from .sampler import Sampler
 
 
 def _unaligned(array: Array) -> Array:
@@ -38,12 +38,14 @@ _FORMS: dict[str, Callable[[Array], Any]] = {
 
 
 class Stored:
-    """Copies of some arrays, each in a form that the dice pick."""
+    """Copies of some arrays, each in a memory layout chosen at random."""
 
-    def __init__(self, dice: Dice, names: Sequence[str], arrays: Sequence[Array | None]) -> None:
+    def __init__(self, sampler: Sampler, names: Sequence[str], arrays: Sequence[Array | None]) -> None:
         named = list(zip(names, arrays, strict=False))
-        self._forms = {name: dice.pick(f"form of {name}", list(_FORMS)) for name, array in named if array is not None}
-        if dice.chance("all constants", 0.15):
+        self._forms = {
+            name: sampler.pick(f"form of {name}", list(_FORMS)) for name, array in named if array is not None
+        }
+        if sampler.chance("all constants", 0.15):
             self._forms = dict.fromkeys(self._forms, "a constant")
         self.arrays = [None if array is None else _FORMS[self._forms[name]](array) for name, array in named]
         self.has_constant = "a constant" in self._forms.values()

@@ -1,1 +1,1 @@
-"""Recurrent ops. Each is a spelling of one of four cells, and says how it maps onto `recurrence.Sweep`."""
+"""Recurrent ops. Each is a variant of one of four cells, and says how it maps onto `recurrence.Sweep`."""

@@ -10,7 +10,7 @@ __all__ = ["SIGMOID", "TANH", "Activation", "Function"]
 
 
 class Function(enum.StrEnum):
-    """The first eleven are libnd4j's, in the order of its codes."""
+    """The activation functions by name. The first eleven are libnd4j's, in the order of its codes."""
 
     TANH = "tanh"
     RELU = "relu"
@@ -41,6 +41,8 @@ _DEFAULT_PARAMETERS = {Function.HARD_SIGMOID: {"alpha": 0.2, "beta": 0.5}}
 
 @attrs.frozen
 class Activation:
+    """An activation function with its parameters α and β."""
+
     function: Function
     alpha: float = 0.0
     beta: float = 0.0

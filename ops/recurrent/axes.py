@@ -17,6 +17,7 @@ class Layout(enum.StrEnum):
     NST = "nst"
 
     def arrange(self, time: Item, batch: Item, features: Item) -> tuple[Item, ...]:
+        """The three items in this layout's order."""
         axes = {"t": time, "n": batch, "s": features}
         return tuple(axes[letter] for letter in self.value)
 
@@ -25,6 +26,8 @@ class Layout(enum.StrEnum):
 
 
 class Direction(enum.StrEnum):
+    """Which way a layer runs along time or, for a bidirectional one, how its two outputs are merged."""
+
     FORWARD = "forward"
     BACKWARD = "backward"
     REVERSE = "reverse"

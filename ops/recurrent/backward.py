@@ -1,4 +1,4 @@
-"""What makes an op the gradient of another: it takes that op's attributes, inputs and sweeps, and declares no shape."""
+"""The base of the backward ops, which derive their attributes, shapes and sweeps from their forward op's."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class BackwardOp(Op):
     """The output, if any, that is the whole gradient of the c of a single step."""
 
     shared_by_examples: ClassVar[tuple[str, ...]] = ()
-    """For an op that keeps its examples' gradients apart: the inputs and outputs that have no leading batch axis."""
+    """For an op that returns a weight gradient for each example: its inputs and outputs without a batch axis."""
 
     def __init_subclass__(cls) -> None:
         if "of" not in vars(cls):
@@ -84,14 +84,14 @@ class BackwardOp(Op):
 
 
 def _trainable_fields(forward: type[RecurrentOp]) -> dict[str, attrs.Attribute[Any]]:
-    """Reduced precision is for inference only."""
+    """The attributes that a backward op shares with its forward op: all but `weight_precision`."""
     return {name: field for name, field in attribute_fields(forward).items() if name != "weight_precision"}
 
 
 def forward_call(call: Call) -> Call:
     """The forward pass inside a concrete call of a BackwardOp, as a call that `sweeps_of` can read.
 
-    It has the same inputs in the same places, less those that only the way back reads, and makes the outputs whose
+    It has the same inputs in the same places, less those that only the backward pass reads, and makes the outputs whose
     gradients are given. An absent input whose gradient is to be returned is present here, and stands for zeros.
     """
     op: Any = call.op

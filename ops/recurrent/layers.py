@@ -48,7 +48,7 @@ class Layer(Activated):
 
     @property
     def direction_axis(self) -> tuple[int, ...]:
-        """The leading axis of every weight and state."""
+        """The leading axis of every weight and state: `(2,)` if bidirectional, and otherwise none."""
         return (2,) if self.direction.is_bidirectional else ()
 
     def sequence(self, T: Size, B: Size, width: Size) -> Pattern:
@@ -60,7 +60,7 @@ class Layer(Activated):
     def each_direction(
         self, given: Mapping[str, View], made: Mapping[str, View]
     ) -> Iterator[tuple[dict[str, View], dict[str, Any]]]:
-        """For each direction: its own part of every weight and state, and the fields that any cell's Sweep needs."""
+        """Yield, for each direction, its slice of every weight and state, and the Sweep fields common to all cells."""
         for side, order in enumerate(self.direction.orders):
             both = self.direction.is_bidirectional
             own = {n: view[side] if both else view for n, view in {**given, **made}.items() if n not in _WHOLE}
@@ -116,7 +116,7 @@ class FloatLayer(Layer):
             check_fits_float16("Wr", inputs[2])
 
     def allowed_error(self, output: Spec) -> float:
-        """In int8 a value halfway between two integers may round either way, and later steps inherit that."""
+        """The extra error of int8 weights: a tie may round either way, and later steps inherit the difference."""
         return 0.02 if self.weight_precision is Precision.INT8 else 0.0
 
 

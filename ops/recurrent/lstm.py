@@ -99,7 +99,7 @@ class Block(FixedLstm):
         )
 
     def sweep(self, x: View, given: Mapping[str, View], made: Mapping[str, View]) -> Sweep:
-        """x and the outputs are time-major."""
+        """The Sweep of this op, given time-major Views of x and of the outputs."""
         I = x.shape[2]
         return Sweep(
             cell=self.cell(),

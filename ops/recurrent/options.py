@@ -17,7 +17,7 @@ def activation_codes(*roles: str) -> list[Code]:
 
 
 def activation_parameters(*roles: str) -> list[Value]:
-    """libnd4j packs α and β with no gaps: each is there only if its activation takes it."""
+    """The tArgs slots of α and β. libnd4j leaves no gaps, so each is there only if its activation takes it."""
 
     def slot(role: str, parameter: str) -> Value:
         def taken(values: Mapping[str, Any]) -> bool:

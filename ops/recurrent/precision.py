@@ -1,4 +1,4 @@
-"""The narrow number formats of recurrent layers. `recurrence.Sweep` says how a computation uses them."""
+"""The low-precision formats of recurrent layers. `recurrence.Sweep` says how a computation uses them."""
 
 import enum
 from typing import Any
@@ -18,6 +18,8 @@ FLOAT16_OVERFLOW = 65520.0  # the least magnitude that rounds to infinity
 
 
 class Precision(enum.StrEnum):
+    """The format in which a layer holds Wx and Wr."""
+
     FULL = "full"
     FLOAT16 = "float16"
     INT8 = "int8"
@@ -33,15 +35,16 @@ class Coding:
     """Whether h and h_last hold codes, and not their values."""
 
     def encode(self, values: Array) -> Array:
-        """The nearest codes."""
+        """Quantise values to the nearest uint8 codes."""
         codes: Array = np.rint(values * np.float32(self.scale) + np.float32(self.shift)).clip(0, LARGEST_CODE)
         return codes.astype(np.uint8)
 
     def zeros(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-        """As codes if the dtype is uint8."""
+        """An array that stands for zeros: filled with the code of zero if the dtype is uint8."""
         return np.full(shape, self.shift if dtype == np.uint8 else 0, dtype)
 
     def decode(self, codes: Array) -> Array:
+        """The float32 values that uint8 codes stand for."""
         values: Array = (codes.astype(np.float32) - np.float32(self.shift)) / np.float32(self.scale)
         return values
 

@@ -95,7 +95,7 @@ class QuantizedLstmLayer(Layer):
                 raise ArgumentError(f"{name} holds {extreme:g}, expected {expected}")
 
     def allowed_error(self, output: Spec) -> float:
-        """A value halfway between two codes may round either way, and later steps inherit the difference."""
+        """The extra error of quantising: a tie may round either way, and later steps inherit the difference."""
         return 2 if output.dtype == np.uint8 else 2 / self.data_scale
 
     def sweeps(self, given: Mapping[str, View], made: Mapping[str, View]) -> list[Sweep]:

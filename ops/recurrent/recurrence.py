@@ -92,7 +92,10 @@ class Sweep:
 
     @property
     def keeps_idle_state(self) -> bool:
-        """Without lengths only T = 0 leaves a row idle, and an empty chunk must leave a stream as it was."""
+        """Whether a row that takes no step ends in its initial state.
+
+        Without lengths it does: only T = 0 leaves a row idle, and an empty chunk must leave a stream as it was.
+        """
         return self.keep_idle_state or not self.lengths
 
     def row_lengths(self, arrays: Arrays) -> Array | None:
@@ -107,11 +110,11 @@ class Sweep:
 
 
 class RecurrentOp(Op):
-    """An op that is one or more Sweeps. Platforms register for this class, so a new spelling needs no kernel."""
+    """An op that is one or more Sweeps. Platforms register for this class, so a new variant needs no kernel."""
 
     @property
     def why_no_gradient(self) -> str | None:
-        """None, unless the op is for inference only under these attributes."""
+        """Why the op has no gradient under these attributes, or None if it has one."""
         return None
 
     def sweeps(self, given: Mapping[str, View], made: Mapping[str, View]) -> Sequence[Sweep]:

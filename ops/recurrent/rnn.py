@@ -59,7 +59,7 @@ def _two_way_inputs(layout: Layout, T: Size, B: Size, I: Size, HF: Size, HB: Siz
 
 
 def _sweep(side: str, layout: Layout, h: View, given: Mapping[str, View], made: Mapping[str, View]) -> Sweep:
-    """`side` ends the names of one direction's arrays: F, B, or nothing if there is only one."""
+    """The Sweep of one direction. `side` is the suffix of its arrays' names: F, B, or empty if there is only one."""
     b, br = given[f"b{side}"].split(2)
     return Sweep(
         cell=Rnn(),

@@ -42,20 +42,20 @@ class View:
         return self if axes == tuple(range(len(axes))) else self._then("transpose", axes)
 
     def scalar(self) -> View:
-        """The one element, without its axes."""
+        """The View of this one's only element, with no axes."""
         return self[(0,) * len(self.shape)]
 
     def split(self, count: int) -> tuple[View, ...]:
-        """Equal blocks of the last axis."""
+        """Cut the last axis into `count` equal blocks."""
         return _split(self, count) if self else (self,) * count
 
     def gates(self, stored: str, wanted: str) -> tuple[View, ...]:
-        """The blocks of the last axis, which has a letter each in `stored`, in the order of `wanted`."""
+        """Cut the last axis into a block for each letter of `stored`, and return them in the order of `wanted`."""
         blocks = self.split(len(stored))
         return tuple(blocks[stored.index(letter)] for letter in wanted)
 
     def of(self, arrays: Arrays) -> Any:
-        """The NumPy view, or None if the array is absent."""
+        """The NumPy view that this describes within a call's arrays, or None if its array is absent."""
         array = None if self.source is None else arrays[self.source]
         if array is not None:
             for kind, argument in self.steps:
@@ -74,7 +74,7 @@ class View:
 
 @functools.lru_cache(maxsize=1024)
 def _split(view: View, count: int) -> tuple[View, ...]:
-    """Cached, as every new length of x splits the same weights again."""
+    """`View.split`, cached because every new length of x splits the same weights again."""
     width = view.shape[-1] // count
     return tuple(view[..., block * width : (block + 1) * width] for block in range(count))
 
@@ -86,7 +86,7 @@ Gates: TypeAlias = tuple[View, ...]
 
 
 def joined(gates: Gates) -> Gates:
-    """One View for them all if they lie side by side, as `split` leaves them. Otherwise they stay as they are."""
+    """The gates' Views merged into one if they are adjacent, as `split` leaves them, and otherwise unchanged."""
     if len(gates) < 2:
         return gates
     first, width = gates[0], gates[0].shape[-1] * len(gates)
@@ -95,5 +95,5 @@ def joined(gates: Gates) -> Gates:
 
 
 def one_step(views: Mapping[str, View]) -> dict[str, View]:
-    """Each of a cell's values as a sequence of one step."""
+    """The Views with a leading time axis of 1, so that a single step is a sequence."""
     return {name: view[None] for name, view in views.items()}

@@ -18,7 +18,7 @@ _MOST_INPUTS = 16
 
 
 class Subscripts(NamedTuple):
-    """A letter for every axis, those of an ellipsis included."""
+    """An equation with its ellipses expanded, so that every axis has a letter."""
 
     inputs: list[str]
     output: str

@@ -14,7 +14,9 @@ from .rules import Sizes, is_negative
 
 @attrs.frozen
 class Geometry:
-    """Each field has an entry for each spatial axis: an int, in a call whose shapes are concrete.
+    """The sizes, strides, dilations and padding of a convolution or a pool, with an entry for each spatial axis.
+
+    The entries are ints in a call whose shapes are concrete.
 
     Tap k of output o reads the input at `o * stride + k * dilation - before`, and padding outside it. With ceil_mode
     that can pass `after`. In a transposed convolution, tap k of input o adds to the output at that place.

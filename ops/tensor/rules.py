@@ -14,6 +14,8 @@ Sizes: TypeAlias = tuple[Size, ...]
 
 
 class DTypes(NamedTuple):
+    """A set of dtypes: its name in error messages, and its test."""
+
     words: str
     admits: Callable[[np.dtype[Any]], bool]
 
@@ -47,19 +49,19 @@ def need_shape(name: str, spec: Spec | None, expected: Sequence[Size], why: str)
 
 
 def need_scalars(**inputs: Spec | None) -> None:
-    """Exporters write a single value with either of the shapes () and (1,)."""
+    """Refuse any input that is not a single value. Exporters write one with either of the shapes () and (1,)."""
     for name, spec in inputs.items():
         if spec is not None and (spec.ndim > 1 or provably_differ(spec.size, 1)):
             raise ShapeError(f"{name} has shape {show_shape(spec.shape)}, expected a single value")
 
 
 def is_negative(size: Size) -> bool:
-    """Whether that is certain."""
+    """Whether a size is negative for every value of its names."""
     return provably_at_least(-1, size)
 
 
 def axis_in(rank: int, axis: int, of: str, name: str = "axis is") -> int:
-    """The axis counted from the front."""
+    """An axis as a non-negative index, checked against the rank of the array that `of` names."""
     if not -rank <= axis < rank:
         expected = f"expected {-rank} to {rank - 1}, as" if rank else "but"
         raise ArgumentError(f"{name} {axis}, {expected} {of} has rank {rank}")
@@ -106,15 +108,17 @@ def sizes_in(name: str, spec: Spec) -> Sizes:
 
 
 def unknown(rank: int) -> Sizes:
+    """A shape of this rank whose sizes only the data will tell."""
     return tuple(fresh() for _ in range(rank))
 
 
 def replaced(shape: Sizes, axis: int, *sizes: Size) -> Sizes:
+    """The shape with one axis replaced by these sizes, or removed if there are none."""
     return (*shape[:axis], *sizes, *shape[axis + 1 :])
 
 
 def broadcast(**shapes: Sizes) -> Sizes:
-    """NumPy's rule. Two different symbols give a fresh one, since either may be 1."""
+    """The shape that these broadcast to, as in NumPy. Two different symbols give a fresh one, as either may be 1."""
     result: list[Size] = [1] * max(map(len, shapes.values()))
     origins = [""] * len(result)
     for name, shape in shapes.items():

@@ -1,4 +1,4 @@
-"""NumPy kernels that read like the equations. Every other platform answers to these."""
+"""The reference platform: NumPy kernels that read like the equations. Every other platform is checked against it."""
 
 from . import recurrent, tensor
 

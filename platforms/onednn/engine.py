@@ -18,10 +18,10 @@ from .operands import Operand, inputs_of, outputs_of, problem_of
 from .primitives import MATRICES, Pass, Problem, backward_pass, forward_pass
 
 LAYOUTS_KEPT = 4
-"""For each matrix of a constant. The layout can depend on the length and the batch, which have no bound."""
+"""How many packed layouts a constant matrix keeps. The layout can depend on the length and the batch size."""
 
 LEAST_THREADED_STEP = 2**19
-"""Multiply-adds. Threads meet at every step. Below this, that costs more than they gain."""
+"""The fewest multiply-adds in a step for which threads gain more than their barrier at each step costs."""
 
 _STATES = {Arg.SRC_ITER: Arg.DST_ITER, Arg.SRC_ITER_C: Arg.DST_ITER_C}
 
@@ -29,6 +29,8 @@ Tensors = dict[int, Array]
 
 
 class Engine:
+    """Runs the sweeps of a call on oneDNN, each as a `Layer`."""
+
     def __init__(self, sweeps: Sequence[Sweep], _dtype: np.dtype[Any]) -> None:
         self.layers = [Layer(sweep) for sweep in sweeps]
 
@@ -41,7 +43,7 @@ class Engine:
 
 
 class Layer:
-    """One sweep. It holds no primitive, so that their cache alone bounds how many live."""
+    """One sweep as a oneDNN layer. It holds no primitive, so that their cache alone bounds how many exist."""
 
     def __init__(self, sweep: Sweep) -> None:
         self.sweep, self.inputs, self.outputs = sweep, inputs_of(sweep), outputs_of(sweep)
@@ -51,7 +53,7 @@ class Layer:
         self.is_empty = 0 in sweep.x.shape[:2]  # oneDNN divides by B, and leaves the last states unwritten at T = 0
 
     def problem(self, arrays: Arrays) -> Problem:
-        """With what can differ between calls of one shape."""
+        """The Problem for this call, including what can change between calls of one shape: threads and int8 scales."""
         sweep, scales = self.sweep, None
         if sweep.coding:
             columns = np.concatenate([view.of(arrays) for view in sweep.weight_scales])
@@ -62,7 +64,7 @@ class Layer:
         self.store(self.forward(arrays, training=False), arrays)
 
     def forward(self, arrays: Arrays, training: bool) -> Tensors:
-        """oneDNN's outputs, and its workspace in training."""
+        """Run the forward primitive. Returns its outputs by role and, in training, its workspace."""
         made: Tensors = {} if training else self._h_in_place(arrays)
         made |= {role: np.empty(*operand.form) for role, operand in self.outputs.items() if role not in made}
         if self.is_empty:
@@ -102,11 +104,13 @@ class Layer:
 
 
 class Tape:
+    """A forward pass in training, kept for the backward pass."""
+
     def __init__(self, layer: Layer, arrays: Arrays) -> None:
         self.layer, self.arrays = layer, arrays
         made = layer.forward(arrays, training=True)
         layer.store(made, arrays)
-        self._unspent = [made]
+        self._unused_outputs = [made]
 
     def overwrite(self, saved: Saved, values: Array) -> None:
         raise NotImplementedError("oneDNN's workspace is opaque")
@@ -124,7 +128,7 @@ class Tape:
     def _pull_back(self, given: Tensors) -> dict[Arg, Array]:
         layer = self.layer
         try:
-            made = self._unspent.pop()
+            made = self._unused_outputs.pop()
         except IndexError:  # a workspace serves one backward pass
             made = layer.forward(self.arrays, training=True)
         problem = layer.problem(self.arrays)

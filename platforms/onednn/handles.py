@@ -1,4 +1,4 @@
-"""oneDNN's objects as Python's: each frees its handle when it goes."""
+"""Python wrappers of oneDNN's objects. Each frees its handle when it is collected."""
 
 from __future__ import annotations
 
@@ -60,8 +60,8 @@ class Layout(Handle):
         return self is other or bool(library().memory_desc_equal(self, other))
 
     def allocate(self, fill: Any = np.empty) -> Array:
-        spare: Array = fill(self.bytes + _ALIGNMENT, np.uint8)
-        return spare[-spare.ctypes.data % _ALIGNMENT :][: self.bytes]
+        padded: Array = fill(self.bytes + _ALIGNMENT, np.uint8)
+        return padded[-padded.ctypes.data % _ALIGNMENT :][: self.bytes]
 
 
 class Form(NamedTuple):
@@ -71,12 +71,12 @@ class Form(NamedTuple):
     dtype: str = "float32"
 
     def dense(self) -> Layout:
-        """As a C-contiguous NumPy array lies."""
+        """The layout of a C-contiguous NumPy array."""
         strides = [math.prod(self.sizes[axis + 1 :]) for axis in range(len(self.sizes))]
         return self._layout("create_with_strides", _Dims(*strides))
 
     def unspecified(self) -> Layout:
-        """For a primitive to choose."""
+        """The layout `any`, which lets a primitive choose."""
         return self._layout("create_with_tag", FORMAT_TAG_ANY)
 
     def _layout(self, create: str, arrangement: Any) -> Layout:
@@ -84,7 +84,7 @@ class Form(NamedTuple):
 
 
 class Scales(NamedTuple):
-    """What an int8 primitive has built in."""
+    """The quantisation parameters that are compiled into an int8 primitive."""
 
     data_scale: float
     data_shift: float
@@ -140,7 +140,7 @@ class Primitive:
 
 
 def _scratchpad(layout: Layout) -> Array:
-    """Each thread keeps its largest, since fresh pages cost a call several percent."""
+    """A scratchpad of this layout. Each thread reuses its largest, as fresh pages cost a call several percent."""
     buffer: Array | None = getattr(_per_thread, "scratchpad", None)
     if buffer is None or buffer.size < layout.bytes:
         buffer = layout.allocate()

@@ -40,7 +40,10 @@ _P = c_void_p  # a handle, or any other pointer
 
 
 def _recurrent_prototypes(cell: str, tensors: int, activation: bool = False) -> dict[str, list[Any]]:
-    """Result, engine, propagation, [activation], direction; the tensors; flags, [α, β], [forward], attributes."""
+    """The argument types of the functions that create a cell's forward and backward primitive descriptors.
+
+    In order: result, engine, propagation, [activation], direction; the tensors; flags, [α, β], [forward], attributes.
+    """
     head = [_P, _P, c_int, *[c_int] * activation, c_int]
     tail = [c_uint, *[c_float, c_float] * activation]
     return {
@@ -107,7 +110,10 @@ class Library:
 
     @contextmanager
     def threads(self, count: int) -> Iterator[None]:
-        """oneDNN has no setting of its own. OpenMP's belongs to the calling thread, and torch shares it."""
+        """Set OpenMP's thread count within the block, since oneDNN has no setting of its own.
+
+        The count belongs to the calling thread, and torch shares it.
+        """
         before = self.dll.omp_get_max_threads()
         self.dll.omp_set_num_threads(count)
         try:
@@ -123,7 +129,10 @@ class Library:
 
 
 _loads: list[Library | str] = []
-"""Threads may load at once. All use the first result, since a primitive runs only on the engine that made it."""
+"""The library, or why it failed to load. Threads that load at once all use the first entry.
+
+A primitive runs only on the engine that made it.
+"""
 
 
 def library() -> Library:
@@ -137,7 +146,11 @@ def library() -> Library:
 
 
 def usable_threads() -> int:
-    """A forked child inherits OpenMP's record of its workers but not the workers, and would wait for them for ever."""
+    """How many threads oneDNN may use.
+
+    In a forked child that is 1: it inherits OpenMP's record of its workers but not the workers, and would wait for them
+    for ever.
+    """
     return 1 if _forked else min(thread_limit(), available_cores())
 
 
@@ -149,7 +162,7 @@ def _load() -> Library | str:
 
 
 def _installed() -> Iterator[Path]:
-    """The wheel puts the library outside site-packages, where the system's loader does not look."""
+    """The paths where the wheel may have put the library: outside site-packages, and off the loader's path."""
     from importlib import metadata
 
     with suppress(metadata.PackageNotFoundError):

@@ -27,13 +27,13 @@ class Operand:
     form: Form
     blocks: tuple[tuple[View, ...], ...]
     offsets: tuple[float, ...]
-    """What each block holds besides its Views."""
+    """The constant that is added to each block, such as the forget bias."""
 
     def sources(self, arrays: Arrays) -> list[Any]:
         return [arrays[source] for source in sorted({view.source or 0 for block in self.blocks for view in block})]
 
     def gather(self, arrays: Arrays) -> Array:
-        """The dense tensor. It is the caller's own array if that already lies so."""
+        """The dense tensor. It is the caller's own array if that is already contiguous and of the right dtype."""
         if len(self.blocks) == len(self.blocks[0]) == 1 and not any(self.offsets):
             return np.require(self.blocks[0][0].of(arrays), self.form.dtype, ("C", "A"))
         return self._summed(arrays)
@@ -61,7 +61,7 @@ class Operand:
 
 
 def eltwise(activation: Activation) -> tuple[Eltwise, float] | None:
-    """A plain RNN's activation with its α, or None if oneDNN has no such."""
+    """oneDNN's code and α for a plain RNN's activation, or None if oneDNN lacks it."""
     return {
         Function.TANH: (Eltwise.TANH, 0.0),
         Function.SIGMOID: (Eltwise.LOGISTIC, 0.0),
@@ -71,7 +71,10 @@ def eltwise(activation: Activation) -> tuple[Eltwise, float] | None:
 
 
 def inputs_of(sweep: Sweep) -> dict[Arg, Operand]:
-    """The states and the bias are always there: without them oneDNN refuses, or gives a wrong gradient."""
+    """oneDNN's input tensors for a sweep, by role.
+
+    The states and the bias are always there: without them oneDNN refuses, or gives a wrong gradient.
+    """
     (T, B, I), H, P, cell = sweep.x.shape, sweep.units, sweep.h_width, sweep.cell
     data, weight = ("uint8", "int8") if sweep.coding else ("float32", "float32")
     order = _GRU_GATES if isinstance(cell, Gru) else range(len(cell.gates))
@@ -101,7 +104,7 @@ def inputs_of(sweep: Sweep) -> dict[Arg, Operand]:
 
 
 def outputs_of(sweep: Sweep) -> dict[Arg, Operand]:
-    """oneDNN makes them all, whichever were asked for."""
+    """oneDNN's output tensors for a sweep, by role. It makes them all, whichever were asked for."""
     (T, B, _), H, P = sweep.x.shape, sweep.units, sweep.h_width
     data = "uint8" if sweep.coding else "float32"
     outputs = {
@@ -114,7 +117,10 @@ def outputs_of(sweep: Sweep) -> dict[Arg, Operand]:
 
 
 def problem_of(sweep: Sweep) -> Problem:
-    """Always one direction: oneDNN would run two in turn anyway, and its int8 sum of them is wrong."""
+    """The Problem that describes a sweep's primitive.
+
+    It always has one direction: oneDNN would run two in turn anyway, and its int8 sum of them is wrong.
+    """
     cell = sweep.cell
     if isinstance(cell, Gru):
         name = "lbr_gru" if cell.reset_after else "gru"

@@ -9,10 +9,10 @@ from .handles import Form, Layout, Primitive, Reorder, Scales, attributes
 from .library import library
 
 CACHED_PRIMITIVES = 64
-"""For each of the two passes. Every new length or batch size is a new primitive."""
+"""How many forward primitives are kept, and as many backward. Every new length or batch size needs a new one."""
 
 MATRICES = (Arg.WEIGHTS_LAYER, Arg.WEIGHTS_ITER, Arg.WEIGHTS_PROJECTION)
-"""A primitive chooses the layout of these. All else is dense."""
+"""The weight matrices, whose layout a primitive chooses. Every other tensor is dense."""
 
 _LSTM_PARAMETERS = (
     Arg.SRC_LAYER,
@@ -31,7 +31,7 @@ _LSTM_ONLY = (Arg.SRC_ITER_C, Arg.WEIGHTS_PEEPHOLE, Arg.WEIGHTS_PROJECTION, Arg.
 
 
 class Problem(NamedTuple):
-    """All that a primitive is made from."""
+    """Everything that determines a primitive, and so the key of their cache."""
 
     cell: str  # as in the names of oneDNN's functions
     activation: tuple[Eltwise, float] | None  # with its α, for a plain RNN

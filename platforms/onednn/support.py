@@ -1,4 +1,4 @@
-"""Which calls oneDNN can compute. It is decided from the Sweeps, so it holds for every spelling of an op."""
+"""Which calls oneDNN can compute. It is decided from the Sweeps, so it holds for every recurrent op."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ from .operands import eltwise, problem_of
 from .primitives import backward_pass, forward_pass
 
 MOST_WEIGHT_BITS = 7
-"""Without VNNI, oneDNN adds two products of a code and a weight in 16 bits, and saturates without a word."""
+"""The widest int8 weights that are safe. Without VNNI, oneDNN sums two products in 16 bits, and saturates silently."""
 
 MOST_INT8_FEATURES = (2**31 - 1) // (LARGEST_CODE * 2 ** (MOST_WEIGHT_BITS - 1))
 MOST_ELEMENTS = 2**31 - 1
@@ -49,6 +49,7 @@ def declines(call: Call, training: bool = False) -> str | None:
 
 
 def _lacking(sweep: Sweep, training: bool) -> Iterator[str]:
+    """The features of this sweep that oneDNN lacks."""
     cell = sweep.cell
     if isinstance(cell, Sru):
         yield "SRU"
@@ -73,7 +74,7 @@ def _lacking(sweep: Sweep, training: bool) -> Iterator[str]:
 
 
 def _lacking_activation(activation: Activation, training: bool) -> Iterator[str]:
-    """Of a plain RNN. oneDNN has one function for both relus, which parts from ours at NaN and at 0."""
+    """What oneDNN lacks for a plain RNN's activation. Its one function for both relus differs at NaN and at 0."""
     is_leaky = activation.function is Function.LEAKY_RELU
     if activation.function is Function.RELU or (is_leaky and abs(activation.alpha) < _LEAST_FLOAT32):
         yield "relu that keeps NaN: it gives 0"

@@ -1,4 +1,4 @@
-"""One step of each cell, forward and backward, on the rows that take it."""
+"""One time step of each cell, forward and backward, on the rows of the batch that take that step."""
 
 from collections.abc import Callable
 from typing import Any
@@ -36,13 +36,14 @@ class Step:
     norms: dict[str, Standardised] = attrs.Factory(dict)
     recurrent: Any = 0  # what the GRU's reset gate multiplies
 
-    def open(self, gate: str, activation: Activation, total: Array, bound: float = 0) -> Any:
-        """Activate a gate, and keep what `open_back` needs."""
+    def activate(self, gate: str, activation: Activation, total: Array, bound: float = 0) -> Any:
+        """Clip and activate a gate's sum, and keep what `backpropagate` needs."""
         self.arguments[gate] = clip(total, bound)
         self.gates[gate] = activate(activation, self.arguments[gate])
         return self.gates[gate]
 
-    def open_back(self, gate: str, activation: Activation, dy: Array, bound: float = 0) -> Any:
+    def backpropagate(self, gate: str, activation: Activation, dy: Array, bound: float = 0) -> Any:
+        """The gradient of a gate's sum, from the gradient `dy` of the activated gate."""
         argument = self.arguments[gate]
         return clip_back(argument, bound, activate_back(activation, argument, self.gates[gate], dy))
 
@@ -53,7 +54,7 @@ def lstm(cell: Lstm, w: Weights, s: Step) -> None:
         if w.gate_gain[k]:
             s.norms[k] = standardise(total, cell.norm_epsilon)
             total = w.gate_gain[k](s.norms[k].value)
-        return s.open(k, activation, total + w.b[k]() + bias, cell.gate_clip)
+        return s.activate(k, activation, total + w.b[k]() + bias, cell.gate_clip)
 
     i = gate("i", cell.gate, w.peepholes["i"](s.c0))
     f = s.gates["f"] = 1 - i if cell.coupled else gate("f", cell.gate, w.peepholes["f"](s.c0), cell.forget_bias)
@@ -71,7 +72,7 @@ def lstm(cell: Lstm, w: Weights, s: Step) -> None:
 
 def lstm_back(cell: Lstm, w: Weights, s: Step, d: Step, into: Arrays) -> None:
     def gate(k: str, activation: Activation, dy: Array) -> Any:
-        total = s.open_back(k, activation, dy + d.gates[k], cell.gate_clip)
+        total = s.backpropagate(k, activation, dy + d.gates[k], cell.gate_clip)
         w.b[k].back(total, into)
         if w.gate_gain[k]:
             total = s.norms[k].back(w.gate_gain[k].back(s.norms[k].value, total, into))
@@ -99,7 +100,7 @@ def lstm_back(cell: Lstm, w: Weights, s: Step, d: Step, into: Arrays) -> None:
 
 
 def _plain_gate(k: str, activation: Activation, bound: float, w: Weights, s: Step, h0: Array) -> Any:
-    return s.open(k, activation, w.Wx[k](s.x) + w.b[k]() + w.Wr[k](h0) + w.br[k](), bound)
+    return s.activate(k, activation, w.Wx[k](s.x) + w.b[k]() + w.Wr[k](h0) + w.br[k](), bound)
 
 
 def _input_back(k: str, total: Array, w: Weights, s: Step, d: Step, into: Arrays) -> None:
@@ -116,7 +117,7 @@ def gru(cell: Gru, w: Weights, s: Step) -> None:
     r, u = (_plain_gate(k, cell.gate, cell.gate_clip, w, s, s.h0) for k in "ru")
     if cell.reset_after:
         s.recurrent = w.Wr["n"](s.h0) + w.br["n"]()
-        n = s.open("n", cell.candidate, w.Wx["n"](s.x) + w.b["n"]() + r * s.recurrent, cell.gate_clip)
+        n = s.activate("n", cell.candidate, w.Wx["n"](s.x) + w.b["n"]() + r * s.recurrent, cell.gate_clip)
     else:
         s.recurrent = s.h0
         n = _plain_gate("n", cell.candidate, cell.gate_clip, w, s, r * s.recurrent)
@@ -125,7 +126,7 @@ def gru(cell: Gru, w: Weights, s: Step) -> None:
 
 def gru_back(cell: Gru, w: Weights, s: Step, d: Step, into: Arrays) -> None:
     r, u, n = (s.gates[k] for k in "run")
-    total = s.open_back("n", cell.candidate, d.gates["n"] + d.h * (1 - u), cell.gate_clip)
+    total = s.backpropagate("n", cell.candidate, d.gates["n"] + d.h * (1 - u), cell.gate_clip)
     _input_back("n", total, w, s, d, into)
     if cell.reset_after:
         product = total
@@ -134,7 +135,7 @@ def gru_back(cell: Gru, w: Weights, s: Step, d: Step, into: Arrays) -> None:
         product = _recurrent_back("n", total, w, r * s.h0, into)
         d.h0 = d.h * u + product * r
     for k, dy in (("r", product * s.recurrent), ("u", d.h * (s.h0 - n))):
-        total = s.open_back(k, cell.gate, d.gates[k] + dy, cell.gate_clip)
+        total = s.backpropagate(k, cell.gate, d.gates[k] + dy, cell.gate_clip)
         _input_back(k, total, w, s, d, into)
         d.h0 += _recurrent_back(k, total, w, s.h0, into)
 
@@ -144,13 +145,13 @@ def rnn(cell: Rnn, w: Weights, s: Step) -> None:
 
 
 def rnn_back(cell: Rnn, w: Weights, s: Step, d: Step, into: Arrays) -> None:
-    total = s.open_back("h", cell.candidate, d.gates["h"] + d.h, cell.gate_clip)
+    total = s.backpropagate("h", cell.candidate, d.gates["h"] + d.h, cell.gate_clip)
     _input_back("h", total, w, s, d, into)
     d.h0 = _recurrent_back("h", total, w, s.h0, into)
 
 
 def _highway(cell: Sru, s: Step) -> tuple[slice, Any]:
-    """The features of x that pass by the cell, and the mask on its output."""
+    """The slice of x's features that the SRU's highway connection carries, and the mask on the cell's output."""
     own = slice(cell.highway_start, cell.highway_start + s.c0.shape[1])
     return own, s.mask[:, own] if cell.masks_output else 1
 
@@ -159,7 +160,7 @@ def sru(cell: Sru, w: Weights, s: Step) -> None:
     own, output_mask = _highway(cell, s)
     x = s.x * s.mask
     z = s.gates["z"] = w.Wx["z"](x)
-    f, r = (s.open(k, SIGMOID, w.Wx[k](x) + w.b[k]()) for k in "fr")
+    f, r = (s.activate(k, SIGMOID, w.Wx[k](x) + w.b[k]()) for k in "fr")
     s.c = f * s.c0 + (1 - f) * z
     s.squashed = activate(TANH, s.c)
     s.h = r * output_mask * s.squashed + (1 - r) * x[:, own]
@@ -173,7 +174,7 @@ def sru_back(cell: Sru, w: Weights, s: Step, d: Step, into: Arrays) -> None:
     d.c0 = d.c * f
     dx = w.Wx["z"].back(x, d.gates["z"] + d.c * (1 - f), into)
     for k, dy in (("f", d.c * (s.c0 - z)), ("r", d.h * (output_mask * s.squashed - x[:, own]))):
-        total = s.open_back(k, SIGMOID, d.gates[k] + dy)
+        total = s.backpropagate(k, SIGMOID, d.gates[k] + dy)
         w.b[k].back(total, into)
         dx += w.Wx[k].back(x, total, into)
     dx[:, own] += d.h * (1 - r)

@@ -1,4 +1,4 @@
-"""The driver: it takes any cell through time, in any order and with any lengths."""
+"""The time loop of the reference platform, for any cell, direction and lengths."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -16,13 +16,17 @@ from .weights import Weights
 
 
 class Visit(NamedTuple):
-    """The rows that take one step, and the time that each reads. As an index it copies, and never touches padding."""
+    """An index into a [T, B, ...] array for one step: the active rows, and the time that each reads.
+
+    Indexing with it makes a copy, and never touches padding.
+    """
 
     times: Array
     rows: Array
 
 
 def visits(order: Order, lengths: Array, T: int) -> Iterator[Visit]:
+    """The Visit of each step, in the order in which the steps are taken."""
     for taken in range(lengths.max(initial=0)):
         (rows,) = np.nonzero(lengths > taken)
         ends = lengths[rows] if order is Order.REVERSE else np.full_like(rows, T)
@@ -30,6 +34,8 @@ def visits(order: Order, lengths: Array, T: int) -> Iterator[Visit]:
 
 
 class NumpyEngine:
+    """Runs the sweeps of a call, each as a `Pass`."""
+
     def __init__(self, sweeps: Sequence[Sweep], dtype: np.dtype[Any]) -> None:
         self.sweeps, self.dtype = sweeps, working_dtype(dtype)
 
@@ -53,7 +59,7 @@ class Pass:
         lengths = sweep.row_lengths(arrays)
         self.sweep, self.dtype = sweep, dtype
         self.lengths = np.full(B, T) if lengths is None else lengths
-        self.wiped = (self.lengths == 0) & (not sweep.keeps_idle_state)
+        self.zeroed = (self.lengths == 0) & (not sweep.keeps_idle_state)
         self.weights = Weights(sweep, arrays, dtype)
         self.steps: list[tuple[Visit, Step]] = []
 
@@ -115,15 +121,15 @@ class Pass:
             earlier = at
 
     def _state(self, h: View, c: View, arrays: Arrays) -> list[Array]:
-        """A copy of a pair of states, or of their gradients, with zeros for an absent one and for a wiped row."""
+        """Copies of h and c, or of their gradients, with zeros for an absent one and for the rows in `zeroed`."""
         states = [np.zeros((len(self.lengths), n), self.dtype) for n in (self.sweep.h_width, self.sweep.units)]
         for state, view in zip(states, (h, c), strict=True):
             state[...] = _load(self._read(view.of(arrays)), ...)
-            state[self.wiped] = 0
+            state[self.zeroed] = 0
         return states
 
     def _read(self, array: Any) -> Any:
-        """The values that an input holds, as codes or as themselves."""
+        """An input's values: dequantised if it holds uint8 codes, and otherwise as it is."""
         coding = self.sweep.coding
         return coding.decode(array) if coding and array is not None and array.dtype == np.uint8 else array
 

@@ -1,4 +1,4 @@
-"""The functions that the cells are made of, each with its way back."""
+"""The functions that the cells are made of, each with its gradient."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -76,6 +76,6 @@ def standardise(v: Array, epsilon: float) -> Standardised:
 
 
 def _mean(v: Array) -> Array:
-    """Over the units of each row. `np.mean` would warn when there are none."""
+    """The mean over the units of each row. `np.mean` would warn when there are none."""
     mean: Array = v.sum(axis=1, keepdims=True) / v.shape[1]
     return mean

@@ -11,7 +11,7 @@ from nd.ops.recurrent.views import ABSENT, Arrays, Gates, View
 
 
 class Weight:
-    """A private copy in the working dtype, so that a tape outlasts changes to the caller's array."""
+    """One weight, copied in the working dtype so that a tape is safe from changes to the caller's array."""
 
     def __init__(self, view: View, arrays: Arrays, dtype: np.dtype[Any]) -> None:
         self.view = view
@@ -25,7 +25,7 @@ class Weight:
 
 
 class Matrix(Weight):
-    """v @ W, or 0 if W is absent."""
+    """A weight matrix: calling it gives v @ W, or 0 if W is absent."""
 
     def __call__(self, v: Array) -> Any:
         return v @ self.value if self else 0
@@ -54,7 +54,7 @@ class Int8Matrix(Matrix):
 
 
 def _integers(values: Array, peak: int, axis: int) -> tuple[Array, Array]:
-    """The values as integers up to `peak` along the axis, and what 1 stands for. float64 multiplies them exactly."""
+    """Quantise symmetrically to ±`peak` along an axis. Returns the integers, exact in float64, and their scales."""
     wide = values.astype(np.float64)
     largest = np.abs(wide).max(axis, keepdims=True, initial=0)
     return np.rint(wide * peak / np.where(largest == 0, 1, largest)), largest / peak
@@ -64,7 +64,7 @@ _MATRICES = {Precision.FULL: Matrix, Precision.FLOAT16: Float16Matrix, Precision
 
 
 class Scale(Weight):
-    """v * w, or 0 if w is absent."""
+    """An elementwise weight: calling it gives v * w, or 0 if w is absent."""
 
     def __call__(self, v: Array) -> Any:
         return v * self.value if self else 0
@@ -77,7 +77,7 @@ class Scale(Weight):
 
 
 class Bias(Weight):
-    """b, or 0 if it is absent."""
+    """A bias: calling it gives b, or 0 if b is absent."""
 
     def __call__(self) -> Any:
         return self.value if self else 0

@@ -44,7 +44,7 @@ def _atanh_of_erf(x: Array) -> Any:
 
 @functools.cache
 def _coefficients() -> list[float]:
-    """Those of P, by least squares. Each point weighs as much as tanh passes on of an error there."""
+    """The coefficients of P, by least squares. Each point is weighted by the slope of tanh there."""
     x = np.linspace(0, _FLAT, 257)[1:]
     y = _each(math.erf, x)
     fitted: list[float] = np.polyfit(x * x, np.arctanh(y) / x, _DEGREE, w=1 - y * y).tolist()

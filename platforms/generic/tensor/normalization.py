@@ -14,7 +14,7 @@ from .reductions import maximum, mean, total
 
 
 def _moments(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array, Array]:
-    """x less its mean, the mean and the variance."""
+    """Three arrays: x minus its mean, that mean, and the variance."""
     centre = mean(x, axes)
     centred = x - centre
     return centred, centre, mean(centred * centred, axes)

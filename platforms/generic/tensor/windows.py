@@ -21,12 +21,12 @@ from .reductions import limits
 
 
 def _reach(geometry: Geometry, counts: tuple[int, ...]) -> list[int]:
-    """How far that many windows extend along each axis."""
+    """The extent along each spatial axis that `counts` windows cover."""
     axes = zip(counts, geometry.strides, geometry.kernel, geometry.dilations, strict=True)
     return [(count - 1) * stride + (taps - 1) * dilation + 1 for count, stride, taps, dilation in axes]
 
 
-def _canvas(
+def _padded_buffer(
     call: Call, geometry: Geometry, sizes: tuple[int, ...], counts: tuple[int, ...], spec: Spec
 ) -> tuple[tuple[int, ...], tuple[Any, ...], Callable[[Array], Array]]:
     """A dense array that holds spatial `sizes` and `counts` windows around them, for the batch and channels of `spec`.
@@ -43,20 +43,20 @@ def _canvas(
     strides = (*steps[:2], *(step * jump if count > 1 else 0 for step, jump, count in jumps))
     inner = (..., *map(slice, geometry.before, ends))
     if 0 in shape:
-        return shape, inner, lambda canvas: np.empty(viewed, dtype)
-    return shape, inner, lambda canvas: np.ndarray(viewed, dtype, canvas, 0, strides)
+        return shape, inner, lambda buffer: np.empty(viewed, dtype)
+    return shape, inner, lambda buffer: np.ndarray(viewed, dtype, buffer, 0, strides)
 
 
 def _windows(call: Call, geometry: Geometry, spec: Spec, fill: Any) -> Callable[[Array], Array]:
     """A function from an array of that Spec to its windows, as (batch, channels, *taps, *output)."""
-    shape, inner, view = _canvas(call, geometry, geometry.input, geometry.output, spec)
+    shape, inner, view = _padded_buffer(call, geometry, geometry.input, geometry.output, spec)
     if shape == spec.sizes:
         return lambda x: view(np.ascontiguousarray(x))
 
     def padded(x: Array) -> Array:
-        canvas = np.full(shape, fill, x.dtype) if fill else np.zeros(shape, x.dtype)
-        canvas[inner] = x
-        return view(canvas)
+        buffer = np.full(shape, fill, x.dtype) if fill else np.zeros(shape, x.dtype)
+        buffer[inner] = x
+        return view(buffer)
 
     return padded
 
@@ -102,19 +102,19 @@ def _conv(op: Any, call: Call) -> Runner:
 @computes("ConvTranspose")
 def _conv_transpose(op: Any, call: Call) -> Runner:
     geometry, (batch, filters, *output) = op.geometry(*call.inputs), made(call).sizes
-    shape, inner, view = _canvas(call, geometry, geometry.output, geometry.input, made(call))
+    shape, inner, view = _padded_buffer(call, geometry, geometry.output, geometry.input, made(call))
     channels, *per_channel = given(call, 1).sizes
     grouped, taps = (op.group, channels // op.group), _taps(geometry)
 
     def run(x: Array, w: Array, bias: Array | None) -> Array:
         weights = w.reshape(*grouped, math.prod(per_channel)).swapaxes(1, 2)
         products = weights @ x.reshape(batch, *grouped, math.prod(geometry.input))
-        canvas = np.zeros(shape, x.dtype)
-        windows = view(canvas)
+        buffer = np.zeros(shape, x.dtype)
+        windows = view(buffer)
         products = products.reshape(windows.shape)
         for tap in taps:
             windows[tap] += products[tap]
-        y: Array = canvas[inner]
+        y: Array = buffer[inner]
         return np.ascontiguousarray(y) if bias is None else y + bias.reshape(filters, *[1] * len(output))
 
     return run

@@ -1,4 +1,4 @@
-"""Seeded choices that can be replayed and made simpler, so that a failing call shrinks."""
+"""Seeded random choices that can be replayed and simplified, so that a failing call can be shrunk."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 Option = TypeVar("Option")
 
 
-class Dice:
+class Sampler:
     """Makes choices, and remembers each by name. Options are listed simplest first.
 
     A choice comes from `given`, else from `source`, else it is the simplest. Because choices have names, changing
@@ -39,14 +39,14 @@ class Dice:
         return np.random.default_rng([self.pick("data", range(1 << 10)), zlib.crc32(name.encode())])
 
 
-def shrink(choices: Mapping[str, int], still_fails: Callable[[Dice], bool]) -> None:
+def shrink(choices: Mapping[str, int], still_fails: Callable[[Sampler], bool]) -> None:
     """Try ever simpler choices, going on from each that still fails, until no one choice can be made simpler."""
     best, previous = dict(choices), None
     while best != previous:
         previous = best
         for name in previous:
             for simpler in range(min(best.get(name, 0), 12)):
-                dice = Dice(best | {name: simpler})
-                if still_fails(dice):
-                    best = dice.made
+                sampler = Sampler(best | {name: simpler})
+                if still_fails(sampler):
+                    best = sampler.made
                     break
