@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nd.errors import ArgumentError
-from nd.shapes import Spec
+from nd.shapes import Expr, Spec
 
 from .traced import Traced
 
@@ -125,7 +125,7 @@ def _any_traced(values: list[Any]) -> bool:
 def _holds_numbers(value: object) -> bool:
     if isinstance(value, tuple | list):
         return len(value) > 0 and all(map(_holds_numbers, value))
-    return isinstance(value, numbers.Number | np.bool_)
+    return isinstance(value, numbers.Number | np.bool_ | Expr)
 
 
 def _meets_a_tuple(result: Result, other: object) -> bool:

@@ -226,6 +226,7 @@ def test_indices_axes_and_counts_stay_integers(run):
 
 def test_a_symbolic_size_serves_as_a_python_integer():
     same(nd.trace(lambda x: x / x.shape[0], SPEC)(x)[0], x / 3)
+    assert nd.trace(lambda x: ops.Size(x) == x.shape[0], nd.Spec("float32", ("B",)))(x[0])[0]
     same(nd.trace(lambda x: ops.ConstantOfShape([x.shape[0], 2]), SPEC)(x)[0], np.zeros((3, 2), "float32"))
 
 
