@@ -11,8 +11,8 @@ from nd._core.declaration import Op, attribute_fields, documentation, inputs_of,
 from nd._core.positional import Code, Flag, Has, Returns, Slot, Value
 from nd.attributes import describe, plain
 from nd.call import solve, spec_of
-from nd.testing.sampler import Sampler
 from nd.testing.drawing import as_written
+from nd.testing.sampler import Sampler
 
 from .stub import default_text
 

@@ -16,7 +16,7 @@ from nd._core.declaration import attribute_fields
 from nd.shapes import is_float
 from nd.testing import checks, drawing
 from nd.testing.comparing import Expectation
-from nd.testing.dice import Dice
+from nd.testing.sampler import Sampler
 
 JUNK = [None, "", "junk", b"x", -1, 0, 2**31, -(2**31), 2**63, 10**30, 1e300, 0.5, float("nan"), float("inf"), 1j]
 JUNK += [[], [[1], [2, 3]], [None], [-1] * 3, [2**62] * 2, [2**31], [1] * 70, {}, {1}, object(), range(10**12), ...]
@@ -118,7 +118,7 @@ def run_generic(case):
 
 def valid_call(rng, declared):
     while True:
-        case = drawing.draw(Dice({}, rng), declared)
+        case = drawing.draw(Sampler({}, rng), declared)
         try:
             return case, case.execute(None)
         except nd.Error:
