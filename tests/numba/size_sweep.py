@@ -60,7 +60,7 @@ def tiled_calls(new, axis, T, B, I, H, P):
     yield "Conv", [x, nd.constant(new(H + 16, I + 16, 3, 3)), new(H + 16)], dict(pads=(1, 2, 1, 0)), 1e-4
 
 
-def narrow_calls(new, axis, T, B, I, H, P):
+def low_precision_calls(new, axis, T, B, I, H, P):
     """With the error that one code rounded the other way can bring."""
     if axis == "P":
         return
@@ -124,7 +124,7 @@ def sweep(with_float64=True):
             for op, inputs, keywords in tensor_calls(new, axis, **BASE_SIZES | {axis: size}):
                 wide = [each.astype(np.float64 if dtype == np.float64 else np.float32) for each in inputs]
                 check(op, wide, keywords, min(tolerance, 1e-4), gradients=False)
-            for calls in (tiled_calls, narrow_calls):
+            for calls in (tiled_calls, low_precision_calls):
                 for call in calls(functools.partial(new, dtype=np.float32), axis, **BASE_SIZES | {axis: size}):
                     check(*call, gradients=False)
     for H in (192, 193, 271):

@@ -1,4 +1,4 @@
-"""The helper threads, and the tables of tasks that they take."""
+"""The thread pool, and the tables of tasks that they take."""
 
 import time
 import weakref
@@ -36,7 +36,7 @@ def pool(monkeypatch):
 
 @pytest.fixture
 def absent(monkeypatch):
-    """Helpers never get a core."""
+    """Workers never get a core."""
     monkeypatch.setattr(thread_pool._Worker, "_main", lambda *_: None)
 
 
@@ -78,14 +78,14 @@ def run_two_tasks(kernel, pool):
     return weakref.ref(logs[1])
 
 
-def test_an_idle_helper_sleeps_keeps_nothing_and_wakes_again(kernel, pool):
+def test_an_idle_worker_sleeps_keeps_nothing_and_wakes_again(kernel, pool):
     for _ in range(3):
         argument = run_two_tasks(kernel, pool)
         assert eventually(lambda: pool._workers[0].mailbox[thread_pool._STATUS] == thread_pool._ASLEEP)
         assert eventually(lambda: argument() is None)  # noqa: B023
 
 
-def test_a_helper_that_has_not_left_keeps_the_arguments_alive_and_is_not_counted_on(kernel, pool, absent):
+def test_a_worker_that_has_not_left_keeps_the_arguments_alive_and_is_not_counted_on(kernel, pool, absent):
     assert pool.available(2) == 2
     argument = run_two_tasks(kernel, pool)
     assert pool.available(2) == 1
@@ -93,17 +93,17 @@ def test_a_helper_that_has_not_left_keeps_the_arguments_alive_and_is_not_counted
     assert argument() is not None
 
 
-def test_a_helper_is_not_lost_to_ctrl_c_between_hiring_and_dismissing(kernel, pool, absent):
+def test_a_worker_is_not_lost_to_ctrl_c_between_acquire_and_release(kernel, pool, absent):
     pool._start(1)
     (worker,) = pool._workers
     assert worker.acquire(None, 0)
     with ThreadPoolExecutor(1) as another:
         assert another.submit(pool.available, 2).result() == 1
     assert pool.available(2) == 2
-    assert run_two_tasks(kernel, pool)() is not None  # the helper was given it
+    assert run_two_tasks(kernel, pool)() is not None  # the worker was given it
 
 
-def test_a_helper_that_keeps_missing_its_runs_is_left_alone_for_a_while(kernel, absent):
+def test_a_worker_that_keeps_missing_its_runs_is_left_alone_for_a_while(kernel, absent):
     pool, cooldowns = thread_pool.ThreadPool(), []
     for _ in range(2):
         assert eventually(lambda: pool.available(2) == 2)

@@ -1,4 +1,4 @@
-"""However a call is divided among threads, chunks and stretches, it gives the same bits."""
+"""However a call is divided among threads, chunks and time slices, it gives the same bits."""
 
 import numpy as np
 import pytest
@@ -65,7 +65,7 @@ def test_the_outputs_keep_their_bits_and_the_gradients_their_values(B, eager):
                     np.testing.assert_allclose(got, expected, atol=2e-5 * abs(expected).max())
 
 
-def test_a_team_finishes_when_no_helper_ever_comes(eager, monkeypatch):
+def test_a_team_finishes_when_no_worker_ever_comes(eager, monkeypatch):
     op, inputs, keywords = next(calls(1))
     expected, _ = nd.vjp(op, inputs, platform="numba", **keywords)
     eager()

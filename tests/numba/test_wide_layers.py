@@ -33,8 +33,8 @@ def test_a_row_keeps_its_bits_alone_in_a_pair_and_in_a_batch(op, gates, options,
 
     together = h(slice(None))
     np.testing.assert_allclose(together, h(slice(None), "generic"), atol=1e-5)
-    for stretch in (threads.BETWEEN_SIGNALS, 3 * 4 * gates * H * H):  # the second stops the kernel every few steps
-        monkeypatch.setattr(threads, "BETWEEN_SIGNALS", stretch)
+    for work in (threads.BETWEEN_SIGNALS, 3 * 4 * gates * H * H):  # the second stops the kernel every few steps
+        monkeypatch.setattr(threads, "BETWEEN_SIGNALS", work)
         for rows in ([0], [2], [0, 3], [1, 2], [4, 0], [5, 6]):
             np.testing.assert_array_equal(h(rows), together[:, rows])
     np.testing.assert_array_equal(h([0], count=2), together[:, [0]])

@@ -17,7 +17,7 @@ _SPINS_BETWEEN_YIELDS = 64
 
 
 class Atomic:
-    """An int64. Whoever reads a value also sees all that its writer had written before."""
+    """An int64 that threads share. Whoever reads a value also sees all that its writer had written before."""
 
     def __init__(self, pointer: Pointer) -> None:
         self._slot = pointer.typed(WORD)
@@ -34,7 +34,7 @@ class Atomic:
 
 
 class Backoff:
-    """Waiting for another thread, by looking again and again."""
+    """Paces a thread that polls for another's progress: it spins at first, and later also yields its core."""
 
     def __init__(self) -> None:
         self._spins = Variable(Int.of(0))
@@ -61,14 +61,14 @@ class Backoff:
 
 
 def new_semaphore() -> int:
-    """The address of a Bell, which lasts as long as the process."""
+    """Make a Semaphore with a count of zero, and return its address. It lasts as long as the process."""
     lock: int = ctypes.PYFUNCTYPE(ctypes.c_int64)(("PyThread_allocate_lock", ctypes.pythonapi))()
     ctypes.pythonapi.PyThread_acquire_lock(ctypes.c_void_p(lock), 1)
     return lock
 
 
 class Semaphore:
-    """Sleeping until another thread rings, once for each wait. It is one of Python's locks, which need no GIL."""
+    """Lets a thread sleep until another posts, once for each wait. It is a Python lock, which needs no GIL."""
 
     def __init__(self, address: Int) -> None:
         self._lock = address.code

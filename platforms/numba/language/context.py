@@ -1,4 +1,4 @@
-"""The function that is being emitted."""
+"""The context of emission: the function that is receiving code, and the dtype that it computes in."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -41,6 +41,7 @@ context = _current.get
 
 
 def emit() -> Code:
+    """The llvmlite builder, which appends instructions to the function that is being emitted."""
     return context().builder
 
 

@@ -32,6 +32,7 @@ class Variable(Generic[Held]):
 
 @contextmanager
 def when(condition: Bool) -> Iterator[None]:
+    """Emit the block so that it runs only if the condition holds."""
     with emit().if_then(condition.code):
         yield
 
@@ -63,6 +64,7 @@ def cases(number: Int, options: Iterable[Option], first: int = 0) -> Iterator[Op
 
 @contextmanager
 def repeat_while(condition: Callable[[], Bool]) -> Iterator[None]:
+    """Emit the block as the body of a `while` loop. `condition` is called once, to emit the loop's test."""
     builder = emit()
     test, body, after = (builder.append_basic_block() for _ in range(3))
     builder.branch(test)

@@ -6,7 +6,7 @@ from . import Bool, Int, Pointer, context, each, either, select, subroutine
 
 
 def vectors_of(count: Int, is_contiguous: Bool) -> Iterator[tuple[Int, int]]:
-    """The start and the lanes of each piece of a run: whole vectors while they fit, then single elements."""
+    """Loop over `count` elements, yielding a start and a width: whole vectors while they fit, then single lanes."""
     lanes = context().lanes
     vectors_stop = select(is_contiguous, count - count % lanes, 0)
     for column in each(0, vectors_stop, lanes):
@@ -17,7 +17,7 @@ def vectors_of(count: Int, is_contiguous: Bool) -> Iterator[tuple[Int, int]]:
 
 @subroutine
 def copy_run(target: Pointer, source: Pointer, stride: Int, count: Int) -> None:
-    """The target is contiguous. The source's elements are `stride` bytes apart, which may be 0."""
+    """Copy `count` elements to a contiguous target. Those of the source are `stride` bytes apart, which may be 0."""
     for repeats in either(stride.equals(0)):
         for column, lanes in vectors_of(count, stride.equals(0 if repeats else context().dtype.itemsize)):
             vector = source.broadcast(lanes) if repeats else (source + column * stride).load(lanes=lanes)

@@ -47,7 +47,7 @@ def sigmoid(x: Vector) -> Vector:
 
 
 def exp(x: Vector) -> Vector:
-    """Zero where the result would be denormal, and finite however large x is."""
+    """e^x, which is zero where it would be denormal, and finite however large x is."""
     power, rest = _exp_parts(x)
     return fma(power, rest, power)
 

@@ -20,7 +20,7 @@ _WORDS = {Matrix: 2, Area: 3}
 
 
 def parameter_types(function: Callable[..., None]) -> list[type]:
-    """Of the positional parameters. Keyword-only ones are plain Python values that pick a variant."""
+    """The types of a kernel's positional parameters. Keyword-only ones are Python values that pick a variant."""
     hints = typing.get_type_hints(function)
     return [hints[name] for name, p in inspect.signature(function).parameters.items() if p.kind is not p.KEYWORD_ONLY]
 

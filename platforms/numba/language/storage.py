@@ -1,4 +1,4 @@
-"""Converting vectors to and from the narrower types that arrays are stored in."""
+"""Converting vectors to and from the low-precision types that arrays can be stored in."""
 
 import enum
 
@@ -10,7 +10,7 @@ from .vectors import Vector, where
 
 
 class Storage(enum.IntEnum):
-    """How the elements of an array are stored. The narrow ones go with float32 kernels."""
+    """How the elements of an array are stored. FULL is the kernel's dtype, and the others need float32 kernels."""
 
     FULL = 0
     FLOAT16 = 1
@@ -25,6 +25,7 @@ class Storage(enum.IntEnum):
         return ir.VectorType(context().element if self is Storage.FULL else ir.IntType(8 * self.itemsize), lanes)
 
     def from_stored(self, stored: Code) -> Vector:
+        """Convert elements as they were loaded to the kernel's dtype."""
         builder, lanes = emit(), stored.type.count
         floats, words = Storage.FULL.type(lanes), ir.VectorType(INT32, lanes)
         if self is Storage.FULL:
@@ -37,7 +38,7 @@ class Storage(enum.IntEnum):
         return (bits << 16).as_float() if self is Storage.BFLOAT16 else _from_float16(bits)
 
     def to_stored(self, vector: Vector) -> Code:
-        """Rounds to nearest, ties to even. For uint8 the values are already whole and in range."""
+        """Convert a vector for storing, to nearest with ties to even. For uint8 it must be whole and in range."""
         builder, stored = emit(), self.type(vector.lanes)
         if self is Storage.FULL:
             return vector.code
@@ -50,7 +51,7 @@ class Storage(enum.IntEnum):
 
 
 class _Bits:
-    """32 unsigned bits in each lane."""
+    """A vector of 32-bit unsigned integers, for taking floats apart."""
 
     def __init__(self, code: Code) -> None:
         self.code = code
@@ -79,7 +80,7 @@ class _Bits:
         return _Bits(emit().select(is_below, self._like(below), self._like(otherwise)))
 
     def without_last(self, count: int) -> "_Bits":
-        """Shifted right, rounding to nearest with ties to even."""
+        """Shift right by `count` bits, rounding to nearest with ties to even."""
         return (self + ((1 << count - 1) - 1) + (self >> count & 1)) >> count
 
     def _like(self, other: "_Bits | int") -> Code:

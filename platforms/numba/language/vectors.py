@@ -65,16 +65,16 @@ class Vector(Value):
         return self.at_most(bound).at_least(-bound)
 
     def rounded(self) -> Vector:
-        """To the nearest whole number, ties to even, for magnitudes below 2**22. No CPU needs a library for it."""
+        """Round to a whole number, ties to even, for magnitudes below 2**22. No CPU needs a library for it."""
         shift = 1.5 * 2.0 ** np.finfo(context().dtype).nmant
         return self + shift - shift
 
     def first(self, count: Int) -> Vector:
-        """Zeros in all lanes but the first `count`."""
+        """This vector with zeros in all lanes but the first `count`."""
         return where(first_lanes(count), self, 0.0)
 
     def fold(self, combine: Callable[[Vector, Vector], Vector]) -> Vector:
-        """All lanes combined into one value, in every lane."""
+        """Reduce the lanes with `combine`, and return the result in every lane."""
         folded, distance = self, self.lanes // 2
         while distance:
             folded = combine(folded, Vector(shuffle(folded.code, [lane ^ distance for lane in range(self.lanes)])))
@@ -90,7 +90,7 @@ Real: TypeAlias = Vector | float
 
 
 def splat(value: float | Int, lanes: int | None = None) -> Vector:
-    """The same number in every lane."""
+    """A vector with the same number in every lane."""
     element, lanes = context().element, lanes or context().lanes
     if isinstance(value, Int):
         return Vector(spread(emit().sitofp(value.code, element), lanes))
@@ -98,6 +98,7 @@ def splat(value: float | Int, lanes: int | None = None) -> Vector:
 
 
 def where(condition: Bool, yes: Real, no: Real) -> Vector:
+    """`yes` in the lanes where the condition holds, and `no` in the others."""
     model = next((option for option in (no, yes) if isinstance(option, Vector)), None)
     lanes = getattr(condition.code.type, "count", None) or (context().lanes if model is None else model.lanes)
     like = splat(0.0, lanes).like
@@ -110,7 +111,7 @@ def fma(factor: Vector, other: Real, addend: Real) -> Vector:
 
 
 def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
-    """The coefficients go from the constant term up."""
+    """Evaluate a polynomial by Horner's rule. The coefficients go from the constant term up."""
     total = x.like(coefficients[-1])
     for coefficient in coefficients[-2::-1]:
         total = fma(total, x, coefficient)
@@ -132,7 +133,7 @@ def from_int32(vector: Vector) -> Vector:
 
 
 def transposed(rows: Sequence[Vector]) -> list[Vector]:
-    """A square of lanes, mirrored in its diagonal."""
+    """Transpose a square matrix that is given as one vector for each row."""
     codes, size = [row.code for row in rows], len(rows)
     distance = size // 2
     while distance:  # swap the off-diagonal blocks of this size
@@ -146,12 +147,14 @@ def transposed(rows: Sequence[Vector]) -> list[Vector]:
 
 
 def first_lanes(count: Number) -> Bool:
+    """A mask that holds in the first `count` lanes."""
     lanes = context().lanes
     limit = spread(emit().trunc(word(count), INT32), lanes)
     return Bool(emit().icmp_signed("<", ir.VectorType(INT32, lanes)(list(range(lanes))), limit))
 
 
 def spread(scalar: Code, lanes: int) -> Code:
+    """Broadcast an LLVM scalar to a vector."""
     one = emit().insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, INT32(0))
     return shuffle(one, [0] * lanes)
 

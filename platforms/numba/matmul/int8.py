@@ -1,7 +1,7 @@
-"""The int8 form of the matrix kernel: unsigned bytes of a times 7-bit weights, four terms to a lane.
+"""The int8 form of the matrix kernel: unsigned bytes of a times 7-bit weights, four to a lane along the depth.
 
-A row of a is its codes, then what one code is worth and the code of zero. A panel of w is a vector of codes for each
-four terms, then a vector with what one code is worth in each column, and one with each column's sum of codes.
+A row of a holds its codes, then its scale and its zero point. A panel of w holds a vector of codes for every four rows,
+then a vector with each column's scale, and one with each column's sum of codes.
 """
 
 import numpy as np
@@ -30,17 +30,20 @@ from ..language import (
 )
 
 LARGEST_WEIGHT = 64
-"""In magnitude, for two products with a byte to sum within 16 bits."""
+"""The largest magnitude of a weight for which two products with a byte sum within 16 bits."""
 
 DEEPEST = 2**31 // (255 * LARGEST_WEIGHT)
-"""The most terms whose sum is sure to fit an int32."""
+"""The greatest depth at which a sum is sure to fit an int32."""
 
 _FLOAT32 = np.dtype(np.float32)
-_ROW_SPARE = 32  # bytes for a last vector of codes that overhangs, and for the two numbers
+_ROW_SPARE = 32  # bytes for a last vector of codes that overhangs, and for the scale and the zero point
 
 
 class Rounding(Record):
-    """code = rint(value * scale + shift), limited to 0..255. Unless `fixed`, each row spans 1..255 around 128."""
+    """How the rows of a are quantised: code = rint(value * scale + shift), limited to 0..255.
+
+    Unless `fixed`, each row gets a scale of its own, with which it spans 1..255 around 128.
+    """
 
     fixed: Bool
     scale: Vector
@@ -48,6 +51,7 @@ class Rounding(Record):
 
 
 def scratch_bytes(rows: int, depth: int) -> int:
+    """The memory that `round_rows` needs."""
     return rows * (depth + _ROW_SPARE)
 
 
@@ -66,15 +70,18 @@ def panels(codes: Array, column_scale: Array) -> Array:
 
 
 def packed_depth(depth: Int) -> Int:
+    """The depth in lanes, each of which holds four codes."""
     return round_up(depth, 4) // 4
 
 
 def to_code(value: Vector, scale: Vector, shift: Vector) -> Vector:
+    """Quantise to a whole number in 0..255. NaN becomes 0."""
     code = (value * scale + shift).at_most(255.0)
     return where(code > 0.0, code, 0.0).rounded()
 
 
 def round_rows(a: Matrix, rows: Int, depth: Int, rounding: Pointer, scratch: Pointer) -> Matrix:
+    """Quantise the rows of a into `scratch`, and return them in the layout that this module describes."""
     rule, codes, lanes = Rounding(rounding), Matrix(scratch, depth + _ROW_SPARE), context().lanes
     for row in each(0, rows):
         scale, shift, has_nan = Variable(rule.scale), Variable(rule.shift), Variable(splat(0.0))
@@ -97,7 +104,7 @@ def round_rows(a: Matrix, rows: Int, depth: Int, rounding: Pointer, scratch: Poi
 
 
 def scaled(total: Vector, row_numbers: Pointer, column_numbers: Pointer, start: Vector) -> Vector:
-    """`start` plus the value of an integer sum."""
+    """Dequantise an integer sum, by its row's scale and zero point and its columns' scales, and add `start`."""
     row_scale, zero_code = row_numbers.broadcast(), row_numbers.elements(1).broadcast()
     column_scale, column_sum = column_numbers.load(), (column_numbers + TARGET.vector_bytes).load()
     return fma(fma(-zero_code, column_sum, from_int32(total)), row_scale * column_scale, start)

@@ -1,6 +1,6 @@
 """The one matrix kernel: out = init + a @ w, a register tile at a time.
 
-Every tile adds the terms of an element one after the other, in the same order. So an element's bits depend neither on
+Every tile sums an element's products along the depth, in the same order. So an element's bits depend neither on
 the tile it falls in nor on the rows and columns around it: not on the batch, the chunking or the threads.
 """
 
@@ -43,19 +43,19 @@ from . import int8
 
 _MOST_ROWS = 6
 FEW_ROWS = _MOST_ROWS
-"""So many rows read w only once, so packing it for them costs more than it saves."""
+"""A product with at most this many rows reads w only once, so packing w for it costs more than it saves."""
 
 # By the number of registers, the width of a tile of 1 to 6 rows. Its sums and its shorter side must fit in them.
 _TILE_VECTORS = {16: (8, 6, 4, 3, 2, 2), 32: (8, 8, 6, 4, 4, 4)}
 _UNROLL = 4
-# A block of w this many vectors wide and terms deep stays in the second-level cache while every row passes over it.
+# A block of w this many vectors wide and rows deep stays in the second-level cache while every row passes over it.
 _BLOCK_VECTORS = 12
 _BLOCK_DEPTH = 512
-_NEAR_DEPTH = 128  # a w no deeper is likely to be in that cache already, and fetching ahead would only crowd the first
+_NEAR_DEPTH = 128  # a w no deeper is likely to be in that cache already, and prefetching would only crowd the first
 
 
 class Form(enum.Enum):
-    """How a and w lie in memory. Each is compiled apart: a tile has no registers left for strides that it need not."""
+    """The layout of a and w. Each has a kernel of its own, since a tile has no registers to spare for more strides."""
 
     PACKED = "packed"
     """w is in panels one vector wide, `w_stride` apart."""
@@ -73,6 +73,8 @@ class Form(enum.Enum):
 
 
 class Product(Record):
+    """The arguments of out [rows, columns] = init + a [rows, depth] @ w [depth, columns]. Strides are in bytes."""
+
     rows: Int
     columns: Int
     depth: Int
@@ -88,25 +90,25 @@ class Product(Record):
     backwards: Bool
     """Visit the columns from last to first. A caller that alternates finds part of w still in cache."""
     apart: Int
-    """So many of the last terms are summed from zero, and then added to the rest."""
+    """This much of the depth, at its end, is summed from zero and then added to the rest. `kernels.spans` says why."""
     rounding: Pointer
     """For INT8: an `integers.Rounding`."""
     scratch: Pointer
     """For INT8: `integers.scratch_bytes` of memory."""
 
-    # The kernel's own, for one strip of rows in a block of columns:
+    # The kernel sets these itself, for each strip of rows in a block of columns:
     strip: Int
     next_block: Int
-    """In vectors from this one, or 0 if it is not worth fetching ahead."""
+    """The distance in vectors to the block of w that comes next, or 0 if that is not to be prefetched."""
 
 
 def product_routine(form: Form, dtype: np.dtype[Any]) -> int:
-    """The address that `multiply` takes."""
+    """The address of the compiled kernel, which `multiply` takes."""
     return compiled(product, dtype, form=form).address
 
 
 def depth_stride(form: Form) -> int:
-    """From one term to the next in a panel."""
+    """The bytes from one row of w to the next, within a panel."""
     return TARGET.vector_bytes // (2 if form is Form.FLOAT16 else 1)
 
 
@@ -128,6 +130,7 @@ def multiply(
 
 
 def product(whole: Product, *, form: Form) -> None:
+    """The kernel. A few rows make one strip across all of w, and more are multiplied block by block."""
     if form is Form.INT8:
         codes = int8.round_rows(Matrix(whole.a, whole.a_stride), whole.rows, whole.depth, whole.rounding, whole.scratch)
         whole = whole.changed(a=codes.start, a_stride=codes.stride)
@@ -141,7 +144,8 @@ def product(whole: Product, *, form: Form) -> None:
 
 @subroutine
 def _in_blocks(whole: Product, *, form: Form) -> None:
-    # Terms summed apart must stay in one block, and so must integers, whose scales follow them.
+    """Cut the depth into blocks. Each adds to the output of the one before."""
+    # The depth stays in one block if part of it is summed apart, and for int8, whose scales follow the codes.
     deepest = greatest(whole.depth, 1)
     block_depth = deepest if form is Form.INT8 else select(whole.apart > 0, deepest, _BLOCK_DEPTH)
     for done in each(0, deepest, block_depth):
@@ -158,6 +162,7 @@ def _in_blocks(whole: Product, *, form: Form) -> None:
 
 
 def _across_blocks(p: Product, form: Form) -> None:
+    """Cut the columns into blocks, and pass every strip of rows over one block before the next."""
     vectors, block, lanes = _vectors(p), _block_width(p), context().lanes
     w_across = _w_steps(p, form)[0]
     # Three vectors of columns fill a tile of four rows, and would leave half of one of six idle.
@@ -189,7 +194,7 @@ def _vectors(p: Product) -> Int:
 
 
 def _block_width(p: Product) -> Int:
-    """In vectors."""
+    """The width of a block of columns in vectors, chosen so that the blocks are about equal."""
     widest = select(p.depth > _BLOCK_DEPTH // 2, _BLOCK_VECTORS, 2 * _BLOCK_VECTORS)
     width = Variable(greatest(_vectors(p), 1))
     with when(width.value > widest):
@@ -200,7 +205,7 @@ def _block_width(p: Product) -> Int:
 
 @subroutine
 def _strip(p: Product, *, form: Form, rows: int) -> None:
-    """As many rows as a tile can take."""
+    """Compute a strip of up to six rows across all the columns of `p`, tile by tile."""
     widest = _TILE_VECTORS[TARGET.registers][rows - 1]
     whole = p.columns // context().lanes if form is Form.ROWS else _vectors(p)
     left = Variable(whole)
@@ -217,6 +222,10 @@ def _strip(p: Product, *, form: Form, rows: int) -> None:
 
 
 def _tile(p: Product, vector: Int, form: Form, rows: int, vectors: int, w_ends: bool = False) -> None:
+    """Compute `rows` by `vectors` sums in registers, starting at the column of vector number `vector`.
+
+    With `w_ends` the rows of w end inside the vector, so their loads are masked.
+    """
     lanes = context().lanes
     a_across, a_down = _a_steps(p, form)
     w_across, w_down = _w_steps(p, form)
@@ -293,13 +302,13 @@ def _tile(p: Product, vector: Int, form: Form, rows: int, vectors: int, w_ends: 
 
 
 def _a_steps(p: Product, form: Form) -> tuple[Number, Number]:
-    """The bytes from one row of a to the next, and from one term to the next."""
+    """The bytes from one row of a to the next, and from one of its columns to the next."""
     itemsize = context().dtype.itemsize
     return (itemsize, p.a_stride) if form is Form.OUTER else (p.a_stride, itemsize)
 
 
 def _w_steps(p: Product, form: Form) -> tuple[Number, Number]:
-    """The bytes from one vector of w's columns to the next, and from one term to the next."""
+    """The bytes from one vector of w's columns to the next, and from one of its rows to the next."""
     if form in (Form.ROWS, Form.OUTER):
         return TARGET.vector_bytes, p.w_stride
     return p.w_stride, depth_stride(form)

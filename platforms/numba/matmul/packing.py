@@ -37,8 +37,8 @@ class Panels(NamedTuple):
 
     @staticmethod
     def allocate(count: int, panel_bytes: int, is_kept: bool = True) -> "Panels":
-        """Panels that serve one call only are not kept: their memory is the pool's."""
-        # An odd number of lines, so that the panels of one tile fall in different cache sets.
+        """Allocate `count` empty panels. Unless `is_kept`, they serve one call and come from the workspace pool."""
+        # An odd number of cache lines, so that the panels of one tile fall in different cache sets.
         stride = (-(-panel_bytes // CACHE_LINE) | 1) * CACHE_LINE
         # NumPy asks the system for huge pages for a large array, but only their aligned part can get them.
         alignment = _HUGE_PAGE if is_kept and count * stride >= _HUGE_PAGE else CACHE_LINE
@@ -48,7 +48,7 @@ class Panels(NamedTuple):
 
     @staticmethod
     def holding(rows: Array) -> "Panels":
-        """Panels with the bytes of each row."""
+        """New panels, each with the bytes of one row of the array."""
         content = rows.view(np.uint8)
         panels = Panels.allocate(*content.shape)
         panels.rows()[:, : content.shape[1]] = content
@@ -66,11 +66,12 @@ class Packing(NamedTuple):
     dtype: np.dtype[Any]
     shapes: list[tuple[int, ...]]
     pitch: int
-    """From one matrix to the next."""
+    """The bytes from one matrix's first panel to the next matrix's."""
     stride: int
-    """From one of a matrix's panels to the next."""
+    """The bytes from one of a matrix's panels to its next."""
 
     def fill(self, blocks: Sequence[Array]) -> "Packing":
+        """Pack these matrices into the panels, in place of what was there."""
         (panels, dtype, shapes, pitch, stride), run = self, compiled(pack, self.dtype).run
         assert [block.shape for block in blocks] == shapes  # the kernel would write past the panels
         for index, block in enumerate(blocks):
@@ -81,7 +82,10 @@ class Packing(NamedTuple):
 
 
 def pack_beside(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True, in_turn: bool = False) -> Packing:
-    """Side by side, each padded with zeros to whole vectors, and to at least one. Or `in_turn`: a panel of each."""
+    """Pack matrices side by side, each padded with zeros to whole vectors, and to at least one.
+
+    With `in_turn` their panels are interleaved: the first of each matrix, then the second of each, and so on.
+    """
     depth, columns = blocks[0].shape
     vectors = -(-max(columns, 1) // TARGET.lanes(dtype))
     panels = Panels.allocate(len(blocks) * vectors, depth * TARGET.vector_bytes, is_kept)
@@ -92,7 +96,7 @@ def pack_beside(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = T
 
 
 def pack_below(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True) -> Packing:
-    """One under the other."""
+    """Pack matrices one under the other, as one matrix of their joint depth."""
     depth, columns = blocks[0].shape
     panels = Panels.allocate(-(-columns // TARGET.lanes(dtype)), len(blocks) * depth * TARGET.vector_bytes, is_kept)
     return Packing(panels, dtype, [(depth, columns)] * len(blocks), depth * TARGET.vector_bytes, panels.stride).fill(
@@ -101,7 +105,7 @@ def pack_below(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = Tr
 
 
 def pack(matrix: Operand, target: Pointer, panel_stride: Int) -> None:
-    """The matrix is contiguous along one of its axes, or has but one element along it."""
+    """Copy a matrix into panels. It must be contiguous along one axis, or have only one element along it."""
     lanes = context().lanes
     depth, columns = matrix.size(0), matrix.size(1)
 
@@ -111,7 +115,7 @@ def pack(matrix: Operand, target: Pointer, panel_stride: Int) -> None:
     for by_rows in either(matrix.stride(1).equals(context().dtype.itemsize) | (columns < 2)):
         source = Matrix(matrix.data, matrix.stride(0 if by_rows else 1))
         if by_rows:
-            for top in each(0, depth, lanes):  # a few rows at a time, so that reads and writes both use whole lines
+            for top in each(0, depth, lanes):  # a few rows at a time, so that reads and writes fill cache lines
                 for column in each(0, columns, lanes):
                     for k in each(top, least(top + lanes, depth)):
                         panel(column)[k, 0] = source.at(k, column).load_first(columns - column)

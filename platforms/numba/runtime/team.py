@@ -1,7 +1,7 @@
 """Threads that share each phase of one computation, in compiled code.
 
-A phase is cut into a piece for each member. A member claims its own piece, so that its part of the weights stays in
-its own cache, and then any piece that nobody has claimed. It waits only for pieces that are under way. So a member
+A phase is cut into a tile for each member. A member claims its own tile, so that its part of the weights stays in
+its own cache, and then any tile that nobody has claimed. It waits only for tiles that are under way. So a member
 that is late, or never gets a core, holds nobody up, as it would at a barrier.
 """
 
@@ -30,15 +30,15 @@ from ..language import (
 
 
 def new_tickets(size: int) -> Array:
-    """The shared state of one run of a team: a counter for each piece, on cache lines of its own."""
+    """The shared state of one run of a team: a counter for each tile, on cache lines of its own."""
     return np.zeros((size, 2 * CACHE_LINE // 8), np.int64)
 
 
 class Team:
-    """Every member must pass through the same phases, and write shared memory only inside them.
+    """One member's view of its team. All must pass through the same phases, and write shared memory only inside them.
 
-    In phase n a piece's ticket goes from 2n (free) to 2n + 1 (claimed) to 2n + 2 (done, and free for the next phase).
-    A member claims its own piece of the next phase as it finishes this one, which spares the cache line a journey
+    In phase n a tile's ticket goes from 2n (free) to 2n + 1 (claimed) to 2n + 2 (done, and free for the next phase).
+    A member claims its own tile of the next phase as it finishes this one, which spares the cache line a journey
     between cores. It gives that claim up before it gives up its core.
     """
 
@@ -51,7 +51,7 @@ class Team:
         self._holds_own = Variable(NO)
 
     def share(self, count: Int) -> Iterator[tuple[Int, Int]]:
-        """A phase over `count` columns: the start and stop of each piece that falls to this member."""
+        """Emit a phase over `count` columns, yielding the start and stop of each tile that this member claims."""
         width = Variable(count)
         with when(self.is_shared):
             width.value = round_up(round_up(count, self._size) // self._size, max(CACHE_LINE // 4, context().lanes))
@@ -61,12 +61,13 @@ class Team:
                 yield start, least(start + width.value, count)
 
     def once(self) -> Iterator[None]:
-        """A phase that one member does alone."""
+        """Emit a phase that one member does alone, while the others wait."""
         for tile in self._tiles():
             with when(tile.equals(0)):
                 yield
 
     def _tiles(self) -> Iterator[Int]:
+        """Yield each tile that this member claims, and then wait until all tiles of the phase are done."""
         free = self._free.value
         for turn in each(self._member, self._member + self._size):
             tile, is_own = select(turn < self._size, turn, turn - self._size), turn.equals(self._member)

@@ -1,8 +1,8 @@
-"""Helper threads. They wait in compiled code and never need the GIL to start work, so they start in a microsecond.
+"""The thread pool. Its workers wait in compiled code and need no GIL to start work, so they start in a microsecond.
 
-A helper spins for a moment after each table of tasks, as the next often follows at once, and then it sleeps. The
+A worker spins for a moment after each table of tasks, as the next often follows at once, and then it sleeps. The
 caller never waits for one to arrive or to leave, so busy cores only mean that it does more of the work itself.
-Work that was divided and then done by one thread is slower than undivided work. So a helper that is found to have no
+Work that was divided and then done by one thread is slower than undivided work. So a worker that is found to have no
 core is left alone for a while.
 """
 
@@ -38,27 +38,30 @@ from ..language import (
 from .loader import compiled
 from .tasks import Table, run_tasks
 
-# What a mailbox holds, if not the address of a table. A helper stays BUSY until it is seen to be running again.
+# A mailbox's status is one of these, or the address of a table. A worker stays BUSY until it is seen running again.
 _ASLEEP, _READY, _BUSY = range(3)
 _STATUS, _SEMAPHORE, _NUMBER = range(CACHE_LINE // 8, CACHE_LINE // 8 + 3)  # on a cache line that holds nothing else
 
 _SPINS_BEFORE_SLEEP = 8192  # about half a millisecond
 _SPINS_AFTER_RUN = 250
-_LONGEST_COOLDOWN = 31  # in lengths of the run that it missed
+_LONGEST_COOLDOWN = 31  # how long a worker that missed a run is left out, in multiples of that run's time
 
 _mailbox_of = attrgetter("mailbox")
 
 ANY_DTYPE = np.dtype(np.float32)
+"""The dtype to compile a kernel for if it computes with no floats."""
 
 
 class _Worker:
+    """One thread of the pool, and the mailbox through which a caller hands it a table."""
+
     def __init__(self, number: int) -> None:
         self.mailbox = np.zeros(_NUMBER + CACHE_LINE // 8, np.int64)
         self.mailbox[_SEMAPHORE], self.mailbox[_NUMBER] = new_semaphore(), number
         self._words = self.mailbox.data
-        # The thread that has it, if any. Unlike a lock that Ctrl-C left taken, this lets the same thread have it again.
+        # The thread that acquired it, if any. Unlike a lock that Ctrl-C left taken, this lets that thread try again.
         self._owner: dict[None, int] = {}
-        self._memory: object = None  # of the last run, until the helper has left it
+        self._memory: object = None  # keeps the last run's arguments alive until the worker has left it
         self._cooldown, self._cooldown_ends = 0, 0.0
         threading.Thread(target=self._main, args=[compiled(run_worker, ANY_DTYPE).run], name="nd", daemon=True).start()
 
@@ -67,6 +70,7 @@ class _Worker:
         return now >= self._cooldown_ends and self._words[_STATUS] <= _READY and not is_anothers
 
     def acquire(self, memory: object, now: float) -> bool:
+        """Reserve the worker for this thread, if it is free. `memory` is kept alive while the worker may read it."""
         caller = threading.get_ident()
         if now < self._cooldown_ends or self._owner.setdefault(None, caller) != caller:
             return False
@@ -77,6 +81,7 @@ class _Worker:
         return True
 
     def release(self, memory: object, began: float) -> None:
+        """Give the worker back. If it has not yet left the run, it is short of a core, and gets a cooldown."""
         if self._words[_STATUS] <= _READY:
             self._memory, self._cooldown = None, self._cooldown // 2
         else:
@@ -94,7 +99,7 @@ class _Worker:
 
 
 class ThreadPool:
-    """The helpers of the process. Each serves one caller at a time, so many callers do not multiply the threads."""
+    """The workers of the process. Each serves one caller at a time, so many callers do not multiply the threads."""
 
     def __init__(self) -> None:
         self._workers: list[_Worker] = []
@@ -109,6 +114,7 @@ class ThreadPool:
         return min(threads, found)
 
     def run(self, table: Table, given: object = None) -> None:
+        """Run the table's tasks on this thread and any free workers. `given` is passed to `Table.copy`."""
         if table.threads > len(self._workers) + 1:
             self._start(table.threads - 1)
         address, memory = table.copy(given)
@@ -139,7 +145,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def run_caller(table: Pointer, mailboxes: Arrays, count: Int) -> None:
-    """The caller's part."""
+    """The caller's side of a run: hand the table to the workers, run tasks, and wait briefly for them to leave."""
     for index in each(0, count):
         mailbox = mailboxes.more(index).data
         status = Atomic(mailbox + 8 * _STATUS)
@@ -156,7 +162,7 @@ def run_caller(table: Pointer, mailboxes: Arrays, count: Int) -> None:
 
 
 def run_worker(mailbox: Operand) -> None:
-    """Sleep until there is work, and return when there has been none for a while."""
+    """A worker's side: sleep until a table comes, run tasks, and return when none has come for a while."""
     status, is_awake, backoff = Atomic(mailbox.data + 8 * _STATUS), Variable(YES), Backoff()
     Semaphore(mailbox.data.word(_SEMAPHORE)).wait()
     with repeat_while(lambda: is_awake.value):

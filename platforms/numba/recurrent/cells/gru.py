@@ -15,7 +15,7 @@ from ..kernels.step import BackwardStep, Chunk, Formula, ForwardStep
 # the reset gate multiplies if it comes after Wr, and r * h₀ if it comes before.
 N, R, U, RESET = range(4)
 
-_ALL, _GATES, _CANDIDATE = range(3), range(2), range(2, 3)  # of Wr
+_ALL, _GATES, _CANDIDATE = range(3), range(2), range(2, 3)  # ranges of the gates of Wr
 
 
 class GruKernel(CellKernel):
@@ -74,6 +74,7 @@ class GruKernel(CellKernel):
 
 
 def _reset_after(step: ForwardStep) -> None:
+    """Emit a step whose reset gate scales h₀ @ Wr, so that one product serves all three gates."""
     n_from_h, kept_u, reset = step.states[N], step.states[U], step.states[RESET]
     for tile in step.share(step.job.units):
         for area, from_h in step.recur(_ALL, tile):
@@ -87,6 +88,7 @@ def _reset_after(step: ForwardStep) -> None:
 
 
 def _reset_before(step: ForwardStep) -> None:
+    """Emit a step whose reset gate scales h₀, so that the candidate needs a second product and phase."""
     kept_u, reset = step.states[U], step.states[RESET]
     for area in step.share(step.job.units):
         from_h = _product(step, _GATES, step.h0, area)
@@ -108,6 +110,7 @@ def _activate(equations: Equations, block: int, from_h: Formula) -> Formula:
 
 
 def _finish(equations: Equations, n_from_h: Formula) -> None:
+    """Emit the candidate n, and h = u * h₀ + (1 - u) * n."""
     step, n, u = equations.step, _activate(equations, N, n_from_h), equations.step.states[U]
     equations.store(step.h, lambda at: fma(u[at], step.h0[at], (1.0 - u[at]) * n(at)))
 

@@ -123,6 +123,7 @@ class LstmKernel(CellKernel):
 
 
 def _update(equations: Equations, from_h: Sequence[GateProduct], product: Matrix) -> None:
+    """Emit the gates, the new c, and into `product` the h that comes before any projection."""
     step, area, job = equations.step, equations.area, equations.step.job
     c0, c = step.c0, step.c
     i, f, g = (_activate_gate(equations, gate, from_h[gate], c0) for gate in (I, F, G))
@@ -141,7 +142,7 @@ def _update(equations: Equations, from_h: Sequence[GateProduct], product: Matrix
 
 
 def _activate_gate(equations: Equations, gate: int, from_h: GateProduct, seen: Matrix) -> Formula:
-    """A gate's value. `seen` is the cell state that its peephole sees."""
+    """The formula of a gate's value. `seen` is the cell state that its peephole sees."""
     step, job, bias = equations.step, equations.step.job, equations.step.vectors[gate]
     if gate in _PEEPHOLES:
         with when(peeps := _has_peephole(job, gate)):
@@ -161,7 +162,7 @@ def _activate_gate(equations: Equations, gate: int, from_h: GateProduct, seen: M
 
 
 def _backpropagate_gate(step: BackwardStep, gate: int, seen: Matrix) -> None:
-    """From the gradient of a gate's value to that of its sum. Its peephole's share is added to dc."""
+    """Turn the gradient of a gate's value into that of its sum, and add its peephole's share to dc."""
     job, area, delta = step.job, step.units, step.deltas[gate]
     backpropagate(_setting(job, gate), delta, step.states[gate], step.sums[gate], area)
     step.add_to_vector(gate, delta)

@@ -8,7 +8,10 @@ from ..kernels.job import Job
 
 @subroutine
 def normalise(job: Job, out: Matrix, values: Matrix, gain: Matrix, bias: Matrix, saved: Matrix, area: Area) -> None:
-    """`saved` has two blocks: the standardised values, and the reciprocal of their deviation."""
+    """Normalise each row of `values` into `out`.
+
+    `saved` gets two blocks for the backward pass: the standardised values, and the reciprocal of their deviation.
+    """
     for row in each(0, area.rows):
         _normalise_row(job, out.from_(row), values.from_(row), gain, bias, saved.from_(row), area)
 

@@ -10,17 +10,21 @@ from ...language import Area, Bool, Int, Matrix, Real, Record, Vector, cases, fu
 
 
 class Setting(Record):
+    """One activation, chosen at run time: its place in `_RULES`, its parameters and its clipping."""
+
     function: Int
     alpha: Vector
     beta: Vector
     clips: Bool
     bound: Vector
-    """Limits the argument, if `clips`."""
+    """If `clips`, the argument is first limited to this magnitude."""
 
     default = staticmethod(functions.tanh)
 
 
 class GateSetting(Setting):
+    """The Setting of the gates, whose default is the sigmoid."""
+
     default = staticmethod(functions.sigmoid)
 
 
@@ -28,6 +32,8 @@ _DEFAULTS = dict(gate=SIGMOID, candidate=TANH, output=TANH)
 
 
 class _Rule(NamedTuple):
+    """An activation function and its derivative."""
+
     value: Callable[[Vector, Setting], Vector]
     slope: Callable[[Vector, Setting], Real]
     by_value: bool = False
@@ -72,7 +78,7 @@ _RULES = {
 
 
 def settings(cell: Cell) -> bytes:
-    """A Setting each for the gates, the candidate and the output."""
+    """Pack a Setting each for the cell's gates, candidate and output, in that order."""
     clips = [getattr(cell, "gate_clip", 0.0)] * 2 + [0.0]
     return b"".join(
         Setting.pack(function=list(_RULES).index(f.function), alpha=f.alpha, beta=f.beta, clips=clip > 0, bound=clip)
@@ -86,7 +92,7 @@ def needs_arguments(cell: Cell) -> bool:
 
 
 def are_default(cell: Cell) -> bool:
-    """Whether each activation is its Setting's `default`."""
+    """Whether the cell has sigmoid gates, tanh elsewhere, and no clipping of their arguments."""
     return not getattr(cell, "gate_clip", 0) > 0 and _activations(cell) == list(_DEFAULTS.values())
 
 
@@ -117,5 +123,5 @@ def backpropagate(s: Setting, gradient: Matrix, value: Matrix, argument: Matrix,
 
 
 def zero_if_clipped(gradient: Vector, value: Vector, bound: Vector) -> Vector:
-    """A value that sits on its bound passes no gradient."""
+    """The gradient through a clip: zero where the clipped value sits on its bound."""
     return where(abs(value) >= bound, 0.0, gradient)

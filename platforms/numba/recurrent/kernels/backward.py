@@ -1,4 +1,4 @@
-"""The driver's backward pass."""
+"""The backward driver. It goes through the saved steps from last to first, a chunk at a time."""
 
 from ...language import YES, Bool, Int, Matrix, Variable, each, either, flushing_denormals, repeat_while, select, when
 from ...language.buffers import as_matrix, capacity
@@ -19,7 +19,7 @@ def sweep_backward(
     *,
     cell: type[CellKernel],
 ) -> None:
-    """Undo the steps `start..stop`, last first, from what the forward pass saved in `workspace`."""
+    """Backpropagate through the steps `start..stop`, from what the forward pass saved in `workspace`."""
     with flushing_denormals():
         _Backward(cell, job, gradients, parameters, workspace).run(own, start, stop)
 
@@ -28,7 +28,7 @@ class _Backward(Driver):
     def run(self, own: BackwardWorkspace, start: Int, stop: Int) -> None:
         job, given, whole = self.job, self.operands, self.at_step(None)
         self.own, self.dh, self.d_states = own, as_matrix(own.d_hidden), as_matrix(own.d_states)
-        # An idle row that ends in zeros passes no gradient. Any other row's waits in place until its last step.
+        # A row of length 0 whose final state is zeros passes no gradient. Any other's waits here for its last step.
         reached = select(job.keeps_idle_state, self.rows, self.schedule.live(0, self.rows))
         h_area, c_area = self.area(reached, job.h_width), self.area(reached, job.units)
         with when(stop.equals(own.offsets.size(0) - 1)):
@@ -50,12 +50,15 @@ class _Backward(Driver):
             whole.write(given.c0, self.d_states, c_area, adds=YES)
 
     def taken_before(self, step: Int) -> Int:
+        """How many rows the steps before this one saved, which is where this step's rows start."""
         return self.own.offsets.data.word(step)
 
     def fits(self, first: Int, last: Int) -> Bool:
+        """Whether the rows of the steps `first..last` fit in one chunk."""
         return self.taken_before(last) - self.taken_before(first) <= capacity(self.own.deltas)
 
     def backward_chunk(self, first: Int, last: Int) -> None:
+        """Backpropagate through the steps `first..last`, then add their gradients of x and of the weights."""
         job, own, origin = self.job, self.own, self.taken_before(first)
         count = self.taken_before(last) - origin
         deltas, dx, x_area = as_matrix(own.deltas), as_matrix(own.d_inputs), self.area(count, job.inputs)
@@ -92,6 +95,10 @@ class _Backward(Driver):
         self.cell.add_weight_gradients(chunk)
 
     def backward_step(self, now: Int, origin: Int, gathers_h: Bool) -> None:
+        """Backpropagate through step `now`. `origin` is the chunk's first saved row.
+
+        With `gathers_h` the step's h₀ is also copied to `h_prev`, so that the chunk's rows of h₀ are consecutive.
+        """
         own, taken = self.own, self.taken_before(now)
         before = select(now > 0, self.rows + self.taken_before(select(now > 0, now - 1, 0)), 0)
         states, row = self.blocks(self.states, self.rows + taken), taken - origin

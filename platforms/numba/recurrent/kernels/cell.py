@@ -9,44 +9,47 @@ from nd.ops.recurrent.views import ABSENT, Gates, View
 from .step import BackwardStep, Chunk, ForwardStep
 
 Slot = Sequence[View | float]
-"""One block of a cell's vectors: the sum of these."""
+"""The arrays and numbers whose sum is one of a cell's vectors, such as a gate's bias."""
 
 
 class CellKernel:
     """The equations of one cell of `ops/recurrent/cells.py`, and how its values are laid out in blocks."""
 
     gate_blocks: ClassVar[tuple[int, ...]]
-    """The block of the sums that holds each of the Sweep's gates."""
+    """For each of the Sweep's gates, the block that holds its sum. A block is H columns, padded to whole vectors."""
     sum_blocks: ClassVar[int]
-    """Of the deltas."""
+    """How many blocks `BackwardStep.deltas` has."""
     has_cell_state: ClassVar[bool] = False
     reads_x: ClassVar[bool] = False
     """Whether its equations use x itself, and not only the product with Wx."""
     gradient_blocks: ClassVar[int] = 1
-    """Of `d_states`. The first is dc."""
+    """How many blocks `BackwardStep.d_states` has. The first is dc."""
 
     @staticmethod
     def vectors(sweep: Sweep) -> list[Slot]:
-        """The bias of each block of the sums, and then whatever else the cell needs."""
+        """What each block of `CellStep.vectors` holds: first the gates' biases, then any others of the cell's."""
         raise NotImplementedError
 
     @staticmethod
     def state_blocks(sweep: Sweep) -> int:
+        """How many blocks `CellStep.states` needs."""
         raise NotImplementedError
 
     @staticmethod
     def forward(step: ForwardStep) -> None:
-        """From the product with Wx to delivered outputs."""
+        """Emit one step: compute the new state from x @ Wx and the old state, and store the outputs."""
         raise NotImplementedError
 
     @staticmethod
     def backward(step: BackwardStep) -> None:
+        """Emit one step's gradient: fill `deltas`, and turn dh and dc into the gradients of h₀ and c₀."""
         raise NotImplementedError
 
     @staticmethod
     def add_weight_gradients(chunk: Chunk) -> None:
-        """Of every matrix but Wx."""
+        """Add a chunk's share to the gradient of every matrix but Wx, which the driver handles."""
 
 
 def every(gates: Gates, count: int) -> Gates:
+    """The gates' views, or `count` absent ones if the op has none."""
     return gates or (ABSENT,) * count

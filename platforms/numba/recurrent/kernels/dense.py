@@ -1,6 +1,6 @@
-"""The forward pass of most inference: every row takes every step, and only h is wanted from each.
+"""The dense forward driver, for most inference: every row takes every step, and only h is wanted from each.
 
-A step of one narrow row is a few hundred instructions, so whatever can wait is done once for a chunk of steps.
+A step of one small row is a few hundred instructions, so whatever can wait is done once for a chunk of steps.
 """
 
 from collections.abc import Iterator
@@ -55,6 +55,8 @@ def sweep_dense(
 
 
 class _DenseStep(ForwardStep):
+    """A step that stores no outputs, since the driver stores them for the whole chunk."""
+
     def store_states(self, area: Area) -> None:
         pass
 
@@ -63,7 +65,7 @@ class _DenseStep(ForwardStep):
 
 
 class _Dense(Forward):
-    """`hidden` has the h that enters a chunk, and then that of each of its steps."""
+    """The dense driver. Its `hidden` holds the h that enters a chunk, and then that of each of the chunk's steps."""
 
     def run(self, team: Team, member: Int, start: Int, stop: Int) -> None:
         self.begin(team, member, start)
@@ -89,7 +91,7 @@ class _Dense(Forward):
             self.store_outputs(first, last)
 
     def inputs_of(self, first: Int, last: Int) -> Matrix:
-        """Where they lie, if that is in lines as far apart as the matrix kernel needs."""
+        """The x of the steps `first..last`: read in place if its rows are evenly spaced, and otherwise copied."""
         job, given, field = self.job, self.operands.x, self.schedule.field
         step_stride = given.stride(0) * job.time_step
         start = given.at(field(0, FIRST_TIME) + first * job.time_step, field(0, ROW))
@@ -109,6 +111,7 @@ class _Dense(Forward):
             yield now, (now - first) * self.rows, self.rows
 
     def store_outputs(self, first: Int, last: Int) -> None:
+        """Store the chunk's h and carry its last into the next chunk. After the last, store the final state."""
         job, given, whole = self.job, self.operands, self.at_step(None)
         for left, right in self.team.share(job.h_width):
             area, latest = Area(self.rows, left, right), self.hidden.from_((last - first) * self.rows)

@@ -17,6 +17,8 @@ from .weights import GateWeights
 
 
 class Driver:
+    """What the forward and backward drivers share: the kernel's arguments, and its buffers as matrices."""
+
     def __init__(
         self, cell: type[CellKernel], job: Job, operands: Operands, parameters: Parameters, workspace: Workspace
     ) -> None:
@@ -33,6 +35,7 @@ class Driver:
         self.Wx = GateWeights(job, parameters.Wx, range(len(cell.gate_blocks)), job.units)
 
     def at_step(self, step: Int | None) -> Transfer:
+        """Access to the caller's sequences at this step, or with None, to its arrays that have no time axis."""
         return Transfer(self.job, self.workspace.schedule, step)
 
     def blocks(self, matrix: Matrix, row: Number = 0) -> Blocks:
@@ -42,11 +45,12 @@ class Driver:
         return Area(rows, Int.of(0), columns)
 
     def shared_fields(self, step: Int, rows: Int) -> dict[str, Any]:
+        """The fields of a CellStep that are found in the same way in both directions."""
         given = dict(
             job=self.job, parameters=self.parameters, operands=self.operands, mask=self.mask, vectors=self.vectors
         )
         return dict(given, rows=rows, sequences=self.at_step(step), is_odd=(step % 2).equals(1))
 
     def gates_in_x(self) -> list[Int]:
-        """For an op that is handed the gates' sums: the column of x at which each block's are."""
+        """For an op whose x already holds the gates' sums: the column of x at which each block starts."""
         return [self.job.x_gates // 4**block % 4 * self.job.units for block in self.Wx.gates]

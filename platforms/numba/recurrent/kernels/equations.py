@@ -1,8 +1,8 @@
 """A cell's forward equations are written once, and emitted in up to three ways that give the same bits.
 
-Most cells have sigmoid gates, tanh elsewhere, and nothing that needs a whole row. For these usual ones an activation
-is computed where its value is used, and stored only if someone wants it. For any other cell it is a pass of its own,
-which chooses the function outside its loop.
+Most cells have the default activations (sigmoid gates, tanh elsewhere), and no coupled gates or normalisation. Then an
+activation is computed where its value is used, and stored only if the caller or the backward pass wants it. Otherwise
+each activation is a pass of its own, which chooses the function outside its loop.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,10 +14,11 @@ from .activations import Setting, activate
 from .step import Formula, ForwardStep
 
 _ROWS_AHEAD = 3
-"""Fetched ahead: a large batch's lines have left the cache, and lie too far apart for the CPU to foresee."""
+"""How many rows ahead to prefetch. In a large batch they have left the cache, and the CPU cannot foresee them."""
 
 
 def equations_for(step: ForwardStep, area: Area) -> Iterator["Equations"]:
+    """Emit the loop's body once for each of the three ways. The job's flags pick one at run time."""
     for has_default_activations in either(step.job.has_default_activations):
         for keeps in either(step.job.keeps_gates) if has_default_activations else [True]:
             yield Equations(step, area, has_default_activations, keeps)
@@ -25,6 +26,8 @@ def equations_for(step: ForwardStep, area: Area) -> Iterator["Equations"]:
 
 @attrs.frozen
 class Equations:
+    """Emits a cell's activations and stores over one area, in one of the three ways."""
+
     step: ForwardStep
     area: Area
     has_default_activations: bool
@@ -38,7 +41,10 @@ class Equations:
         value: Matrix,
         adjust: Callable[[Matrix], None] | None = None,
     ) -> Formula:
-        """The activation of a gate's sum. `adjust` changes the sums in place, for a cell that is not usual."""
+        """The activation of a gate's sum, kept in `value` where needed.
+
+        `adjust` changes the sums in place first. With the default activations it is not called.
+        """
 
         def fetching_ahead(at: Place) -> Vector:
             if block % 2 == 0 and not self.step.is_single_row:  # two interleaved gates share a cache line
@@ -54,12 +60,14 @@ class Equations:
         return self.activated(setting, sums, value)
 
     def activated(self, setting: Setting, argument: Matrix, value: Matrix) -> Formula:
+        """The activation of `argument`, kept in `value` where needed."""
         if self.has_default_activations:
             return self._inlined(setting, argument.__getitem__, value)
         activate(setting, value, argument, self.area)
         return value.__getitem__
 
     def store(self, matrix: Matrix, formula: Formula) -> None:
+        """Emit a loop that fills the area of the matrix from the formula."""
         for at in self.area.places():
             self._put(matrix, at, formula(at))
 

@@ -1,4 +1,4 @@
-"""The driver's forward pass."""
+"""The general forward driver, which also serves ragged batches, outputs beside h, and saving for the backward pass."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -70,6 +70,7 @@ class Forward(Driver):
                 live_before.value, live.value = live.value, continuing
 
     def begin(self, team: Team, member: Int, start: Int) -> None:
+        """Set up this member's buffers, and before the first step, load the initial state."""
         self.team, self.scratch = team, as_matrix(self.workspace.scratch).at(member)
         self.spans = Spans(self.job.span, as_matrix(self.workspace.h_products), self.scratch)
         with when(start.equals(0)):
@@ -77,6 +78,7 @@ class Forward(Driver):
                 self.load_initial_state()
 
     def load_initial_state(self) -> None:
+        """Read h₀, c₀ and the mask, and write the final state of rows that take no step."""
         job, given, whole = self.job, self.operands, self.at_step(None)
         h_area, c_area = self.area(self.rows, job.h_width), self.area(self.rows, job.units)
         busy, c = self.schedule.live(0, self.rows), self.blocks(self.states)[C]
@@ -91,7 +93,7 @@ class Forward(Driver):
             whole.write(given.c_last, c, c_area, job.storage, first=busy)
 
     def gather(self, x: Matrix, first: Int, last: Int, live: Int) -> None:
-        """The inputs of the steps `first..last`."""
+        """Copy the inputs of the steps `first..last` into x, times the mask if there is one."""
         job = self.job
         for _ in self.team.once():
             for now, row, rows in self.steps_of(first, last, live):
@@ -102,6 +104,7 @@ class Forward(Driver):
                         x.from_(row)[at] *= self.mask[at]
 
     def project(self, x: Matrix, first: Int, last: Int, live: Int) -> list[GateProduct]:
+        """Compute x @ Wx for the steps `first..last`, and return each gate's part of it."""
         job, count = self.job, Variable(Int.of(0))
         products = select(self.parameters.Wx.present, as_matrix(self.workspace.x_products), x)
         with when(self.parameters.Wx.present):
@@ -112,7 +115,7 @@ class Forward(Driver):
         return self.Wx.by_gate(products, self.gates_in_x())
 
     def steps_of(self, first: Int, last: Int, live: Int) -> Iterator[tuple[Int, Int, Int]]:
-        """Each step of a chunk, its first line in the chunk, and how many rows take it."""
+        """Loop over a chunk, yielding each step, its first row in the chunk, and how many rows take it."""
         row, rows = Variable(Int.of(0)), Variable(live)
         for now in each(first, last):
             rows.value = self.schedule.live(now, rows.value)
@@ -122,7 +125,7 @@ class Forward(Driver):
     def forward_fields(
         self, now: Int, rows: Int, x: Matrix, from_x: Sequence[GateProduct], row: Int, origin: Number = 0
     ) -> dict[str, Any]:
-        """`row` is the step's first in the chunk. `origin` is a step that counts as even."""
+        """The fields of the ForwardStep whose rows start at `row` of the chunk. Step `origin` counts as even."""
         return dict(
             self.shared_fields(now, rows),
             is_odd=((now - origin) % 2).equals(1),
@@ -136,9 +139,9 @@ class Forward(Driver):
         )
 
     def take_step(self, now: Int, fields: dict[str, Any], continuing: Int, row: Int, before: Int) -> None:
-        """`row` and `before` say where this step and the one before are saved."""
+        """Emit the cell's step. If the job saves, its state goes to `row`, and the last step's is at `before`."""
         saves = self.job.saves
-        # Without saving, the states change in place, and h has two places because threads read all of the old one.
+        # Without saving, the states change in place, while h alternates, as threads read all of the old one.
         states, states_before = (self.blocks(self.states, select(saves, at, 0)) for at in (row, before))
         step = ForwardStep(
             **fields,

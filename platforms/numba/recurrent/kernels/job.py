@@ -5,14 +5,14 @@ from .activations import GateSetting, Setting
 
 
 class Job(Record):
-    """Sizes and options. Three activation Settings follow it: gate, candidate and output."""
+    """A sweep's sizes and options. Three activation Settings follow it in memory: gate, candidate and output."""
 
     inputs: Int  # I
     units: Int  # H
     h_width: Int  # P
     block: Int  # H, padded to whole vectors
-    span: Int
-    chunk_rows: Int
+    span: Int  # the units in one span; see `spans`
+    chunk_rows: Int  # how many rows of x, over all its steps, a chunk multiplies by Wx at once
     time_step: Int  # 1 or -1
     keeps_idle_state: Bool
     adds_to_h: Bool
@@ -73,7 +73,7 @@ class Operands(Arrays):
 
 
 class Parameters(Arrays):
-    """`weights.Weights` for each matrix, and the cell's vectors, a block each."""
+    """The header of each packed matrix, which is a `weights.Weights`, and the cell's vectors, a block each."""
 
     Wx: Operand
     Wr: Operand
@@ -82,36 +82,39 @@ class Parameters(Arrays):
 
 
 class Workspace(Arrays):
-    """Buffers with a line for each row of the job, longest row first, or for each row of several steps in turn.
+    """The forward pass's buffers. Each holds the job's rows, longest first, for one step or for several in turn.
 
     When the job saves, `inputs`, `sums`, `states` and `hidden` hold every step, the last two from the initial state.
     """
 
     schedule: Operand
     inputs: Operand
-    x_products: Operand  # with Wx, for a chunk of steps
-    h_products: Operand  # with Wr
+    x_products: Operand  # x @ Wx, for a chunk of steps
+    h_products: Operand  # h₀ @ Wr
     sums: Operand  # the gates' arguments; present only if the job saves them
     states: Operand  # blocks: the four gates' values, c, squashed, then whatever else the cell keeps
-    hidden: Operand  # h, for this step and the one before, or if steady for a chunk of steps
+    hidden: Operand  # h, for this step and the one before, or in the dense driver for a chunk of steps
     below: Operand  # see `spans`; present only where steps are paired
     mask: Operand
-    scratch: Operand  # a line for each member of the team
+    scratch: Operand  # a row for each member of the team
 
 
 class BackwardWorkspace(Arrays):
-    offsets: Operand  # for each step, how many lines the steps before it saved
+    """The backward pass's buffers. A name that starts with `d_` is a gradient."""
+
+    offsets: Operand  # for each step, how many rows the steps before it saved
     deltas: Operand  # the gradients of `sums`, for a chunk of steps
     d_inputs: Operand
     h_prev: Operand  # the h that entered each step of the chunk
     d_projected: Operand
-    d_hidden: Operand  # carried from step to step
+    d_hidden: Operand  # the gradient of h, carried from step to step
     d_states: Operand
     d_Wx: Operand
     d_Wr: Operand
     d_projection: Operand
     d_vectors: Operand
-    cell_gradient: Operand  # the caller's
+    cell_gradient: Operand  # the caller's array for the whole gradient of each step's c, if it wants that
 
 
+# Blocks of `Workspace.states`. SQUASHED is c after the output activation.
 C, SQUASHED, FIRST_OWN_BLOCK = 4, 5, 6

@@ -6,7 +6,10 @@ ROW, LENGTH, FIRST_TIME = range(3)
 
 
 class Schedule:
-    """A group, as compiled code reads it."""
+    """The table of a group of rows, in compiled code.
+
+    For each row it holds the ROW's index in the batch, its LENGTH in steps, and the FIRST_TIME at which it reads x.
+    """
 
     def __init__(self, table: Operand) -> None:
         self._table = table
@@ -16,7 +19,7 @@ class Schedule:
         return self._table.at(index).word(field)
 
     def live(self, step: Number, at_most: Int) -> Int:
-        """How many rows take this step."""
+        """How many rows take this step, given that at most `at_most` do."""
         count, is_found = Variable(at_most), Variable(at_most.equals(0))
         with repeat_while(lambda: ~is_found.value):
             is_found.value = self.field(count.value - 1, LENGTH) > step

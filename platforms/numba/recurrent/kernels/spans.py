@@ -41,23 +41,24 @@ from ...runtime.team import Team
 from .weights import GateProduct, GateWeights
 
 MOST_PAIRED_ROWS = 2
-"""With more, a step is limited by its arithmetic."""
+"""Steps are paired for at most this many rows. With more, a step is limited by its arithmetic."""
 
 NARROW_VECTORS = 12
 """A layer with fewer vectors of units is one span."""
 
-_SPAN_VECTORS = 16  # of all gates together
+_SPAN_VECTORS = 16  # the width of a span, over all gates together
 
 _FAR_WEIGHTS = 320 * 1024
-"""With so many in Wr, even a team's shares lie beyond its cores' own caches, and it pays to meet after every span."""
+"""From this many weights in Wr, a team's shares exceed its cores' caches, and it pays to synchronise at every span."""
 
 
 def pairs_in_a_team(sweep: Sweep) -> bool:
+    """Whether Wr is so large that steps are paired even when several threads share them."""
     return len(sweep.Wr) * sweep.units * sweep.h_width >= _FAR_WEIGHTS
 
 
 def span_for(sweep: Sweep, lanes: int) -> int:
-    """The units in a span. All of them, for a narrow layer and for one whose h is not finished unit by unit."""
+    """The units in a span: all of them for a narrow layer, and for one whose h is not finished unit by unit."""
     is_whole = (
         sweep.projection or any(sweep.gate_gain) or sweep.cell_gain or not getattr(sweep.cell, "reset_after", True)
     )
@@ -70,20 +71,20 @@ def span_for(sweep: Sweep, lanes: int) -> int:
 
 @attrs.frozen
 class Spans:
-    """Every step for itself."""
+    """Computes h₀ @ Wr span by span, with each step reading all of Wr for itself."""
 
     width: Int
     products: Matrix
     scratch: Pointer
 
     def tiles(self, team: Team, columns: Int, is_odd: Bool) -> Iterator[tuple[Int, Int]]:
-        """The start and stop of each that falls to this member."""
+        """Emit a phase of the team, yielding the start and stop of each tile of units that this member claims."""
         return team.share(columns)
 
     def through(
         self, Wr: GateWeights, h0: Matrix, tile: Area, is_odd: Bool
     ) -> Iterator[tuple[Area, list[GateProduct]]]:
-        """Each span of a piece, with its part of h0 @ Wr. The caller then finishes the span's h."""
+        """Yield each span of a tile, with its part of h₀ @ Wr by gate. The caller then finishes the span's h."""
         depth, left, right = Wr.job.h_width, Variable(tile.start), Variable(tile.stop)
         with repeat_while(lambda: left.value < right.value):
             start, stop, below = Variable(left.value), Variable(right.value), Variable(Int.of(0))
@@ -105,7 +106,7 @@ class Spans:
 
 @attrs.frozen
 class PairedSpans(Spans):
-    """Each step does part of the next. Its h follows its h₀ in memory, and the gates of Wr are interleaved.
+    """Spans in which each step does part of the next one's product. h must follow h₀ in memory, and Wr be interleaved.
 
     `products` has A + D for an even step and the odd one after it, and `below` has B for an odd step and the even one.
     """
@@ -113,7 +114,7 @@ class PairedSpans(Spans):
     below: Matrix
     is_first: Bool
     is_shared: Bool
-    """Then every span is a phase, and the odd step reads its own D, as no member has all of a span's h in time."""
+    """In a team every span is a phase, and the odd step reads its own D, as no member has a span's whole h in time."""
 
     def tiles(self, team: Team, columns: Int, is_odd: Bool) -> Iterator[tuple[Int, Int]]:
         for start, stop in _in_turn(Int.of(0), columns, select(self.is_shared, self.width, columns), is_odd):
@@ -146,7 +147,7 @@ class PairedSpans(Spans):
 
 
 def _in_turn(start: Int, stop: Int, width: Int, is_odd: Bool) -> Iterator[tuple[Int, Int]]:
-    """`start..stop` in parts of this width: upward on an even step, and downward on an odd one."""
+    """Loop over `start..stop` in parts of this width: upward on an even step, and downward on an odd one."""
     last = (stop - start - 1) // width * width
     for passed in each(0, stop - start, width):
         left = start + select(is_odd, last - passed, passed)

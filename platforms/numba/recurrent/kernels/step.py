@@ -1,4 +1,4 @@
-"""What a cell's equations see of one step: matrices with a line for each live row."""
+"""What a cell's equations see of one step: matrices with a row for each sequence that is still running."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -48,12 +48,14 @@ class Blocks:
 
 @attrs.frozen(kw_only=True)
 class CellStep:
+    """What a step has in both directions. `h0` and `c0` are the state before it, and `h` and `c` the state after."""
+
     job: Job
     parameters: Parameters
     operands: Operands
     rows: Int
     sequences: Transfer
-    """Reaches the [T, B, width] operands at this step."""
+    """Reads and writes the caller's [T, B, width] arrays at this step."""
     is_odd: Bool
 
     vectors: Blocks
@@ -62,7 +64,7 @@ class CellStep:
     sums: Blocks
     """The gates' arguments, if the job saves them."""
     states: Blocks
-    """The first blocks are the gates' values."""
+    """The gates' values, then c, then c after its activation, then whatever else the cell keeps."""
     c0: Matrix
     h0: Matrix
     h: Matrix
@@ -93,21 +95,24 @@ class CellStep:
 
 @attrs.frozen(kw_only=True)
 class ForwardStep(CellStep):
+    """One step of the forward pass."""
+
     from_x: Sequence[GateProduct]
-    """x @ Wx, by block."""
+    """The product x @ Wx, for each block."""
     team: Team
     spans: Spans
     scratch: Pointer
     gate_blocks: tuple[int, ...]
     """The block of each of the Sweep's gates."""
     last_states: Transfer
+    """Writes the caller's final h and c."""
     is_single_row: bool
-    """Whether it is known to have one row."""
+    """Whether the kernel is compiled for exactly one row."""
     continuing: Int
     """How many of the rows take the next step too."""
 
     def share(self, columns: Int) -> Iterator[Area]:
-        """A phase. The next one sees all that any thread wrote in it."""
+        """Emit a phase of the team, yielding this member's areas. The next phase sees all that was written in it."""
         for start, stop in self.spans.tiles(self.team, columns, self.is_odd):
             with when(self.team.is_shared):  # part of h₀ is in other cores' caches: ask for it all at once
                 for row in each(0, self.rows):
@@ -116,11 +121,11 @@ class ForwardStep(CellStep):
             yield Area(self.rows, start, stop)
 
     def recur(self, gates: range, tile: Area) -> Iterator[tuple[Area, list[GateProduct]]]:
-        """Each span of a piece, with h0 @ Wr for each gate."""
+        """Yield each span of a tile, with h₀ @ Wr for each gate."""
         return self.spans.through(self.Wr(gates), self.h0, tile, self.is_odd)
 
     def summed(self, block: int, from_h: Formula | None = None) -> Formula:
-        """x @ Wx + b, and then the recurrent part."""
+        """The formula of a gate's sum: x @ Wx + b, plus the recurrent part if there is one."""
 
         def total(at: Place) -> Vector:
             start = self.from_x[block](at) + self.vectors[block][at]
@@ -129,7 +134,7 @@ class ForwardStep(CellStep):
         return total
 
     def store_states(self, area: Area) -> None:
-        """Write whichever of the gates, c and squashed the caller wants."""
+        """Write whichever of the gates, c and squashed the caller wants, and the final c of rows that end."""
         out, storage = self.operands, self.job.storage
         with when(self.job.keeps_gates):
             for array, block in zip(out.gates, self.gate_blocks, strict=False):
@@ -140,6 +145,7 @@ class ForwardStep(CellStep):
             self.last_states.write(out.c_last, self.c, area, storage, first=self.continuing)
 
     def store_h(self, area: Area) -> None:
+        """Write h to the caller's sequence, and to its final state for rows that end. A quantised h is rounded."""
         job = self.job
         with when(job.rounds_h):
             for at in area.places():
@@ -151,11 +157,15 @@ class ForwardStep(CellStep):
 
 @attrs.frozen(kw_only=True)
 class BackwardStep(CellStep):
-    """`operands` are gradients. A cell turns `dh` and `dc` from those of h and c into those of h₀ and c₀."""
+    """One step of the backward pass, in which `operands` are gradients.
+
+    The cell turns `dh` and `dc` from the gradients of h and c into those of h₀ and c₀.
+    """
 
     deltas: Blocks
+    """The gradients of the gates' sums, which the cell fills."""
     dx: Matrix
-    """Zeros, to which a cell that `reads_x` adds what reaches x other than through Wx."""
+    """Starts as zeros. A cell that `reads_x` adds the gradient that reaches x other than through Wx."""
     dh: Matrix
     d_projected: Matrix
     d_states: Blocks
@@ -171,6 +181,7 @@ class BackwardStep(CellStep):
         self.sequences.read(gradient, given, self.units, adds=YES)
 
     def add_to_vector(self, block: int, gradient: Matrix) -> None:
+        """Add the sum of the gradient's rows to the gradient of one of the cell's vectors."""
         for unit in self.units.columns():
             total = Variable(self.d_vectors[block][0, unit])
             for row in each(0, self.rows):
@@ -180,7 +191,7 @@ class BackwardStep(CellStep):
 
 @attrs.frozen(kw_only=True)
 class Chunk:
-    """The lines of several steps, after their backward pass, for the weights' gradients."""
+    """The rows of several steps after their backward pass, from which the weights' gradients are computed."""
 
     job: Job
     parameters: Parameters
@@ -193,6 +204,7 @@ class Chunk:
     d_projection: Matrix
 
     def add_recurrent_gradient(self, gates: range, h: Matrix, deltas: Matrix) -> None:
+        """Add hᵀ @ deltas to these gates' part of the gradient of Wr."""
         with when(self.parameters.Wr.present):
             Wr = GateWeights(self.job, self.parameters.Wr, gates, self.job.units)
             Wr.add_gradient(self.d_Wr, h, self.job.h_width, deltas, self.rows)

@@ -1,4 +1,4 @@
-"""Moving rows between the caller's arrays, of any strides and storage, and the lines of a buffer."""
+"""Moving rows between the caller's arrays, of any strides and storage, and a working buffer."""
 
 import numpy as np
 
@@ -27,12 +27,16 @@ from .schedule import FIRST_TIME, ROW, Schedule
 
 
 class Transfer:
-    """The caller's arrays at one step: [T, B, width] ones, or with no step [B, width] ones. Absent ones are skipped."""
+    """Reads and writes the caller's [T, B, width] arrays at one step, or with no step its [B, width] ones.
+
+    A buffer's rows are in the order of the schedule. An array that is absent is skipped.
+    """
 
     def __init__(self, job: Job, schedule: Operand, step: Int | None = None) -> None:
         self._job, self._schedule, self._step = job, schedule, step
 
     def read(self, into: Matrix, array: Operand, area: Area, storage: Number = 0, adds: Bool = NO) -> None:
+        """Copy the area from the caller's array into a buffer, or with `adds`, add it."""
         self._move(array, into, area, 0, Int.of(storage), adds, outward=False)
 
     def write(
@@ -44,7 +48,7 @@ class Transfer:
         adds: Bool = NO,
         first: Number = 0,
     ) -> None:
-        """`first` skips so many lines."""
+        """Copy the area, from row `first` on, from a buffer to the caller's array, or with `adds`, add it."""
         self._move(array, out_of, area, first, Int.of(storage), adds, outward=True)
 
     def _move(
@@ -78,6 +82,7 @@ class Transfer:
 def _convert(
     job: Job, row: Pointer, stride: Int, buffer_row: Pointer, count: Int, kind: Int, adds: Bool, *, outward: bool
 ) -> None:
+    """Move one row that is strided, stored at low precision or added to. `outward` is towards the caller."""
     for storage in cases(kind, list(Storage) if context().dtype == np.float32 else [Storage.FULL]):
         for adding in either(adds):
             for column, lanes in vectors_of(count, stride.equals(storage.itemsize)):
@@ -103,4 +108,5 @@ class _Element:
 
 
 def from_code(job: Job, code: Vector) -> Vector:
+    """Dequantise a uint8 code of x or h."""
     return (code - job.code_shift) / job.code_scale

@@ -30,7 +30,10 @@ from .job import Job
 
 
 class Weights(Record):
-    """An `integers.Rounding` follows it, and then the address of each gate's block."""
+    """The header of a weight matrix: the matrix kernel that reads it, and its layout.
+
+    An `int8.Rounding` follows it in memory, and then the address of each gate's block.
+    """
 
     routine: Pointer
     outer_routine: Pointer
@@ -44,6 +47,7 @@ class Weights(Record):
     is_one_product: Bool
 
     def block(self, gate: Number, column: Number = 0, k: Number = 0) -> Matrix:
+        """A gate's weights as the matrix kernel takes them, from this column and from row `k` on."""
         start = Pointer.to(Rounding(self.tail).tail.word(gate))
         return Matrix(start + Int.of(column) // context().lanes * self.vector_pitch + k * self.depth_pitch, self.stride)
 
@@ -67,13 +71,13 @@ class GateProduct:
 
 
 class GateWeights(NamedTuple):
-    """Some gates of a weight matrix, in a kernel. Their deltas are consecutive blocks of a Matrix."""
+    """Some consecutive gates of a weight matrix, in compiled code. Their deltas are consecutive blocks."""
 
     job: Job
     header: Operand
     gates: range
     columns: Int
-    """In one block."""
+    """How many columns one gate has."""
 
     @property
     def weights(self) -> Weights:
@@ -110,7 +114,7 @@ class GateWeights(NamedTuple):
             )
 
     def apply_in_part(self, a: Matrix, k_range: tuple[Number, Int], area: Area, out: Matrix, adds: Bool = NO) -> None:
-        """`apply` over some rows of W, which must be interleaved floats. With `adds` it goes on from `out`."""
+        """As `apply`, for the rows `k_range` of W, which must be interleaved floats. `adds` adds to `out`."""
         weights, column = self.weights, area.start * len(self.gates)
         size = (area.rows, round_up(area.stop - area.start, context().lanes) * len(self.gates), k_range[1] - k_range[0])
         own = out.from_(0, column)
@@ -126,7 +130,7 @@ class GateWeights(NamedTuple):
         return spread.value
 
     def by_gate(self, product: Matrix, unweighted: Sequence[Number] = (0, 0, 0, 0)) -> list[GateProduct]:
-        """The parts of what `apply` wrote. If the matrix is absent, they start at the columns in `unweighted`."""
+        """Each gate's part of what `apply` wrote. If the matrix is absent, they start at the columns `unweighted`."""
         columns, spread = [Variable(Int.of(unweighted[gate])) for gate in self.gates], self.spread
         with when(self.header.present):
             for gate, column in zip(self.gates, columns, strict=True):

@@ -29,7 +29,7 @@ class Arrangement(enum.Enum):
     """Gate after gate, each padded, and each a product of its own."""
 
     def of(self, blocks: Sequence[Array], dtype: np.dtype[Any]) -> Array:
-        """The blocks as one matrix of whole vectors."""
+        """Join the gates' blocks in this order, as one matrix whose rows are whole vectors."""
         blocks = [np.hstack(blocks)] if self is Arrangement.JOINED else blocks
         (depth, columns), lanes = blocks[0].shape, TARGET.lanes(dtype)
         vectors = -(-max(columns, 1) // lanes)
@@ -41,7 +41,7 @@ class Arrangement(enum.Enum):
         )
 
     def fields(self, gates: int, columns: int, dtype: np.dtype[Any]) -> dict[str, int]:
-        """Those of `Weights` that describe it."""
+        """The fields of `Weights` that describe this arrangement."""
         if self is Arrangement.INTERLEAVED:
             return dict(is_one_product=True, gate_offset=TARGET.lanes(dtype), spread=gates)
         if self is Arrangement.JOINED:
@@ -50,10 +50,12 @@ class Arrangement(enum.Enum):
 
 
 class Prepared(NamedTuple):
+    """A weight matrix that is ready for the kernel."""
+
     header: Array
-    """What the kernel gets."""
+    """A `Weights` record and what follows it, which is what the kernel gets."""
     memory: Any
-    """What the header points into."""
+    """The memory that the header points into, which must outlive its use."""
     refill: Callable[[Sequence[Array]], object] | None = None
     """For panels that serve one call only: packs the next call's blocks in their place."""
 
@@ -66,6 +68,7 @@ def in_panels(
     dtype: np.dtype[Any],
     rounding: bytes = _UNROUNDED,
 ) -> Prepared:
+    """Make the header for panels that already hold these blocks."""
     gates = len(blocks)
     fields = Weights.pack(
         routine=product_routine(form, dtype),
@@ -79,6 +82,8 @@ def in_panels(
 
 
 def packed(arrangement: Arrangement, blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True) -> Prepared:
+    """Pack the gates' blocks at full precision. Unless `is_kept`, the panels serve one call."""
+
     def arranged(each: Sequence[Array]) -> Sequence[Array]:
         return [np.concatenate(each, axis=1)] if arrangement is Arrangement.JOINED else each
 
@@ -88,7 +93,7 @@ def packed(arrangement: Arrangement, blocks: Sequence[Array], dtype: np.dtype[An
 
 
 def unpacked(blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
-    """With no copy if the rows are contiguous, which beats packing for a few steps."""
+    """Let the kernel read the blocks in place, which beats packing for a few steps. Strided rows are packed."""
     stride = blocks[0].strides[0]
     if any(block.strides != (stride, dtype.itemsize) or block.dtype != dtype for block in blocks):
         return packed(Arrangement.APART, blocks, dtype, is_kept=False)
@@ -103,7 +108,7 @@ def unpacked(blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
 
 
 def packed_transposed(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True) -> Prepared:
-    """For the backward pass."""
+    """Pack the transposes of the gates' blocks, by which the backward pass multiplies."""
     packing = pack_below([block.T for block in blocks], dtype, is_kept)
     panels, pitch = packing.panels, packing.pitch
     routines = dict(routine=product_routine(Form.PACKED, dtype), outer_routine=product_routine(Form.OUTER, dtype))

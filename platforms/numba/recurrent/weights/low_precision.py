@@ -1,4 +1,4 @@
-"""Weights in fewer bits. At a small batch a step's time is that of reading them."""
+"""Packing weights as float16 or int8. At a small batch, a step takes as long as reading its weights."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ from .layouts import Arrangement, Prepared, in_panels, packed
 
 
 def layout_for(sweep: Sweep) -> Callable[[Arrangement, Sequence[Array], np.dtype[Any]], Prepared] | None:
-    """Of Wx and Wr, unless they are multiplied at full precision."""
+    """The function that packs the sweep's Wx and Wr, or None if they are multiplied at full precision."""
     if sweep.coding:
         return functools.partial(from_codes, sweep.coding)
     return {Precision.FLOAT16: as_float16, Precision.INT8: as_int8}.get(sweep.weight_precision)
@@ -32,6 +32,7 @@ def as_float16(arrangement: Arrangement, blocks: Sequence[Array], dtype: np.dtyp
 
 @np.errstate(all="ignore")
 def as_int8(arrangement: Arrangement, blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
+    """Quantise the weights with a scale for each column, and pack them."""
     weights = arrangement.of(blocks, dtype).astype(np.float64)
     largest = abs(weights).max(axis=0, initial=0)
     codes = np.nan_to_num(np.rint(weights * INT8_WEIGHT_PEAK / largest))
@@ -43,7 +44,7 @@ def as_int8(arrangement: Arrangement, blocks: Sequence[Array], dtype: np.dtype[A
 def from_codes(
     coding: Coding, arrangement: Arrangement, blocks_and_scales: Sequence[Array], dtype: np.dtype[Any]
 ) -> Prepared:
-    """Weights that come as int8. Those that the integer kernel could saturate on are multiplied as floats."""
+    """Pack weights that come as int8. Any that the integer kernel could saturate on are multiplied as floats."""
     gates = len(blocks_and_scales) // 2
     blocks, scales = blocks_and_scales[:gates], blocks_and_scales[gates:]
     codes = arrangement.of(blocks, dtype)
