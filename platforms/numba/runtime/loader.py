@@ -110,5 +110,7 @@ _new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.POINTER(_MethodDef), 
 def _as_builtin(name: str, entry: int) -> Callable[..., None]:
     """The Python function for the address of an entry."""
     definition = _MethodDef(name.encode(), entry, _METH_FASTCALL)
-    function: Callable[..., None] = _new_function(definition, definition, None)  # as `self`, it lives long enough
+    # Never freed. Python reads it while destroying the function, by when the garbage collector might have cleared it.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(definition))
+    function: Callable[..., None] = _new_function(definition, None, None)
     return function
