@@ -1,7 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: generate test check format demo bench
+# Quick tests that between them use every dependency.
+FLOOR_TESTS := tests/core tests/cli tests/onnx/test_files.py tests/onnx/test_ops.py tests/keras/test_stored_weights.py \
+	tests/keras/test_refusals.py tests/torch/test_weights.py tests/torch/test_living_in_torch.py \
+	tests/numba/test_accuracy.py tests/demo/test_demo.py
+
+.PHONY: generate test floors check format demo bench
 
 # Many tests start a process, which would otherwise compile nd's sources again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -9,6 +14,10 @@ unexport PYTHONDONTWRITEBYTECODE
 # The workers already fill the cores, and BLAS and OpenMP threads would only spin.
 test: .venv/dev
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n logical --maxprocesses 4 --dist worksteal --durations 25
+
+# The lowest version of every dependency and extra. torch's can take several GB: rm -r .venv/floors afterwards.
+floors: .venv/floors/ready
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 .venv/floors/bin/pytest -q $(FLOOR_TESTS)
 
 check: .venv/dev
 	$(BIN)/ruff check .
@@ -41,6 +50,12 @@ $(BIN)/python:
 
 .venv/demo: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable ".[demo]"
+	touch $@
+
+.venv/floors/ready: pyproject.toml tools/floors.py
+	$(PYTHON) -m venv --clear $(@D)
+	$(PYTHON) -m tools.floors > $(@D)/requirements.txt
+	$(@D)/bin/pip install --quiet --no-compile --requirement $(@D)/requirements.txt --editable .
 	touch $@
 
 # Importing OpenVINO reports usage to its makers, unless its telemetry package is absent.

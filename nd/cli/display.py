@@ -72,6 +72,7 @@ def printable(text: str) -> str:
 def working(first: str) -> Iterator[Callable[[str], None]]:
     """On a terminal, show what is being done and for how long. Gives a function to say what comes next."""
     console = Console(stderr=True)
+    console.quiet = not console.is_terminal  # rich 13 ends even a disabled display with a blank line
     spinner = SpinnerColumn("line")  # in ASCII, which every terminal has
     columns = spinner, TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:

@@ -186,3 +186,15 @@ def test_bad_external_data_is_refused(external, tmp_path, key, value, message):
     external.write_bytes(proto.SerializeToString())
     with pytest.raises(nd.ArgumentError, match=message):
         nd.load(external)
+
+
+@pytest.mark.parametrize("storage", ["raw", "typed", "external"])
+def test_bfloat16_weights_are_numbers(tmp_path, storage):
+    """Before 1.19, onnx gave their bit patterns."""
+    values = np.array([1.5, -2.0, 0.375], "<f4")
+    bits = values.view("<u2")[1::2]
+    data = dict(int32_data=bits.tolist()) if storage == "typed" else dict(raw_data=bits.tobytes())
+    body = graph([node("Cast", ["w"], ["v"], to=TensorProto.FLOAT), node("Mul", ["x", "v"], ["y"])], [declare("x")])
+    body.initializer.add(name="w", data_type=TensorProto.BFLOAT16, dims=[3], **data)
+    onnx.save(model(body), tmp_path / "model.onnx", save_as_external_data=storage == "external", size_threshold=0)
+    np.testing.assert_array_equal(nd.load(tmp_path / "model.onnx")(X[..., :3])[0], X[..., :3] * values, strict=True)
