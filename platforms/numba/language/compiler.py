@@ -1,9 +1,7 @@
 """From a kernel to LLVM IR, and from that to object code. With a filled cache this is never imported."""
 
-import gc
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import llvmlite
@@ -27,12 +25,10 @@ def emit_module(function: Callable[..., None], dtype: np.dtype[Any], variant: Ma
     """The IR of a kernel and of its entry from Python. It holds no Python name, and is the same in every process."""
     module = ir.Module(context=ir.Context())
     module.triple = TARGET.triple
-    with _without_garbage_collection():
-        kernel = define(module, KERNEL_SYMBOL, function, dtype, variant)
-        define_entry(ENTRY_SYMBOL, kernel, parameter_types(function), dtype)
-        text = str(module)
+    kernel = define(module, KERNEL_SYMBOL, function, dtype, variant)
+    define_entry(ENTRY_SYMBOL, kernel, parameter_types(function), dtype)
     # A short loop's speed varies by a fifth with its place in a cache line, so no function may shift the next one's.
-    return re.sub(r"(?m)^define .*", rf"\g<0> align {CACHE_LINE}", text)
+    return re.sub(r"(?m)^define .*", rf"\g<0> align {CACHE_LINE}", str(module))
 
 
 def compile_module(text: str) -> bytes:
@@ -46,15 +42,3 @@ def compile_module(text: str) -> bytes:
         passes = llvm.create_pass_builder(machine, tuning)
         passes.getModulePassManager().run(module, passes)
         return bytes(machine.emit_object(module))
-
-
-@contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """Emitting makes many objects that all stay alive. Searching them for garbage would take a third of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
