@@ -112,6 +112,8 @@ def substitute(size: Size, values: Mapping[str, Size]) -> Size:
 
 def provably_differ(first: Size, second: Size) -> bool:
     """Whether no whole, non-negative values of the names can make two sizes equal."""
+    if isinstance(first, int) and isinstance(second, int):
+        return first != second
     difference = first - second
     if isinstance(difference, int):
         return difference != 0
@@ -124,6 +126,8 @@ def provably_differ(first: Size, second: Size) -> bool:
 
 def provably_at_least(first: Size, second: Size) -> bool:
     """Whether `first >= second` for all whole, non-negative values of the names."""
+    if isinstance(first, int) and isinstance(second, int):
+        return first >= second
     return all(k >= 0 and _never_negative(product) for product, k in _terms(first - second).items())
 
 

@@ -14,7 +14,9 @@ from numpy.typing import DTypeLike
 
 from .errors import DTypeError, ShapeError
 from .size import Expr, Size, symbol
+from .symint import SymInt
 
+_KINDS = (int, Expr, SymInt)
 _SIZES = "each is a whole number, or a name such as 'B' if it is unknown"
 
 
@@ -49,8 +51,8 @@ def _as_shape(sizes: Iterable[SupportsIndex | Expr | str]) -> tuple[Size, ...]:
     if isinstance(sizes, str):
         raise ShapeError(f"shape is the text {sizes!r}, expected a tuple of sizes")
     try:
-        shape = tuple(
-            s if isinstance(s, Expr) else symbol(s) if isinstance(s, str) else operator.index(s) for s in sizes
+        shape: tuple[Any, ...] = tuple(
+            [s if type(s) in _KINDS else symbol(s) if isinstance(s, str) else operator.index(s) for s in sizes]  # type: ignore[arg-type]
         )
     except TypeError:
         raise ShapeError(f"shape is {reprlib.repr(sizes)}, expected a tuple of sizes: {_SIZES}") from None
