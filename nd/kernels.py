@@ -30,8 +30,8 @@ Runner: TypeAlias = Callable[..., Any]
 class Bound(NamedTuple):
     """A prepared kernel, tied to arrays whose contents will change but which stay where they are.
 
-    A runner may offer this as `bind(*inputs)`, which returns None if it cannot. A small graph then reruns it with no
-    allocation and no Python of its own.
+    A runner may offer this as `bind(*inputs)`, which returns None if it cannot. A graph that runs it
+    again and again then calls the steps in its place.
     """
 
     outputs: Sequence[Array]
@@ -47,6 +47,9 @@ class Kernel:
     prepare: Callable[[Call], Runner]
     declines: Callable[[Call], str | None]
     built_in: bool
+    lower: Callable[..., Sequence[Any]] | None = None
+    """In place of `prepare`, for a compiled kernel: see `compiled_kernel`."""
+    machine: Any = None
 
 
 revision = _revision
@@ -85,6 +88,17 @@ def gradient(
     return _registrar("gradient", op, platform, declines, prepared, _prepare_gradient)
 
 
+def compiled_kernel(
+    op: str | type[Op], *, platform: str, declines: Callable[[Call], str | None], machine: Any
+) -> Callable[[Function], Function]:
+    """Register `lower(table, call, *buffers)`, which writes launches for this machine into a plan.
+
+    The call's sizes may be SymInts. It gets None for an absent input and for one that gives a shape, and returns a
+    buffer for each of `call.outputs`. This is the form of nd's own kernels, and may change.
+    """
+    return _registrar("kernel", op, platform, declines, True, _prepare_kernel, machine)
+
+
 def find(purpose: Purpose, platform: str, declared: type[Op]) -> Kernel | None:
     """What a platform has registered for an op, or else for the nearest of its bases."""
     registered = _nearest(_kernels, purpose, platform, declared)
@@ -109,6 +123,7 @@ def _registrar(
     declines: Callable[..., str | None] | None,
     prepared: bool,
     prepare_plain: Callable[[Runner, str, Call], Runner],
+    machine: Any = None,
 ) -> Callable[[Function], Function]:
     def reason(call: Call) -> str | None:
         return declines and (declines(call) if prepared else declines(call.op, *call.inputs))
@@ -123,7 +138,8 @@ def _registrar(
         # `sweeping.register` makes functions of ours for anyone's engine, so the module alone cannot tell.
         built_in = is_built_in(function) and platform in plugins.DEFAULT_PLATFORMS and key not in _kernels
         prepare = function if prepared else functools.partial(prepare_plain, function, platform)
-        made, earlier = Kernel(platform, prepare, reason, built_in), _nearest(_kernels, *key)
+        made = Kernel(platform, prepare, reason, built_in, function if machine else None, machine)
+        earlier = _nearest(_kernels, *key)
         plugins.declared_platforms[platform] = None
         if not built_in and is_built_in(declared) and earlier and earlier.built_in:
             _overrides[key] = made

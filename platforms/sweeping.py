@@ -9,7 +9,7 @@ import numpy as np
 
 from nd.call import Call, solve
 from nd.constants import Array, is_constant
-from nd.kernels import Bound, Runner, gradient, kernel
+from nd.kernels import Runner, gradient, kernel
 from nd.ops.recurrent.backward import BackwardOp, Saved, forward_call
 from nd.ops.recurrent.recurrence import RecurrentOp, Sweep, sweeps_of
 from nd.ops.recurrent.views import Arrays
@@ -57,14 +57,19 @@ def register(
 
     `declines_gradient` takes the place of `declines` for the last two. Both are given the forward call.
     """
-    no_way_back = declines_gradient or declines
-
-    def refuses_gradient(call: Call) -> str | None:
-        return cast(RecurrentOp, call.op).why_no_gradient or no_way_back(call)
 
     @kernel(RecurrentOp, platform=platform, declines=declines, prepared=True)
     def prepare_kernel(call: Call) -> Runner:
-        return Recurrence(call, make_engine).runner()
+        return Recurrence(call, make_engine)
+
+    register_gradients(platform, make_engine, declines_gradient or declines)
+
+
+def register_gradients(platform: str, make_engine: Any, no_way_back: Callable[[Call], str | None]) -> None:
+    """The part of `register` that needs only an engine's `record`."""
+
+    def refuses_gradient(call: Call) -> str | None:
+        return cast(RecurrentOp, call.op).why_no_gradient or no_way_back(call)
 
     @gradient(RecurrentOp, platform=platform, declines=refuses_gradient, prepared=True)
     def prepare_gradient(call: Call) -> Runner:
@@ -95,21 +100,6 @@ class Recurrence:
         outputs = [*starmap(self.allocate, self.outputs)]
         self.engine.run((*inputs, *outputs))
         return outputs
-
-    def runner(self) -> Runner:
-        """For an engine that has `write_out(inputs, outputs)`: the quicker runner that it gives, if any."""
-        write_out = getattr(self.engine, "write_out", None)
-        run: Any = write_out and write_out(len(self.call.inputs), self.outputs)
-        if run is None:
-            return self
-        run.bind = self.bind
-        return cast(Runner, run)
-
-    def bind(self, *inputs: Array | None) -> Bound | None:
-        """For an engine that has `bind(arrays)`, which gives the steps that fill the outputs, or None."""
-        outputs = [*starmap(self.allocate, self.outputs)]
-        steps = self.engine.bind((*inputs, *outputs)) if hasattr(self.engine, "bind") else None
-        return None if steps is None else Bound(outputs, steps)
 
     def record(self, *inputs: Array | None) -> tuple[list[Array], Sequence[Tape]]:
         outputs = [*starmap(self.allocate, self.outputs)]

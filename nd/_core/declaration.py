@@ -211,6 +211,12 @@ def input_names(declared: type[Op]) -> tuple[str, ...]:
     return tuple(entry.name for entry in inputs_of(declared) if not entry.variadic)
 
 
+@once_per_op
+def shape_giving(declared: type[Op]) -> frozenset[int]:
+    """The positions of the inputs whose values decide shapes."""
+    return frozenset(map(input_names(declared).index, declared.shape_giving))
+
+
 def label_inputs(declared: type[Op], count: int) -> tuple[str, ...]:
     """A name for each of `count` inputs. Those of a variadic input are `inputs[0]`, `inputs[1]` and so on."""
     named = input_names(declared)

@@ -1,5 +1,6 @@
 """`out=`: checking the caller's arrays before a kernel runs, and filling them after."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,6 +33,13 @@ def check(call: Call, out: Any) -> list[Array | None]:
         return list(targets.values())
 
 
+def are_plain(targets: Sequence[Array | None]) -> bool:
+    """Whether the targets are native-endian and lie in separate ranges of memory, which is all that a plan checks."""
+    given = [target for target in targets if target is not None]
+    pairs = itertools.combinations(given, 2)
+    return all(target.dtype.isnative for target in given) and not any(itertools.starmap(np.may_share_memory, pairs))
+
+
 def fill(targets: Sequence[Array | None], results: Sequence[Array]) -> list[Array]:
     """Copy each result into its target. Returns the targets, and the results that have none."""
     safe = apart_from(targets, results)  # a result may be a view of an input that is also a target
@@ -39,6 +47,14 @@ def fill(targets: Sequence[Array | None], results: Sequence[Array]) -> list[Arra
         if target is not None:
             target[...] = result
     return [result if target is None else target for target, result in zip(targets, safe, strict=True)]
+
+
+def result(call: Call, out: Sequence[Any], made: Sequence[Array], wrap: bool) -> Any:
+    """The result of a call whose outputs have been filled. It holds the caller's own NDArrays."""
+    out = [*map(sole_output, out)]
+    if not wrap and not any(isinstance(entry, NDArray) for entry in out):
+        return call.result(made)
+    return call.result(entry if isinstance(entry, NDArray) else NDArray(a) for entry, a in zip(out, made, strict=True))
 
 
 def apart_from(targets: Sequence[Array | None], arrays: Sequence[Any]) -> list[Any]:

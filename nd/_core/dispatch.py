@@ -14,6 +14,7 @@ from nd.kernels import Kernel, Purpose, Runner
 from nd.settings import preferred_platform
 
 from . import limits, plugins
+from .declaration import Op
 
 
 @attrs.frozen(repr=False)
@@ -33,12 +34,22 @@ class Explanation:
         return "\n".join([headline, *(f"  {name:{width}}  {answer}" for name, answer in answers.items())])
 
 
-def prepare(call: Call, platform: str | None = None, purpose: Purpose = "kernel") -> Runner:
-    """A function that runs this call on arrays of exactly its Specs. It checks the value rules and nothing else."""
+def check_sizes(call: Call) -> None:
+    """Refuse a call whose arrays are past the limits."""
     with blaming(call.op.name):
         limits.check_fit(dict(zip(call.input_names, call.inputs, strict=True)))
         limits.check_fit(call.outputs)
-    run = choose(call, platform, purpose).prepare(call)
+
+
+def prepare(call: Call, platform: str | None = None, purpose: Purpose = "kernel") -> Runner:
+    """A function that runs this call on arrays of exactly its Specs. It checks the value rules and nothing else."""
+    check_sizes(call)
+    kernel = choose(call, platform, purpose)
+    if kernel.lower:
+        from .executor.single import as_runner  # a plan's Python steps are prepared here in turn
+
+        return as_runner(call, kernel)
+    run = kernel.prepare(call)
     if not call.checks_values:
         return run
 
@@ -57,10 +68,7 @@ def choose(call: Call, platform: str | None = None, purpose: Purpose = "kernel")
             if isinstance(answer := _ask(platform, call, purpose), Kernel):
                 return answer
             raise UnsupportedError(f"the platform {platform} declines: {answer}")
-        if preferred := preferred_platform():
-            plugins.require_platform(preferred, "ND_PLATFORM")
-        overridden = [p for p in plugins.DEFAULT_PLATFORMS if kernels.find_override(purpose, p, type(call.op))]
-        for name in filter(None, (preferred, *overridden, *plugins.DEFAULT_PLATFORMS)):
+        for name in _in_order(type(call.op), purpose):
             if isinstance(answer := _ask(name, call, purpose), Kernel):
                 return answer
         accepted, declined = _ask_all(call, purpose)
@@ -71,6 +79,32 @@ def choose(call: Call, platform: str | None = None, purpose: Purpose = "kernel")
             raise UnsupportedError(f"several outside platforms accept this call ({names}); name one with platform=")
         reasons = "".join(f"\n  {name}: {reason}" for name, reason in declined.items())
         raise UnsupportedError(f"every platform declines this call{reasons}")
+
+
+def choose_compiled(call: Call, platform: str | None) -> Kernel | None:
+    """The compiled kernel that `choose` gives, unless it would first ask one in Python, which needs real sizes."""
+    with blaming(call.op.name):
+        for name in [platform] if platform else _in_order(type(call.op), "kernel"):
+            kernel = None if plugins.load_platform(name) else kernels.find("kernel", name, type(call.op))
+            if kernel and not (kernel.lower and kernel.declines(call)):
+                return kernel if kernel.lower else None
+    return None
+
+
+def outside_kernel(declared: type[Op]) -> Kernel | None:
+    """The kernel from outside nd that is asked for this op before nd's own, if there is one."""
+    for name in _in_order(declared, "kernel"):
+        is_loaded = name in plugins.DEFAULT_PLATFORMS or not plugins.load_platform(name)
+        if kernel := is_loaded and kernels.find("kernel", name, declared):
+            return None if kernel.built_in else kernel
+    return None
+
+
+def _in_order(declared: type[Op], purpose: Purpose) -> list[str]:
+    if preferred := preferred_platform():
+        plugins.require_platform(preferred, "ND_PLATFORM")
+    overridden = [name for name in plugins.DEFAULT_PLATFORMS if kernels.find_override(purpose, name, declared)]
+    return [*filter(None, (preferred, *overridden, *plugins.DEFAULT_PLATFORMS))]
 
 
 def explain(call: Call, platform: str | None = None, purpose: Purpose = "kernel") -> Explanation:

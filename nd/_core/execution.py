@@ -9,17 +9,18 @@ from nd.call import Call, solve, spec_of
 from nd.constants import Array
 from nd.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, blaming
 from nd.ndarray import NDArray, as_array
+from nd.settings import preferred_platform
 from nd.shapes import Spec
 
-from . import destinations, dispatch, shortcuts
+from . import destinations, dispatch, spellings
 from .binding import Binding, bind
 from .declaration import Op
 from .dispatch import Explanation
 from .limits import out_of_memory
 from .operands import unwrap as _unwrap
-from .planning import plan_for, shape_values
 from .plugins import require_platform
-from .results import sole_output
+from .registry import revision
+from .sites import shape_values, site_for
 from .traced import Traced
 
 
@@ -43,30 +44,31 @@ def execute(
     `outputs` selects outputs by name. `platform` runs the call there or raises. `out` has an array to fill, or None,
     for each output. The outputs are NDArrays if any argument is an NDArray but no constant, else NumPy arrays.
     """
-    lists = None if iargs is targs is bargs is None else shortcuts.frozen(iargs, targs, bargs)
+    lists = None if iargs is targs is bargs is None else spellings.frozen(iargs, targs, bargs)
+    key: object = None
+    site = None
     try:
-        spelling: object = (op, type(inputs), len(inputs), lists, outputs, platform, *keywords)
-        shortcut = shortcuts.known.get(spelling)
+        key = (op, type(inputs), len(inputs), lists, outputs, platform, preferred_platform(), revision(), *keywords)
+        if spelling := spellings.known.get(key):
+            values = (*inputs, *keywords.values(), None)
+            site = spelling.sites.get(spelling.attributes(values))
     except TypeError:  # something has no length or no hash, such as a list of outputs
-        spelling = shortcut = None
+        key = None
     try:
-        if shortcut and out is None and (answer := shortcut(inputs, keywords)) is not None:
-            return answer
-        named = [*keywords]
+        if site and spelling and (result := site.run(spelling.inputs(values), out)) is not None:
+            return result
+        written = dict(keywords)
         binding, arrays = bind(op, inputs, (iargs, targs, bargs), outputs, keywords)
         if isinstance(kind := _unwrap(binding, arrays), Traced):
             if out is not None:
                 raise UnsupportedError(f"{binding.op.name}: out= cannot be used while a graph is traced")
             return kind.record(binding.op, arrays, binding.outputs, platform)
-        call, run, result = plan_for(binding, arrays, platform, "kernel")
-        if spelling and not shortcut:
-            shortcuts.remember(spelling, binding, named, None if platform is None else str(platform))
-        if out is not None:
-            return _filled(call, out, destinations.check(call, out), run(*arrays), kind)
-        made = run(*arrays)
+        result = (site := site_for(binding, platform)).run(arrays, out, kind)
     except MemoryError as error:
         raise out_of_memory(op if isinstance(op, str) else op.name, error) from None
-    return tuple.__new__(result, map(NDArray, made) if kind else made)
+    if key:
+        spellings.remember(key, site, [*written], (*inputs, *written.values(), None))
+    return result
 
 
 def infer(op: str, inputs: Sequence[Any] = (), /, **keywords: Any) -> Any:
@@ -94,7 +96,8 @@ def vjp(
     if isinstance(wrap, Traced):
         raise UnsupportedError(f"{op}: vjp cannot be used while a graph is traced")
     try:
-        call, run, _ = plan_for(binding, arrays, platform, "gradient")
+        prepared: Any = site_for(binding, platform).prepared(arrays, "gradient")
+        call, run = prepared.call, prepared.run
         targets = None if out is None else destinations.check(call, out)
         # The backward pass may read an input that a target overwrites.
         made, pull_back = run(*(destinations.apart_from(targets, arrays) if targets else arrays))
@@ -114,15 +117,8 @@ def vjp(
         return [NDArray(result) if wrap and result is not None else result for result in results]
 
     if targets:
-        return _filled(call, out, targets, made, wrap), backward
+        return destinations.result(call, out, destinations.fill(targets, made), wrap), backward
     return call.result(map(NDArray, made) if wrap else made), backward
-
-
-def _filled(call: Call, out: Sequence[Any], targets: list[Array | None], results: Sequence[Array], wrap: bool) -> Any:
-    made, out = destinations.fill(targets, results), [*map(sole_output, out)]
-    if not wrap and not any(isinstance(entry, NDArray) for entry in out):
-        return call.result(made)
-    return call.result(entry if isinstance(entry, NDArray) else NDArray(a) for entry, a in zip(out, made, strict=True))
 
 
 def _bind_keywords(

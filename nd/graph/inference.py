@@ -5,23 +5,18 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
-import attrs
-
-from nd._core.declaration import Op, input_names, once_per_op, patterns
+from nd._core.declaration import Op, input_names, patterns, shape_giving
 from nd._core.limits import MOST_AXES, MOST_ITEMS
 from nd.call import Call, solve
 from nd.constants import Array
 from nd.errors import ArgumentError, ShapeError
 from nd.shapes import Expr, Size, Spec, fresh
+from nd.shapes.symint import SymInt, hint
 
 from .limits import LONGEST_SIZE
 from .structure import Node, Value
 
-
-@once_per_op
-def shape_giving(declared: type[Op]) -> frozenset[int]:
-    """The positions of the inputs whose values decide shapes."""
-    return frozenset(map(input_names(declared).index, declared.shape_giving))
+_SYMBOLS = frozenset([Expr, SymInt])
 
 
 def with_values(name: str, array: Array) -> Spec:
@@ -42,7 +37,7 @@ def input_specs(op: Op, inputs: Sequence[Value | None]) -> list[Spec | None]:
 def solve_node(node: Node, specs: Sequence[Spec | None]) -> Call:
     """The call that makes just the outputs that the node has."""
     wanted = tuple([position for position, value in enumerate(node.outputs) if value])
-    known = all(spec.is_concrete and Expr not in map(type, spec.values or ()) for spec in specs if spec)
+    known = all(_SYMBOLS.isdisjoint(map(type, spec.shape + (spec.values or ()))) for spec in specs if spec)
     call = _solve_once(node.op, tuple(specs), wanted) if known else None
     # A size that depends on the data must not be shared with another node.
     return call if call and all(spec.is_concrete for spec in call.outputs.values()) else _solve(node.op, specs, wanted)
@@ -79,12 +74,4 @@ def bounded(spec: Spec) -> Spec:
 
 
 def _too_long(size: Size) -> bool:
-    return len(str(size)) > LONGEST_SIZE if isinstance(size, Expr) else abs(size) >= 2**64
-
-
-def either(first: Spec | None, second: Spec | None) -> Spec | None:
-    """What holds of an array that has one of two Specs."""
-    if not first or not second or first.dtype != second.dtype or first.ndim != second.ndim:
-        return None
-    shape = [a if a == b else fresh() for a, b in zip(first.shape, second.shape, strict=True)]
-    return attrs.evolve(first, shape=shape, values=None)
+    return len(str(size)) > LONGEST_SIZE if isinstance(size, Expr) else abs(hint(size)) >= 2**64

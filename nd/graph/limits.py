@@ -13,11 +13,8 @@ FOLDING_ALLOWANCE = 16 * 2**20
 FOLDED_COPIES = 16
 """...or once one round of it has made the allowance in bytes. The first may also copy the weights this many times."""
 
-MOST_PLANS = 64
-"""A model keeps the plans of this many sets of input shapes."""
+MOST_STAGES = 32
+"""A model is planned anew, for the sizes found, after so many places at which the data decides a shape."""
 
 LONGEST_SIZE = 200
 """Inference gives up on a symbolic size that takes more characters to write, as each product can square its length."""
-
-MOST_REPLAYED_BYTES = 512 * 1024
-"""A plan whose arrays together are no larger keeps them from call to call."""

@@ -8,6 +8,8 @@ from typing import Any
 
 from numpy import ndarray
 
+from nd._core.executor.cache import MOST_PLANS
+from nd._core.limits import out_of_memory
 from nd._core.results import sole_output
 from nd.call import spec_of
 from nd.constants import Array
@@ -16,7 +18,6 @@ from nd.ndarray import NDArray
 from nd.shapes import Spec
 
 from .feeds import check_names, match_inputs, read_input
-from .limits import MOST_PLANS
 from .omitted import complete_inputs
 from .passes.folding import fold
 from .planning import Planner
@@ -29,7 +30,7 @@ class Model:
     """A graph of ops, from `nd.load` or `nd.trace`. It never changes, and any number of threads may call it at once."""
 
     def __init__(self, graph: Graph, output_names: Sequence[str]) -> None:
-        self._planner = Planner(graph)
+        self._source, self._planner = graph, Planner(graph)
         self._graph = self._planner.graph
         self._input_names = tuple(value.name for value in graph.inputs)
         self._output_names = tuple(output_names)
@@ -51,8 +52,14 @@ class Model:
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
         """The outputs in order, from the inputs in order."""
-        arrays = self._read(inputs)
-        outputs = self._planner.plan(arrays).run(*arrays)
+        try:
+            outputs: tuple[Any, ...] = self._planner.run_planned(inputs)
+            if outputs is not None:
+                return outputs
+            arrays = self._read(inputs)
+            outputs = self._planner.run(*arrays)
+        except MemoryError as error:
+            raise out_of_memory("the model", error) from None
         if arrays is not inputs and any(isinstance(x, NDArray) and not x.is_constant for x in map(sole_output, inputs)):
             return tuple(map(NDArray, outputs))
         return outputs
@@ -69,8 +76,7 @@ class Model:
         """Run the model once to warm it and then `repeats` times, and return the nodes that ran, with their times."""
         if not isinstance(repeats, int) or repeats < 1:
             raise ArgumentError(f"profile: repeats is {repeats!r}, expected a whole number of at least 1")
-        arrays = self._read(self._in_order(inputs))
-        return profile(self._planner.plan(arrays), arrays, repeats)
+        return profile(self._graph, self._read(self._in_order(inputs)), repeats)
 
     def stream(
         self, state: Mapping[str, str], *, initial: Mapping[str, Any] | None = None, rows: int | None = None
@@ -83,7 +89,7 @@ class Model:
         return Stream(self._for_streams, state, {} if initial is None else initial, rows)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._graph, self._output_names)
+        return Model, (self._source, self._output_names)
 
     def __repr__(self) -> str:
         inputs, outputs = (
@@ -93,7 +99,7 @@ class Model:
 
     @functools.cached_property
     def _for_streams(self) -> Model:
-        return Model(keeping_idle_state(self._graph), self._output_names)
+        return Model(keeping_idle_state(self._source), self._output_names)
 
     def _in_order(self, inputs: Mapping[str, Any]) -> list[Any]:
         names = self._input_names

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from nd._core.traits import Broadcasting
 from nd.shapes import Expr, Size, Spec, substitute
 
 from .feeds import match_inputs
 from .passes.folding import fold
 from .structure import Graph
-
-_BROADCASTING = ("Add", "Sub", "Mul", "Div", "Where", "Expand")
 
 
 def complete_inputs(graph: Graph, given: Sequence[Spec | None]) -> list[Spec | None]:
@@ -36,8 +35,7 @@ def complete_inputs(graph: Graph, given: Sequence[Spec | None]) -> list[Spec | N
 def _meetings(graph: Graph) -> Iterator[set[Size]]:
     """Each set of sizes that some node broadcasts together, those of constants aside."""
     for node in graph.all_nodes():
-        if node.kind in _BROADCASTING:
-            shapes = [value.spec.shape for value in node.inputs if value and value.spec and value.data is None]
-            if node.kind == "Expand" and (shape := node.inputs[1]) and shape.spec:
-                shapes[1:] = [shape.spec.values or ()]
+        if isinstance(node.op, Broadcasting) and node.call:
+            brought = zip(node.op.broadcast_shapes(*node.call.inputs), node.inputs, strict=True)
+            shapes = [shape for shape, value in brought if value and (value.data is None or shape != value.data.shape)]
             yield from map(set, zip(*map(reversed, shapes), strict=False))

@@ -1,147 +1,136 @@
-"""From a graph with symbolic sizes to a prepared function for each set of input shapes."""
+"""From a graph to its plans: one for each range of input sizes over which the same kernels run."""
 
 from __future__ import annotations
 
 import functools
-import weakref
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
-
-import attrs
+from typing import Any
 
 from nd import kernels
-from nd._core import dispatch
+from nd._core.declaration import shape_giving
+from nd._core.executor.cache import MOST_PLANS, Plans
+from nd._core.executor.inputs import Inputs
+from nd._core.executor.plan import Plan
+from nd._core.traits import Measuring
 from nd.call import MOST_VALUES
 from nd.constants import Array
-from nd.errors import blaming
-from nd.kernels import Runner
 from nd.settings import preferred_platform
-from nd.shapes import Spec
+from nd.shapes import Spec, symbol
+from nd.shapes.symint import is_symbolic
 
 from .feeds import match_inputs
-from .inference import shape_giving, solve_node, with_values
-from .limits import FOLDED_COPIES, MOST_PLANS
-from .passes import CONCRETE_PASSES, SYMBOLIC_PASSES, simplify
-from .passes.folding import Decisions, Memory, check_condition, fold
-from .program import Step, link
-from .replay import Program, replaying
-from .structure import Graph, If, Node, Value, label, present
+from .limits import FOLDED_COPIES, MOST_STAGES
+from .lowering import lower_graph
+from .passes import MODEL_PASSES, PLAN_PASSES, simplify
+from .passes.dead import drop_dead_nodes
+from .passes.folding import Decisions, fold
+from .structure import Graph, Node, Value, present
 
+Times = defaultdict[Node, float]
 
-class Plan(NamedTuple):
-    graph: Graph
-    steps: Sequence[Step]
-    run: Program
+_MOST_SETTINGS = 8
 
 
 class Planner:
-    """A simplified graph and its plans. Nothing in either changes once made, so threads can share them."""
+    """A folded graph and its plans. Any number of threads may use it.
 
-    def __init__(self, graph: Graph, specs: Sequence[Spec | None] | None = None) -> None:
-        self.graph = graph = simplify(fold(graph, specs, copies=FOLDED_COPIES), SYMBOLIC_PASSES)
+    With `times` it is for a profile: its plans have fixed sizes, and add the seconds of each node there.
+    """
+
+    def __init__(
+        self, graph: Graph, specs: Sequence[Spec | None] | None = None, stage: int = 0, times: Times | None = None
+    ) -> None:
+        self.graph = graph = drop_dead_nodes(fold(graph, specs, copies=FOLDED_COPIES))
+        self._stage, self._times = stage, times
         deciding = _deciding(graph)
-        self.switches = [at for at, value in enumerate(graph.inputs) if value in deciding and _is_switch(value)]
-        """The inputs whose values pick a plan, as a sample rate does."""
-        # The caches refer to the graph and not to the planner, so that dropping a model frees its weights at once.
-        routes = functools.lru_cache(MOST_PLANS)(functools.partial(_route, graph))
-        self.specialise = functools.partial(_specialise, graph, routes, weakref.WeakKeyDictionary())
-        self._plans = functools.lru_cache(MOST_PLANS)(functools.partial(_plan, graph, self.specialise))
+        self._valued = {at for at, value in enumerate(graph.inputs) if value in deciding}
+        """The inputs whose elements a plan follows as it does sizes, such as a sample rate that picks a branch."""
+        # The cache refers to the graph and not to the planner, so that dropping a model frees its weights at once.
+        self._routes = functools.lru_cache(MOST_PLANS)(functools.partial(_route, graph))
+        self._plans: dict[object, Plans] = {}
 
-    def plan(self, arrays: Sequence[Array]) -> Plan:
-        forms: list[Any] = [(array.dtype, array.shape) for array in arrays]
-        for position in self.switches:
-            if arrays[position].size <= MOST_VALUES:
-                forms[position] += (tuple(arrays[position].ravel().tolist()),)
-        return self._plans(preferred_platform(), kernels.revision(), *forms)
+    def run_planned(self, arrays: tuple[Any, ...]) -> Any:
+        """The outputs, if a plan takes these inputs just as they are, and otherwise None."""
+        plans = self._plans.get((preferred_platform(), kernels.revision()))
+        return plans and plans.run(arrays, self._times)
 
+    def run(self, *arrays: Array) -> Any:
+        """The outputs, from native-endian arrays."""
+        if (made := self.run_planned(arrays)) is not None:
+            return made
+        plan = self._plan(arrays)
+        if len(self._plans) >= _MOST_SETTINGS:
+            self._plans.clear()
+        return self._plans.setdefault(_settings(), Plans()).run_new(plan, arrays, self._times)
 
-def _plan(graph: Graph, specialise: Callable[..., Graph], _preferred: object, _revision: int, *forms: Any) -> Plan:
-    graph = specialise(match_inputs(graph.inputs, [Spec(*form) for form in forms]))
-    steps = []
-    unsure: set[Value] = set()  # values whose shapes only the data will tell
-    for node in graph.nodes:
-        with blaming(label(node)):
-            if isinstance(node, Node) and node.call and unsure.isdisjoint(node.inputs) and _has_fixed_shapes(node):
-                run, count = dispatch.prepare(node.call, node.platform), len(node.call.inputs)
-            else:
-                run, count = _branching(node) if isinstance(node, If) else _solving_each_call(node), len(node.inputs)
-                unsure.update(present(node.outputs))
-        steps.append(Step(node, run, (*node.inputs, *[None] * (count - len(node.inputs)))))
-    return Plan(graph, steps, replaying(graph, steps, link(graph, steps)))
+    def specialise(self, specs: Sequence[Spec | None], for_plan: bool = False) -> Graph:
+        """The graph that runs for inputs of these Specs."""
+        decisions: Decisions = {}
+        routes = functools.partial(self._routes, _settings())
+        folded = fold(routes(), specs, decisions, for_plan=for_plan)
+        if decisions:
+            folded = fold(routes(routes(), *decisions.items()), specs, for_plan=for_plan)
+        return simplify(folded, PLAN_PASSES)
 
+    def _plan(self, arrays: Sequence[Array]) -> Plan:
+        if not self._stage:  # for the errors, which are clearest on plain numbers
+            match_inputs(self.graph.inputs, [Spec(array.dtype, array.shape) for array in arrays])
+        inputs, specs = Inputs(arrays), []
+        for position, (value, array) in enumerate(zip(self.graph.inputs, arrays, strict=True)):
+            declared = value.spec.shape if value.spec else [None] * array.ndim
+            free = [at for at, size in enumerate(declared) if not isinstance(size, int) and self._times is None]
+            is_valued = position in self._valued and array.dtype.kind in "iub" and array.size <= MOST_VALUES
+            specs.append(inputs.spec(position, free, is_valued, self._times is None))
+        if not self._stage:  # for the guards: axes of one name have one size
+            match_inputs(self.graph.inputs, specs)
+        can_defer = self._stage < MOST_STAGES
+        graph = self.specialise(specs, for_plan=True)
+        return lower_graph(graph, inputs, self._subgraph, self._rest if can_defer else None, self._times)
 
-def _specialise(graph: Graph, routes: Callable[..., Graph], memory: Memory, specs: Sequence[Spec | None]) -> Graph:
-    """The graph that runs for inputs of these Specs."""
-    decisions: Decisions = {}
-    folded = fold(graph, specs, decisions, memory=memory)
-    if decisions:
-        folded = fold(routes(*decisions.items()), specs, memory=memory)
-    return simplify(folded, CONCRETE_PASSES)
+    def _subgraph(self, graph: Graph) -> Callable[..., Any]:
+        """A function that runs a subgraph. It is planned on the first call, since a branch may never be taken."""
+        specs, stage = [value.spec and _open(value.spec) for value in graph.inputs], self._stage + 1
+        planner = functools.cache(lambda: Planner(graph, specs, stage))
+        return lambda *arrays: planner().run(*arrays)
 
-
-def _route(graph: Graph, *decisions: tuple[If, bool]) -> Graph:
-    """One way through the Ifs, still symbolic. Passes can now see across what were the edges of branches."""
-    return simplify(fold(graph, None, dict(decisions)), SYMBOLIC_PASSES)
-
-
-def _has_fixed_shapes(node: Node) -> bool:
-    giving = present(value for at, value in enumerate(node.inputs) if at in shape_giving(type(node.op)))
-    return all(v.data is not None for v in giving) and all(v.spec and v.spec.is_concrete for v in present(node.outputs))
-
-
-def _solving_each_call(node: Node) -> Runner:
-    giving = shape_giving(type(node.op))
-    node = attrs.evolve(node, call=None)
-
-    @functools.lru_cache(MOST_PLANS)
-    def prepare(*specs: Spec | None) -> tuple[Runner, list[None]]:
-        call = solve_node(node, specs)
-        return dispatch.prepare(call, node.platform), [None] * (len(call.inputs) - len(specs))
-
-    def run(*arrays: Any) -> Any:
-        specs = [
-            value and (with_values(value.name, array) if at in giving else Spec(array.dtype, array.shape))
-            for at, (value, array) in enumerate(zip(node.inputs, arrays, strict=True))
-        ]
-        prepared, absent = prepare(*specs)
-        return prepared(*arrays, *absent)
-
-    return run
+    def _rest(self, graph: Graph) -> Callable[..., Any]:
+        """A function that runs the nodes whose shapes the data decides."""
+        specs = [value.spec and _open(value.spec, at) for at, value in enumerate(graph.inputs)]
+        return Planner(graph, specs, self._stage + 1, self._times).run
 
 
-def _branching(node: If) -> Runner:
-    @functools.cache
-    def planner(condition: bool) -> Planner:
-        return Planner(node.branch(condition), [value.spec and _form(value.spec) for value in node.inputs[1:]])
-
-    def run(condition: Array, *arrays: Array) -> Any:
-        check_condition(Spec(condition.dtype, condition.shape))
-        return planner(bool(condition.item())).plan(arrays).run(*arrays)
-
-    return run
+def _settings() -> tuple[object, ...]:
+    return preferred_platform(), kernels.revision()
 
 
-def _form(spec: Spec) -> Spec:
-    return Spec(spec.dtype, spec.shape)
+def _route(graph: Graph, _settings: object, simplified: Graph | None = None, *decisions: tuple[Node, int]) -> Graph:
+    """The graph after the model's passes, or one way through the Ifs of that, where passes see across branches."""
+    return simplify(fold(simplified, None, dict(decisions)) if simplified else graph, MODEL_PASSES)
+
+
+def _open(spec: Spec, number: int = 0) -> Spec:
+    """The dtype and shape, with a name in place of each size of another plan."""
+    return Spec(spec.dtype, [symbol(f"?{number}.{at}") if is_symbolic(n) else n for at, n in enumerate(spec.shape)])
 
 
 def _deciding(graph: Graph) -> set[Value]:
-    """The values that the condition of some If is computed from, by way of small arrays alone."""
+    """The values that a shape or the choice of a subgraph is computed from, by way of small arrays alone."""
     deciding: set[Value] = set()
     for node in reversed(graph.nodes):
-        if isinstance(node, If):
-            deciding.add(node.inputs[0])
-            for branch in node.branches:
-                within = _deciding(branch)
-                deciding.update(v for v, inner in zip(node.inputs[1:], branch.inputs, strict=True) if inner in within)
-        if node.kind not in ("Shape", "Size") and not deciding.isdisjoint(node.outputs):
+        op: Any = node.op
+        if node.subgraphs:
+            found = list(node.inputs[: op.own_inputs] if op.passes_outputs_on else ())
+            for subgraph in node.subgraphs:
+                within, outer = _deciding(subgraph), reversed(node.inputs[op.own_inputs :])
+                found += [v for v, inner in zip(outer, reversed(subgraph.inputs), strict=False) if inner in within]
+        else:
+            found = [value for at, value in enumerate(node.inputs) if at in shape_giving(type(op))]
+        deciding.update(present(found))
+        if not isinstance(op, Measuring) and not deciding.isdisjoint(node.outputs):
             deciding.update(value for value in present(node.inputs) if not value.spec or _is_small(value.spec))
     return deciding
 
 
 def _is_small(spec: Spec) -> bool:
     return isinstance(spec.size, int) and spec.size <= MOST_VALUES
-
-
-def _is_switch(value: Value) -> bool:
-    return value.spec is not None and value.spec.dtype.kind in "iub" and _is_small(value.spec)

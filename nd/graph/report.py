@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import attrs
 import numpy as np
@@ -13,13 +12,11 @@ from nd._core import dispatch
 from nd._core.declaration import changed_attributes
 from nd.constants import Array
 from nd.errors import Error, UnsupportedError
-from nd.kernels import Runner
 from nd.shapes import Spec
 
-from .passes import CONCRETE_PASSES, SYMBOLIC_PASSES, simplify
-from .planning import Plan
-from .program import link
-from .structure import Graph, If, Node, Value, present
+from .passes import MODEL_PASSES, PLAN_PASSES, simplify
+from .planning import Planner, Times
+from .structure import Graph, Node, Value, present
 
 
 @attrs.frozen
@@ -37,7 +34,7 @@ class NodeReport:
     within: tuple[str, ...] = ()
     """The branches that hold the node, from the outside in: `"then"` or `"else"` for each If."""
     seconds: float | None = None
-    """In a profile, the median time of a call."""
+    """In a profile, the median time of a call. A node that only makes a view takes none."""
 
 
 def plain_spec(value: Value) -> Spec | None:
@@ -47,49 +44,39 @@ def plain_spec(value: Value) -> Spec | None:
 def list_nodes(graph: Graph, within: tuple[str, ...] = ()) -> Iterator[NodeReport]:
     for node in graph.nodes:
         yield _report(node, within)
-        if isinstance(node, If):
-            for side, branch in zip(("then", "else"), node.branches, strict=True):
-                yield from list_nodes(_as_it_would_run(branch), (*within, side))
+        for name, subgraph in zip(getattr(node.op, "subgraph_names", ()), node.subgraphs, strict=False):
+            yield from list_nodes(_as_it_would_run(subgraph), (*within, name))
 
 
-def _as_it_would_run(branch: Graph) -> Graph:
-    """Passes reach a branch only once it is taken. One that cannot take its inputs is left as it is."""
+def _as_it_would_run(subgraph: Graph) -> Graph:
+    """Passes reach a subgraph only once it runs. One that cannot take its inputs is left as it is."""
     try:
-        return simplify(branch, SYMBOLIC_PASSES + CONCRETE_PASSES)
+        return simplify(subgraph, MODEL_PASSES + PLAN_PASSES)
     except Error:
-        return branch
+        return subgraph
 
 
-def profile(plan: Plan, arrays: Sequence[Array], repeats: int) -> list[NodeReport]:
-    times: list[list[float]] = [[] for _ in plan.steps]
-    steps = [step._replace(run=_timed(step.run, taken)) for step, taken in zip(plan.steps, times, strict=True)]
-    run = link(plan.graph, steps)
-    plan.run(*arrays)  # the first call compiles and packs
+def profile(graph: Graph, arrays: Sequence[Array], repeats: int) -> list[NodeReport]:
+    times: Times = defaultdict(float)
+    planner = Planner(graph, times=times)
+    planner.run(*arrays)  # the first call compiles and packs
+    taken: dict[Node, list[float]] = defaultdict(list)
     for _ in range(repeats):
-        run(*arrays)
-    return [_report(step.node, (), float(np.median(taken))) for step, taken in zip(steps, times, strict=True)]
+        times.update(dict.fromkeys(times, 0.0))
+        planner.run(*arrays)
+        for node, seconds in times.items():
+            taken[node].append(seconds)
+    return [_report(node, (), float(np.median(seconds))) for node, seconds in taken.items() if node]
 
 
-def _timed(run: Runner, taken: list[float]) -> Runner:
-    def timed(*arrays: Any) -> Any:
-        start = time.perf_counter()
-        made = run(*arrays)
-        taken.append(time.perf_counter() - start)
-        return made
-
-    return timed
-
-
-def _report(node: Node | If, within: tuple[str, ...], seconds: float | None = None) -> NodeReport:
-    attributes = changed_attributes(node.op) if isinstance(node, Node) else {}
+def _report(node: Node, within: tuple[str, ...], seconds: float | None = None) -> NodeReport:
     inputs, outputs = (tuple(map(plain_spec, present(values))) for values in (node.inputs, node.outputs))
-    return NodeReport(
-        node.name, node.kind.rpartition(".")[2], attributes, inputs, outputs, _platform(node), within, seconds
-    )
+    attributes = changed_attributes(node.op)
+    return NodeReport(node.name, node.op.name, attributes, inputs, outputs, _platform(node), within, seconds)
 
 
-def _platform(node: Node | If) -> str | None:
+def _platform(node: Node) -> str | None:
     try:
-        return dispatch.choose(node.call, node.platform).platform if isinstance(node, Node) and node.call else None
+        return dispatch.choose(node.call, node.platform).platform if node.call else None
     except UnsupportedError:
         return None

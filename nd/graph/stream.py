@@ -16,7 +16,7 @@ from nd.ndarray import as_array
 from nd.shapes import Spec, provably_differ, show_shape
 
 from .feeds import check_names
-from .structure import Graph, If, Node
+from .structure import Graph, Node
 
 if TYPE_CHECKING:
     from .model import Model
@@ -25,10 +25,9 @@ if TYPE_CHECKING:
 def keeping_idle_state(graph: Graph) -> Graph:
     """The graph with layers that leave the state of a row of length 0 alone. Their default would wipe it."""
 
-    def change(node: Node | If) -> Node | If:
-        if isinstance(node, If):
-            return node.with_branches(keeping_idle_state)
+    def change(node: Node) -> Node:
         op: Any = node.op
+        node = node.with_subgraphs(keeping_idle_state)
         return attrs.evolve(node, op=attrs.evolve(op, keep_idle_state=True)) if hasattr(op, "keep_idle_state") else node
 
     return Graph(graph.inputs, map(change, graph.nodes), graph.outputs)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import weakref
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -33,8 +35,20 @@ class Value:
 Values: TypeAlias = tuple[Value | None, ...]
 
 
+_weights: weakref.WeakValueDictionary[object, Array] = weakref.WeakValueDictionary()
+
+
 def constant(name: str, array: Array) -> Value:
-    return Value(name, spec_of(array), freeze(array))
+    """A value that holds these contents. Equal weights are one array, so that they are also packed only once."""
+    frozen = freeze(array)
+    contents = _bytes_of(frozen)
+    earlier = _weights.setdefault((frozen.dtype, frozen.shape, zlib.crc32(contents.data)), frozen)
+    is_equal = earlier is frozen or np.array_equal(_bytes_of(earlier), contents)
+    return Value(name, spec_of(frozen), earlier if is_equal else frozen)
+
+
+def _bytes_of(array: Array) -> Array:
+    return array.ravel().view(np.uint8)
 
 
 @attrs.frozen(eq=False)
@@ -46,39 +60,26 @@ class Node:
     inputs: Values
     outputs: Values
     platform: str | None = None
+    subgraphs: tuple[Graph, ...] = ()
+    """What an op with the trait `Control` runs."""
     call: Call | None = attrs.field(default=None, repr=False)
     """What inference last found, if it could tell."""
 
     @property
-    def kind(self) -> str:
-        """What passes know the op by: its name if it is nd's own, since a user's op may have that name too."""
-        return self.op.name if is_built_in(type(self.op)) else f"{type(self.op).__module__}.{self.op.name}"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Node, (self.name, self.op, self.inputs, self.outputs, self.platform)
-
-
-@attrs.frozen(eq=False)
-class If:
-    """Runs one of two graphs. The first input is the condition, and each branch takes all the others."""
-
-    name: str
-    then: Graph
-    otherwise: Graph
-    inputs: tuple[Value, ...]
-    outputs: Values
-
-    kind = "If"
+    def kind(self) -> str | None:
+        """The name of a built-in op. None for a user's, which may have the same name."""
+        return self.op.name if is_built_in(type(self.op)) else None
 
     @property
-    def branches(self) -> tuple[Graph, Graph]:
-        return self.then, self.otherwise
+    def label(self) -> str:
+        """How an error names the node."""
+        return f"node {self.name!r}"
 
-    def branch(self, condition: bool) -> Graph:
-        return self.then if condition else self.otherwise
+    def with_subgraphs(self, change: Callable[[Graph], Graph]) -> Node:
+        return attrs.evolve(self, subgraphs=tuple(map(change, self.subgraphs))) if self.subgraphs else self
 
-    def with_branches(self, change: Callable[[Graph], Graph]) -> If:
-        return attrs.evolve(self, then=change(self.then), otherwise=change(self.otherwise))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Node, (self.name, self.op, self.inputs, self.outputs, self.platform, self.subgraphs)
 
 
 @attrs.frozen(eq=False)
@@ -86,18 +87,18 @@ class Graph:
     """Nodes in an order in which they can run. Each reads only inputs, constants and the outputs of earlier nodes."""
 
     inputs: tuple[Value, ...]
-    nodes: tuple[Node | If, ...] = attrs.field(converter=tuple["Node | If", ...])
+    nodes: tuple[Node, ...] = attrs.field(converter=tuple["Node", ...])
     outputs: tuple[Value, ...]
 
-    def producers(self) -> dict[Value, Node | If]:
+    def producers(self) -> dict[Value, Node]:
         return {value: node for node in self.nodes for value in present(node.outputs)}
 
-    def all_nodes(self) -> Iterator[Node | If]:
-        """The nodes of this graph and of every branch within it."""
+    def all_nodes(self) -> Iterator[Node]:
+        """The nodes of this graph and of every subgraph within it."""
         for node in self.nodes:
             yield node
-            for branch in node.branches if isinstance(node, If) else ():
-                yield from branch.all_nodes()
+            for subgraph in node.subgraphs:
+                yield from subgraph.all_nodes()
 
     def replacing(self, values: Mapping[Value, Value]) -> Graph:
         """This graph with every use of each key turned into a use of its value."""
@@ -115,17 +116,12 @@ def present(values: Iterable[Value | None]) -> list[Value]:
     return [value for value in values if value is not None]
 
 
-def label(node: Node | If) -> str:
-    """How an error names a node."""
-    return f"node {node.name!r}"
-
-
 class Builder:
     """Writes the nodes that stand for one thing, such as a node of a file, and gives them all its name."""
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.nodes: list[Node | If] = []
+        self.nodes: list[Node] = []
 
     def apply(self, kind: str, /, *inputs: Any, **attributes: Any) -> Value:
         """The first output of a new node. An input that is not a Value or None becomes a constant."""

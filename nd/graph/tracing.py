@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, NoReturn
 
-from nd._core.declaration import Op, label_inputs
+from nd._core.declaration import Op, label_inputs, shape_giving
 from nd._core.operands import holds_traced
 from nd._core.own_ops import execute
 from nd._core.plugins import require_platform
@@ -20,7 +20,7 @@ from nd.errors import ArgumentError, DTypeError, UnsupportedError, blaming
 from nd.ndarray import as_array
 from nd.shapes import Expr, Size, Spec, is_float
 
-from .inference import input_specs, shape_giving
+from .inference import input_specs
 from .model import Model
 from .structure import Graph, Node, Value, constant
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import attrs
 import numpy as np
@@ -103,10 +103,13 @@ class Sweep:
         if not self.lengths:
             return None
         T, B, _ = self.x.shape
-        remaining = self.lengths.of(arrays).astype(np.float64)
-        if self.elapsed:
-            remaining = remaining - float(self.elapsed.of(arrays))
-        return np.full(B, np.minimum(np.maximum(remaining, 0), T)).astype(np.int64)
+        return np.full(B, np.minimum(steps_left(self.lengths.of(arrays), self.elapsed.of(arrays)), T))
+
+
+def steps_left(lengths: Array, elapsed: Array | None) -> Array:
+    """`lengths - elapsed` as int64, from whole numbers of any dtype, and never below 0."""
+    left = lengths.astype(np.float64) - (0 if elapsed is None else float(elapsed))
+    return np.asarray(np.minimum(np.maximum(left, 0), 2**62), np.int64)
 
 
 class RecurrentOp(Op):
@@ -126,7 +129,7 @@ def sweeps_of(call: Call) -> Sequence[Sweep]:
     """The Sweeps of a concrete call. Their Views index the call's inputs, followed by the outputs that it makes."""
     op: Any = call.op
     inputs = zip(call.input_names, call.inputs, strict=True)
-    given = {name: View(at, spec.sizes) if spec else ABSENT for at, (name, spec) in enumerate(inputs)}
-    made = {name: View(at, spec.sizes) for at, (name, spec) in enumerate(call.outputs.items(), len(given))}
+    given = {name: View(at, cast(Any, spec.shape)) if spec else ABSENT for at, (name, spec) in enumerate(inputs)}
+    made = {name: View(at, cast(Any, spec.shape)) for at, (name, spec) in enumerate(call.outputs.items(), len(given))}
     sweeps: Sequence[Sweep] = op.sweeps(given, dict.fromkeys(call.declared_outputs, ABSENT) | made)
     return sweeps

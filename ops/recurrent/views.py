@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import attrs
-import numpy as np
 
+from nd._core.executor.buffers import indexed
 from nd.constants import Array
+from nd.shapes.symint import is_symbolic
 
 __all__ = ["ABSENT", "Arrays", "Gates", "View"]
 
@@ -47,7 +48,10 @@ class View:
 
     def split(self, count: int) -> tuple[View, ...]:
         """Cut the last axis into `count` equal blocks."""
-        return _split(self, count) if self else (self,) * count
+        if not self:
+            return (self,) * count
+        # Hashing a SymInt would pin it.
+        return (_split.__wrapped__ if is_symbolic(*self.shape) else _split)(self, count)
 
     def gates(self, stored: str, wanted: str) -> tuple[View, ...]:
         """Cut the last axis into a block for each letter of `stored`, and return them in the order of `wanted`."""
@@ -65,11 +69,11 @@ class View:
     def _then(self, kind: str, argument: tuple[Any, ...]) -> View:
         if not self:
             return self
-        step = (kind, argument)
+        is_index = kind == "index"
         shape = (
-            View(0, steps=(step,)).of([np.ndarray(self.shape, np.bool_, b"\0", strides=(0,) * len(self.shape))]).shape
+            indexed(self.shape, (0,) * len(self.shape), argument)[0] if is_index else [self.shape[a] for a in argument]
         )
-        return View(self.source, shape, (*self.steps, step))
+        return View(self.source, tuple(shape), (*self.steps, (kind, argument)))
 
 
 @functools.lru_cache(maxsize=1024)

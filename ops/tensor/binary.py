@@ -2,11 +2,12 @@
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
+from nd._core import traits
 from nd._core.declaration import Example, Op, declare, op
 from nd.call import need_values
 from nd.constants import Array
@@ -17,7 +18,7 @@ from .rules import ANY, BOOL, FLOAT, NUMBER, DTypes, Outputs, broadcast
 from .values import at_least, carried, each, equal, floored, larger, smaller, truncated
 
 
-class Binary(Op):
+class Binary(traits.Broadcasting, Op):
     takes: ClassVar[DTypes] = NUMBER
     gives: ClassVar[str | None] = None
     """The output's dtype, where it is not the inputs'."""
@@ -29,7 +30,10 @@ class Binary(Op):
         return {"C": carried(self.gives or dtype, shape, each(self.on_sizes, 2), A, B)}
 
 
-class _Division(Binary):
+class _Division(traits.RangeChecked, Binary):
+    def value_ranges(self, *inputs: Any) -> Sequence[traits.Range] | None:
+        return None if inputs[1].dtype.kind in "iu" else ()
+
     def check_values(self, *inputs: Array) -> None:
         if (B := inputs[1]).dtype.kind in "iu":
             need_values("B", B, B != 0, "an integer divisor other than 0")
@@ -69,7 +73,7 @@ class Mod(_Division):
 
 
 @op("Pow")
-class Pow(Op):
+class Pow(traits.Broadcasting, traits.RangeChecked, Op):
     """X to the power Y, in the dtype of X."""
 
     _numbers_follow_floats = True
@@ -79,13 +83,16 @@ class Pow(Op):
         NUMBER.shared(Y=Y)
         return {"Z": Spec(NUMBER.shared(X=X), broadcast(X=X.shape, Y=Y.shape))}
 
+    def value_ranges(self, *inputs: Any) -> Sequence[traits.Range] | None:
+        return None if inputs[0].dtype.kind in "iu" else ()
+
     def check_values(self, *inputs: Array) -> None:
         X, Y = inputs
         if X.dtype.kind in "iu" and Y.dtype.kind == "i":
             need_values("Y", Y, Y >= 0, "0 or more, as X holds integers")
 
 
-class Variadic(Op):
+class Variadic(traits.Broadcasting, Op):
     takes: ClassVar[DTypes] = NUMBER
     on_sizes: ClassVar[Callable[..., Any] | None] = None
     examples = (Example((2, 1, 4), (3, 4), (4,)), Example((2, 3)))
@@ -107,7 +114,7 @@ declare("Mean", Variadic, "The elementwise mean of the inputs.", takes=FLOAT)
 
 
 @op("Where")
-class Where(Op):
+class Where(traits.Broadcasting, Op):
     """X where the condition holds, else Y."""
 
     examples = (Example(Spec(bool, (3, 1)), (2, 1, 4), (4,)),)

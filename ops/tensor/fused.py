@@ -1,8 +1,13 @@
 """A chain of elementwise ops as one op, so that a platform can pass over memory once."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from nd._core import traits
 from nd._core.declaration import Example, Op, op
+from nd.constants import Array
 from nd.errors import ArgumentError
 from nd.shapes import Spec
 
@@ -23,8 +28,22 @@ class Instruction(NamedTuple):
     operands: tuple[int, ...]
 
 
+def as_step(op: Any, constants: Sequence[Array | None], dtype: np.dtype[Any]) -> tuple[str, list[int | Array]] | None:
+    """A built-in op as one step: its name, and as each operand the position of an input or a new constant.
+
+    `constants` has the array of each input that is one. None if no step does what the op does.
+    """
+    if FUSIBLE.get(op.name) == len(constants):
+        return op.name, [*range(len(constants))]
+    if op.name == "Pow" and (power := constants[1]) is not None and power.shape == () and power == 2:
+        return "Mul", [0, 0]
+    if op.name == "LeakyRelu":
+        return "PRelu", [0, np.array(op.alpha, dtype)]
+    return None
+
+
 @op("Elementwise")
-class Elementwise(Op):
+class Elementwise(traits.Broadcasting, Op):
     """Several elementwise ops in one pass over the inputs, which broadcast. Graphs fuse chains into this op.
 
     Each of `steps` is an op's name and its operands: Abs, Neg, Relu, Sigmoid, Softplus, Sqrt or Tanh with one, and

@@ -1,13 +1,16 @@
 """Ops that read, write or find elements by index. A negative index counts from the end, except in Embedding."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 import attrs
 import numpy as np
 
+from nd._core import traits
 from nd._core.declaration import Example, Op, op
-from nd.call import need_values
+from nd._core.executor.buffers import Buffer
+from nd.call import Call, need_values
 from nd.constants import Array
 from nd.errors import ArgumentError, ShapeError, UnsupportedError
 from nd.shapes import Expr, Spec, fresh, show_shape
@@ -80,7 +83,7 @@ def _addressed(data: Spec, indices: Spec, batch_dims: int = 0) -> Sizes:
 
 
 @op("Gather")
-class Gather(Op):
+class Gather(traits.Viewing, traits.RangeChecked, Op):
     """The slices of data at these indices along an axis."""
 
     axis: int = 0
@@ -99,12 +102,23 @@ class Gather(Op):
 
         return {"output": carried(data.dtype, replaced(data.shape, axis, *indices.shape), take, data, indices)}
 
+    def view(self, call: Call, data: Buffer) -> Sequence[Buffer] | None:
+        indices: Any = call.inputs[1]
+        axis = self.axis % data.ndim
+        if len(indices.values or ()) != 1 or not -data.shape[axis] <= indices.values[0] < data.shape[axis]:
+            return None
+        return [data[(*[slice(None)] * axis, indices.values[0], *[None] * indices.ndim)]]
+
+    def value_ranges(self, *inputs: Any) -> Sequence[traits.Range] | None:
+        size = inputs[0].shape[self.axis]
+        return [traits.Range(1, -size, size - 1)]
+
     def check_values(self, *inputs: Array) -> None:
         _check_along(self.axis, *inputs)
 
 
 @op("Embedding")
-class Embedding(Op):
+class Embedding(traits.RangeChecked, Op):
     """The row of weights for each id. Unlike in Gather a negative id is refused, and a float drops its fraction.
 
     `table` is what an error calls the weights, such as the name of their layer.
@@ -117,6 +131,9 @@ class Embedding(Op):
         need_rank("weights", weights, 2, 2)
         ANY.shared(ids=ids)
         return {"output": Spec(ANY.shared(weights=weights), (*ids.shape, weights.shape[1]))}
+
+    def value_ranges(self, *inputs: Any) -> Sequence[traits.Range] | None:
+        return [traits.Range(1, 0, inputs[0].shape[0] - 1)]
 
     def check_values(self, *inputs: Array) -> None:
         rows, ids = len(inputs[0]), inputs[1]

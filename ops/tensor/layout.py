@@ -1,10 +1,15 @@
 """Ops that give the same elements another shape or order, or repeat them."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from nd._core import traits
 from nd._core.declaration import Example, Op, op
+from nd._core.executor.buffers import Buffer
+from nd.call import Call
 from nd.errors import ArgumentError, ShapeError, UnsupportedError
 from nd.shapes import Size, Spec, provably_differ, show_shape
 
@@ -24,7 +29,7 @@ from .rules import (
 from .values import carried, unchanged
 
 
-class Reshaping(Op):
+class Reshaping(traits.Reshaping, Op):
     """An op whose output holds the elements of its first input in the same order. It may be a view."""
 
 
@@ -126,14 +131,17 @@ class Unsqueeze(Reshaping):
 
 
 @op("Transpose")
-class Transpose(Op):
+class Transpose(traits.Permuting, Op):
     """Axis i of the output is axis perm[i] of data. By default the axes are reversed. The output may be a view."""
 
     perm: tuple[int, ...] | None = None
     examples = (Example((2, 3, 4), perm=(1, 2, 0)), Example((2, 3)))
 
+    def permutation(self, rank: int) -> Sequence[int]:
+        return range(rank)[::-1] if self.perm is None else self.perm
+
     def infer(self, data: Spec) -> Outputs:
-        order = range(data.ndim)[::-1] if self.perm is None else self.perm
+        order = self.permutation(data.ndim)
         if sorted(order) != list(range(data.ndim)):
             raise ArgumentError(f"perm is {self.perm}, expected an order of data's axes {tuple(range(data.ndim))}")
         shape = [data.shape[axis] for axis in order]
@@ -141,7 +149,7 @@ class Transpose(Op):
 
 
 @op("Expand")
-class Expand(Op):
+class Expand(traits.Viewing, traits.MayBeIdle, traits.Broadcasting, Op):
     """Broadcast the input with a shape."""
 
     shape_giving = ("shape",)
@@ -151,9 +159,15 @@ class Expand(Op):
         sizes = broadcast(input=input.shape, shape=sizes_in("shape", shape))
         return {"output": carried(input.dtype, sizes, lambda v: np.broadcast_to(v, Spec(v.dtype, sizes).sizes), input)}
 
+    def broadcast_shapes(self, *inputs: Any) -> Sequence[Sequence[Size]]:
+        return inputs[0].shape, inputs[1].values or ()
+
+    def view(self, call: Call, data: Buffer) -> Sequence[Buffer] | None:
+        return [data.broadcast_to(call.outputs["output"].shape)]
+
 
 @op("Tile")
-class Tile(Op):
+class Tile(traits.MayBeIdle, Op):
     """Repeat the whole input along each axis."""
 
     shape_giving = ("repeats",)

@@ -1,10 +1,14 @@
 """Ops that reduce axes, or run along one."""
 
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
+from nd._core import traits
 from nd._core.declaration import Example, Op, attributes, declare, op
+from nd._core.executor.buffers import Buffer
+from nd.call import Call
 from nd.errors import ShapeError
 from nd.shapes import Spec, show_shape
 
@@ -28,11 +32,13 @@ from .values import carried
 
 
 @attributes
-class Reduction(Op):
+class Reduction(traits.Viewing, Op):
     keepdims: bool = True
     noop_with_empty_axes: bool = False
     takes: ClassVar[DTypes] = NUMBER
     on_sizes: ClassVar[np.ufunc | None] = None
+    keeps_a_lone_element: ClassVar[bool] = False
+    """Whether the result over just one element is that element."""
     shape_giving = ("axes",)
     examples = (Example((2, 3, 4), [0, -1]), Example((2, 3)))
 
@@ -49,6 +55,13 @@ class Reduction(Op):
         if (on_sizes := self.on_sizes) is None:
             return {"reduced": Spec(dtype, shape)}
         return {"reduced": carried(dtype, shape, lambda values: on_sizes.reduce(values, reduced), data)}
+
+    def view(self, call: Call, data: Buffer) -> Sequence[Buffer] | None:
+        inputs: Any = call.inputs
+        if not self.keeps_a_lone_element or any(data.shape[axis] != 1 for axis in self.reduced_axes(*inputs) or ()):
+            return None
+        (output,) = call.outputs.values()
+        return None if (reshaped := data.reshape(output.shape)) is None else [reshaped]
 
     def reduced_axes(self, data: Spec, axes: Spec | None) -> tuple[int, ...] | None:
         """None where the values of `axes` are unknown."""
@@ -71,7 +84,8 @@ for _name, _what, _takes, _on_sizes in (
     ("LogSumExp", "logarithm of the sum of exponentials", FLOAT, None),
 ):
     _doc = f"The {_what} over the axes. No axes means all of them, or none with noop_with_empty_axes."
-    declare(f"Reduce{_name}", Reduction, _doc, takes=_takes, on_sizes=_on_sizes)
+    _keeps = _name in ("Sum", "Prod", "Mean", "Max", "Min")
+    declare(f"Reduce{_name}", Reduction, _doc, takes=_takes, on_sizes=_on_sizes, keeps_a_lone_element=_keeps)
 
 
 @attributes

@@ -1,12 +1,17 @@
 """Ops that cut arrays, join them or pad them."""
 
+import itertools
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import attrs
 import numpy as np
 
+from nd._core import traits
 from nd._core.declaration import Example, Op, op
+from nd._core.executor.buffers import Buffer
 from nd._core.limits import MOST_ITEMS
+from nd.call import Call
 from nd.errors import ArgumentError, ShapeError
 from nd.shapes import Size, Spec, fresh, provably_differ, show_shape
 
@@ -32,9 +37,12 @@ from .values import Undecided, at_least, carried, larger, smaller
 _FAR = 2**31 - 1
 """Exporters write "to the end" as the largest int32 or int64."""
 
+_LONGEST_AXIS = 2**48
+"""No array that fits in memory has a longer one. Bounds are cut to it, so that a plan can add them in 64 bits."""
+
 
 @op("Concat")
-class Concat(Op):
+class Concat(traits.MayBeIdle, Op):
     """Join the inputs along an axis."""
 
     axis: int
@@ -53,9 +61,12 @@ class Concat(Op):
         shape = replaced(shape, axis, sum(spec.shape[axis] for spec in inputs))
         return {"concat_result": carried(dtype, shape, lambda *values: np.concatenate(values, axis), *inputs)}
 
+    def is_idle_if_alike(self, *inputs: Any) -> bool:
+        return len(inputs) == 1
+
 
 @op("Split")
-class Split(Op):
+class Split(traits.Viewing, traits.MayBeIdle, Op):
     """Cut an axis into parts of the sizes `split`, or into num_outputs equal parts of which the last may be smaller.
 
     The outputs may be views.
@@ -86,9 +97,23 @@ class Split(Op):
             raise ArgumentError("expected either the input split or the attribute num_outputs, and not both")
         return [Spec(input.dtype, replaced(input.shape, axis, part)) for part in parts]
 
+    def indices(self, call: Call) -> list[tuple[slice, ...]]:
+        """The NumPy index of each output of a concrete call."""
+        inputs: Any = call.inputs
+        axis = self.axis % inputs[0].ndim
+        edges = itertools.accumulate((part.shape[axis] for part in self.infer(*inputs)), initial=0)
+        parts = zip(call.declared_outputs, itertools.pairwise(edges), strict=True)
+        return [(*[slice(None)] * axis, slice(*ends)) for name, ends in parts if name in call.outputs]
+
+    def view(self, call: Call, data: Buffer) -> Sequence[Buffer] | None:
+        return [data[index] for index in self.indices(call)]
+
+    def is_idle_if_alike(self, *inputs: Any) -> bool:
+        return len(self.infer(*inputs)) == 1
+
 
 @op("Slice")
-class Slice(Op):
+class Slice(traits.Viewing, traits.MayBeIdle, Op):
     """data[start:end:step] on each of the axes, which are by default the first ones. The output may be a view."""
 
     shape_giving = ("starts", "ends", "axes", "steps")
@@ -107,11 +132,17 @@ class Slice(Op):
 
     def index(self, *inputs: Any) -> tuple[Any, ...]:
         """The NumPy index for concrete Specs of the inputs."""
-        cuts, index = _cuts(*inputs) or {}, []
-        for axis, size in enumerate(inputs[0].sizes):
-            start, end, step = cuts.get(axis, (0, size, 1))
-            index.append(slice(max(start, -size), end, step))  # unlike Python, a backward start clamps to the first
+        cuts, index = _cuts(*inputs) or {}, [slice(None)] * inputs[0].ndim
+        for axis, (start, end, step) in cuts.items():
+            # Unlike in Python, a backward start clamps to the first element.
+            index[axis] = slice(start if step > 0 else max(start, -inputs[0].shape[axis]), end, step)
         return (*index, ...)
+
+    def view(self, call: Call, data: Buffer) -> Sequence[Buffer] | None:
+        return [data[self.index(*call.inputs)]]
+
+    def is_idle_if_alike(self, *inputs: Any) -> bool:
+        return inputs[4] is None or all(step == 1 for step in inputs[4].values)
 
 
 def _cuts(data: Spec, starts: Spec, ends: Spec, axes: Spec | None, steps: Spec | None) -> dict[int, Any] | None:
@@ -129,8 +160,12 @@ def _cuts(data: Spec, starts: Spec, ends: Spec, axes: Spec | None, steps: Spec |
     listed = range(count) if axes is None else numbers("axes", axes)
     if listed is None:
         return None
-    columns = (column or [None] * count for column in (firsts, lasts, strides))
+    columns = (map(_within_reach, column or [None] * count) for column in (firsts, lasts, strides))
     return dict(zip(axes_in(data.ndim, listed, "data"), zip(*columns, strict=True), strict=True))
+
+
+def _within_reach(bound: Any) -> Any:
+    return min(max(bound, -_LONGEST_AXIS), _LONGEST_AXIS) if type(bound) is int else bound
 
 
 def _extent(size: Size, cut: tuple[Any, Any, Any]) -> Size:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from attrs import field
 
+from nd._core import traits
 from nd._core.declaration import Example, Op, op
 from nd.attributes import MAY_BE_NAN
 from nd.errors import ArgumentError, DTypeError
@@ -16,7 +17,7 @@ from .values import Undecided, carried, larger
 
 
 @op("Shape")
-class Shape(Op):
+class Shape(traits.Measuring, Op):
     """The sizes of the axes start..end of data, which count and clamp as in a Python slice."""
 
     start: int = 0
@@ -29,7 +30,7 @@ class Shape(Op):
 
 
 @op("Size")
-class ElementCount(Op):
+class ElementCount(traits.Measuring, Op):
     """The number of elements."""
 
     examples = (Example((2, 3)),)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from nd._core import traits
 from nd._core.declaration import Example, Op, attributes, declare, op
 from nd.constants import Array
 from nd.errors import DTypeError, UnsupportedError
@@ -170,7 +171,7 @@ class _Conversion(Op):
 
 
 @op("Cast")
-class Cast(_Conversion):
+class Cast(traits.MayBeIdle, _Conversion):
     """Convert to the dtype `to`. Floats become integers by dropping the fraction; out of range that is undefined."""
 
     to: np.dtype[Any]

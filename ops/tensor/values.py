@@ -7,6 +7,7 @@ import numpy as np
 
 from nd.call import MOST_VALUES
 from nd.shapes import Expr, Size, Spec, provably_at_least, provably_differ
+from nd.shapes.symint import is_symbolic
 
 
 class Undecided(Exception):
@@ -16,7 +17,9 @@ class Undecided(Exception):
 def carried(dtype: Any, shape: Sequence[Size], compute: Callable[..., Any], *inputs: Spec) -> Spec:
     """An output's Spec, with the values that `compute` makes of the inputs' as object arrays, if all are known."""
     bare = Spec(dtype, shape)
-    if bare.dtype.kind not in "iub" or not bare.is_concrete or not provably_at_least(MOST_VALUES, bare.size):
+    if bare.dtype.kind not in "iub" or not bare.is_concrete or is_symbolic(*bare.shape):
+        return bare
+    if not provably_at_least(MOST_VALUES, bare.size):
         return bare
     if any(spec.values is None or spec.dtype.kind not in "iub" or not spec.is_concrete for spec in inputs):
         return bare
@@ -74,7 +77,7 @@ def _stored(value: Size, dtype: np.dtype[Any]) -> Size:
     if isinstance(value, Expr):
         fits = dtype.kind == "i" and dtype.itemsize >= 4
     else:
-        value = int(value)
+        value = value if is_symbolic(value) else int(value)
         fits = np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
     if not fits:
         raise Undecided

@@ -3,9 +3,10 @@
 from nd.platforms import sweeping
 
 from . import tensor
-from .recurrent.launch.engine import NumbaEngine, declines
+from .recurrent.launch.inference import declines
+from .recurrent.launch.training import Recorder
 from .warming import warmup
 
 __all__ = ["tensor", "warmup"]
 
-sweeping.register("numba", NumbaEngine, declines)
+sweeping.register_gradients("numba", Recorder, declines)

@@ -7,12 +7,14 @@ import numpy as np
 
 from nd.errors import UnsupportedError
 
+from . import machine
 from .matmul.kernel import Form, product
 from .matmul.packing import pack
 from .recurrent.cells import KERNELS
 from .recurrent.kernels.backward import sweep_backward
 from .recurrent.kernels.dense import sweep_dense
 from .recurrent.kernels.forward import sweep_forward
+from .recurrent.kernels.sweeps import run_sweeps
 from .runtime import cache, loader
 from .runtime.loader import compiled
 from .runtime.thread_pool import ANY_DTYPE, run_caller, run_worker
@@ -32,7 +34,7 @@ def warmup(progress: Callable[[str], object] = lambda name: None) -> None:
 
 
 def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[str, Any]]]:
-    yield from ((function, ANY_DTYPE, {}) for function in (run_caller, run_worker))
+    yield from ((function, ANY_DTYPE, {}) for function in (run_caller, run_worker, run_sweeps, *machine.ROUTINES))
     yield convolve_tiles, np.dtype(np.float32), {}
     for dtype in map(np.dtype, ("float32", "float64")):
         yield from ((function, dtype, {}) for function in (pack, convolve, run_steps, softmax_rows))

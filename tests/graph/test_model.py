@@ -158,21 +158,6 @@ def test_shapes_that_depend_on_data_work():
         np.testing.assert_array_equal(model(x, [count])[0], np.maximum(x[:count], 0).ravel())
 
 
-def test_plans_are_cached_bounded_and_share_their_weights(model):
-    def plan(T):
-        return model._planner.plan(list(tagger_inputs(T, 2).values()))
-
-    def weights(plan):
-        return [id(value.data) for value in plan.steps[0].arguments[1:4]]
-
-    first = plan(1)
-    assert plan(1) is first
-    assert weights(plan(2)) == weights(first)
-    for T in range(2, 70):
-        plan(T)
-    assert plan(1) is not first
-
-
 def test_intermediates_are_freed_after_their_last_use():
     def chain(x):
         for _ in range(20):

@@ -10,7 +10,8 @@ from nd.graph.passes.dead import drop_dead_nodes
 from nd.graph.passes.folding import fold
 from nd.graph.passes.idle import drop_idle_nodes
 from nd.graph.passes.lstm_cell import recognise_lstm_cells
-from nd.graph.structure import Builder, Graph, If, Value
+from nd.graph.structure import Builder, Graph, Node, Value
+from nd.ops.control import If
 from tests.graph.networks import floats
 
 
@@ -31,7 +32,7 @@ def kinds(graph):
 def branching(build, condition, then, otherwise, *passed):
     made = Value("chosen")
     branches = [graph_of(write, *(Value(value.name) for value in passed)) for write in (then, otherwise)]
-    build.nodes.append(If("choice", *branches, (condition, *passed), (made,)))
+    build.nodes.append(Node("choice", If(), (condition, *passed), (made,), subgraphs=tuple(branches)))
     return made
 
 

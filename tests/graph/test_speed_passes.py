@@ -1,4 +1,4 @@
-"""Fusion, views and replay change how a graph runs, and never what it gives."""
+"""Fusion, views and the reuse of a plan change how a graph runs, and never what it gives."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -69,24 +69,24 @@ def test_fused_steps_treat_nan_and_infinity_as_torch_does(name):
 
 def test_a_lone_index_and_a_reduction_of_one_element_become_views():
     def function(x):
-        return ops.ReduceMean(*ops.Gather(x, np.array([-2]), axis=1), np.array([1]), keepdims=False)
+        return ops.Relu(ops.ReduceMean(ops.Gather(x, np.array([-2]), axis=1), np.array([1]), keepdims=False))
 
     x = floats(3, 4, 5)
     model = traced(function, x)
-    assert set(kinds(model, x)) == {"Slice", "Reshape"}
-    np.testing.assert_array_equal(model(x)[0], x[:, -2])
+    assert [node.seconds for node in model.profile({"x": x}, repeats=1)][:2] == [0, 0]
+    np.testing.assert_array_equal(model(x)[0], np.maximum(x[:, -2], 0))
 
 
 def test_a_dense_layer_takes_its_bias_unless_its_product_is_read_elsewhere():
     W, b, x = floats(5, 7), floats(7), floats(3, 4, 5)
 
     def function(x):
-        (shared,) = ops.MatMul(x, W)
+        (shared,) = ops.MatMul(x, -W)
         return *ops.Add(b, *ops.MatMul(x, W)), *ops.Add(shared, b), shared
 
     model = traced(function, x)
     assert sorted(kinds(model, x)) == ["Elementwise", "Gemm", "MatMul"]
-    np.testing.assert_allclose(model(x), [x @ W + b, x @ W + b, x @ W], atol=1e-5)
+    np.testing.assert_allclose(model(x), [x @ W + b, b - x @ W, -x @ W], atol=1e-5)
 
 
 def streaming_network():
@@ -105,7 +105,7 @@ def streaming_network():
     return function, inputs
 
 
-def test_a_replayed_plan_follows_its_inputs_and_hands_out_arrays_of_their_own():
+def test_a_reused_plan_follows_its_inputs_and_hands_out_arrays_of_their_own():
     function, inputs = streaming_network()
     calls = [inputs() for _ in range(200)]
     model = traced(function, *calls[0])
@@ -116,7 +116,7 @@ def test_a_replayed_plan_follows_its_inputs_and_hands_out_arrays_of_their_own():
             np.testing.assert_array_equal(got, expected)
 
 
-def test_a_replayed_plan_still_checks_values_and_survives_a_refusal():
+def test_a_reused_plan_still_checks_values_and_survives_a_refusal():
     function, inputs = streaming_network()
     good = inputs()
     model = traced(function, *good)

@@ -47,6 +47,11 @@ def tensor_calls(new, axis, T, B, I, H, P):
     yield "Conv", [new(B, T + 1, P + 1, 2 * I).transpose(0, 3, 1, 2), new(2 * H, I, 1, 1)], dict(group=2)
     if axis in "TH":
         yield ("Softmax", "LogSoftmax")[(T + H) % 2], [new(T, H)], {}
+        yield (
+            "Concat",
+            [new(B, T, H), new(B, H, 5).transpose(0, 2, 1), new(1, 1, 1).repeat(B, 0).repeat(H, 2)],
+            dict(axis=1),
+        )
     if axis != "P":
         yield "MatMul", [new(T, B, I), new(I, H)], {}
         yield "Gemm", [new(T, I, B), new(H, I), new(H)], dict(trans_a=True, trans_b=True)
@@ -110,6 +115,7 @@ def sweep(with_float64=True):
     dtypes = [each if with_float64 or each[0] != np.float64 else DTYPES[0] for each in DTYPES]
     ours = ("nd.platforms.numba", "nd.platforms.sweeping")
     guarded.allocate_in([module for name, module in sys.modules.items() if name.startswith(ours)])
+    guarded.allocate_in_plans()
     count = 0
     for axis in BASE_SIZES:
         for size in range(LARGEST + 1):

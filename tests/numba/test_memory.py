@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import nd
-from nd.platforms.numba.recurrent.launch.spares import spares
+from nd._core.executor import pool
 from nd.platforms.numba.recurrent.weights import layouts
 from nd.platforms.numba.runtime import workspace
 
@@ -94,14 +94,14 @@ def test_working_memory_does_not_grow_with_the_sequence(dtype, direction):
         call = dict(seqLen=[T, 7, T // 2], layout="nst", direction=direction, outputs=("hL",), platform="numba")
         with nd.threads(1):
             nd.ops.lstmLayer(x, *both, **call)
-            spares.clear()
+            pool.Pool().make_room(pool.MOST_BYTES)
             return traced(lambda: nd.ops.lstmLayer(x, *both, **call))[1]
 
     assert peak(20_000) < peak(200) + 16_384  # less than a byte a step
 
 
 def test_pooled_memory_is_used_again_but_never_while_a_view_of_it_lives(monkeypatch):
-    monkeypatch.setattr(workspace, "_blocks", [])
+    monkeypatch.setattr(workspace, "_blocks", pool.Pool())
     shape = (701, 1009)
     first = workspace.empty(shape, np.float32)
     view, address = first[3:].T, first.ctypes.data
@@ -114,7 +114,7 @@ def test_pooled_memory_is_used_again_but_never_while_a_view_of_it_lives(monkeypa
 
 def test_the_pool_is_bounded():
     held, _ = traced(lambda: [workspace.empty((2**20 + size,), np.float64) for size in range(40)])
-    assert held <= workspace.MOST_KEPT + 2**16
+    assert held <= pool.MOST_BYTES // 2 + 2**16
 
 
 def test_plain_weights_of_eight_bits_are_read_afresh():

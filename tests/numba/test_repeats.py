@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nd
-from nd.platforms.numba.recurrent.launch import engine
+from nd.platforms.numba.recurrent.launch import division
 from nd.platforms.numba.runtime import threads
 
 rng = np.random.default_rng(13)
@@ -36,7 +36,7 @@ def test_each_training_step_sees_its_own_weights_and_lengths(op, gates, options,
 def test_callers_of_one_shape_do_not_see_each_others_arrays(B, H, monkeypatch):
     monkeypatch.setattr(threads, "MIN_WORK_PER_THREAD", 1)
     monkeypatch.setattr(threads, "available_cores", lambda: 2)
-    monkeypatch.setattr(engine, "_BYTES_FOR_A_MEMBER", 1)
+    monkeypatch.setattr(division, "_BYTES_FOR_A_MEMBER", 1)
     layers = [layer(37, B, H) for _ in range(3)]
     expected = [nd.ops.lstmLayer(*inputs, platform="generic").h for inputs in layers]
 

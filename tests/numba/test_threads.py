@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nd
-from nd.platforms.numba.recurrent.launch import engine
+from nd.platforms.numba.recurrent.launch import division
 from nd.platforms.numba.runtime import thread_pool, threads
 
 rng = np.random.default_rng(7)
@@ -37,7 +37,7 @@ def eager(monkeypatch):
         monkeypatch.setattr(threads, "MIN_WORK_PER_THREAD", 1)
         monkeypatch.setattr(threads, "BETWEEN_SIGNALS", 3_000_000)
         monkeypatch.setattr(threads, "available_cores", lambda: 5)
-        monkeypatch.setattr(engine, "_BYTES_FOR_A_MEMBER", 1)
+        monkeypatch.setattr(division, "_BYTES_FOR_A_MEMBER", 1)
 
     return divide
 

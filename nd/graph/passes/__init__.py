@@ -1,7 +1,7 @@
 """Rewrites of a graph that keep its results. A pass is a function from a graph to a graph, in a file of its own.
 
 A pass finds `spec` and `data` on every value, as far as they are known. It may leave its new values without Specs,
-and the nodes that it has made needless in place: the graph is folded and swept after each pass that changes it.
+and the nodes that it has made needless in place: those are inferred, and these dropped, after each pass.
 """
 
 from collections.abc import Callable, Iterable
@@ -9,19 +9,18 @@ from collections.abc import Callable, Iterable
 from ..structure import Graph
 from .bias import fuse_biases
 from .dead import drop_dead_nodes
-from .folding import fold
+from .folding import fold_new_nodes
 from .fusion import fuse_elementwise
 from .idle import drop_idle_nodes
 from .lstm_cell import recognise_lstm_cells
-from .views import prefer_views
 
 Pass = Callable[[Graph], Graph]
 
-SYMBOLIC_PASSES: tuple[Pass, ...] = (drop_idle_nodes, recognise_lstm_cells, fuse_biases)
+MODEL_PASSES: tuple[Pass, ...] = (drop_idle_nodes, recognise_lstm_cells, fuse_biases)
 """Run once for a model, and once more for each way through its Ifs. Weights that they derive serve every plan."""
 
-CONCRETE_PASSES: tuple[Pass, ...] = (prefer_views, drop_idle_nodes, fuse_elementwise)
-"""Run for each plan, when sizes are numbers. Every new input shape pays for these."""
+PLAN_PASSES: tuple[Pass, ...] = (drop_idle_nodes, fuse_elementwise)
+"""Run for each plan, when it is known which sizes are 1 and which are equal."""
 
 
 def simplify(folded: Graph, passes: Iterable[Pass]) -> Graph:
@@ -29,5 +28,5 @@ def simplify(folded: Graph, passes: Iterable[Pass]) -> Graph:
     graph = drop_dead_nodes(folded)
     for rewrite in passes:
         if (changed := rewrite(graph)) is not graph:
-            graph = drop_dead_nodes(fold(changed))
+            graph = drop_dead_nodes(fold_new_nodes(changed))
     return graph

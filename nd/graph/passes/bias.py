@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from ..structure import Builder, Graph, If, Node, Value, present
+from ..structure import Builder, Graph, Node, Value, present
+from .offers import may_fuse
 
 
 def fuse_biases(graph: Graph) -> Graph:
     products = {node.outputs[0]: node for node in graph.nodes if _is_dense_layer(node)}
     uses = Counter([*graph.outputs, *(value for node in graph.nodes for value in present(node.inputs))])
-    fused: dict[Node | If, list[Node | If]] = {}
+    fused: dict[Node, list[Node]] = {}
     for add in graph.nodes:
-        if isinstance(add, Node) and add.kind == "Add" and not add.platform:
+        if add.kind == "Add" and may_fuse(add, "Gemm"):
             for made, bias in (present(add.inputs), present(add.inputs[::-1])):
                 if made in products and uses[made] == 1 and _is_bias_of(made, bias):
                     build = Builder(products[made].name)
@@ -24,7 +25,7 @@ def fuse_biases(graph: Graph) -> Graph:
 
 
 def _is_dense_layer(node: Any) -> bool:
-    if node.kind != "MatMul" or node.platform or not node.call:
+    if node.kind != "MatMul" or not node.call or not may_fuse(node, "Gemm"):
         return False
     x, weights = (value.spec for value in node.inputs)
     return bool(x.ndim >= 2 and weights.ndim == 2 and x.dtype in (np.float32, np.float64))  # others round in between

@@ -1,12 +1,12 @@
 """Inference over a whole graph, which computes on the way all that can be known before the inputs come.
 
 A node becomes a constant if its inputs are, or if inference knows its values, as it does for arithmetic on shapes.
-An If with a known condition gives way to its branch.
+Of equal nodes one is kept, and an If with a known condition gives way to its branch.
 """
 
 from __future__ import annotations
 
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -16,17 +16,16 @@ from nd._core import dispatch
 from nd._core.declaration import is_random
 from nd._core.limits import check_fit, out_of_memory
 from nd.call import Call
-from nd.errors import DTypeError, Error, ShapeError, UnsupportedError, blaming
-from nd.shapes import Expr, Spec, provably_differ
+from nd.errors import Error, UnsupportedError, blaming
+from nd.shapes import Expr, Spec
+from nd.shapes.symint import is_symbolic
 
-from ..inference import bounded, either, input_specs, solve_node
+from ..inference import bounded, input_specs, solve_node
 from ..limits import FOLDING_ALLOWANCE, MOST_FOLDED_GROWTH
-from ..structure import Graph, If, Node, Value, Values, constant, label, present
+from ..structure import Graph, Node, Value, Values, constant, present
 
-Decisions = dict[If, bool]
-
-Memory = MutableMapping[Node, tuple[list[object], Values, int]]
-"""For a node that was folded away: what it was last given, the constants that it became, and their cost."""
+Decisions = dict[Node, int]
+"""The subgraph that has taken the place of each of these nodes."""
 
 
 def fold(
@@ -34,71 +33,86 @@ def fold(
     specs: Sequence[Spec | None] | None = None,
     decisions: Decisions | None = None,
     copies: int = 0,
-    memory: Memory | None = None,
+    for_plan: bool = False,
 ) -> Graph:
     """The graph for inputs of these Specs, by default its own, with a Spec on every value that can have one.
 
-    An If that is in `decisions` goes that way, and one whose condition becomes known is added to them.
+    A node that is in `decisions` goes that way, and one whose way becomes known is added to them.
     Beyond its allowance, folding may make the bytes of this many `copies` of the weights.
-    Rounds that share a `memory` share the constants that their differences do not reach.
+
+    In a fold `for_plan` the sizes are ints and SymInts. A value whose shape only the data will tell gets no Spec, and a
+    subgraph stays as it is, to be planned when it runs. A value whose elements follow from the sizes needs no node.
     """
     specs = [value.spec for value in graph.inputs] if specs is None else specs
     inputs = [_value(value.name, spec) for value, spec in zip(graph.inputs, specs, strict=True)]
     used = {value for node in graph.all_nodes() for value in present(node.inputs)} if copies else ()
     allowance = FOLDING_ALLOWANCE + copies * sum(value.data.nbytes for value in used if value.data is not None)
-    folder = _Folder({} if decisions is None else decisions, allowance, {} if memory is None else memory)
-    return folder.graph(graph, inputs)
+    return _Folder({} if decisions is None else decisions, allowance, for_plan).graph(graph, inputs)
 
 
-def check_condition(spec: Spec) -> None:
-    if spec.dtype != np.bool_:
-        raise DTypeError(f"If: the condition is {spec.dtype}, expected bool")
-    if provably_differ(spec.size, 1):
-        raise ShapeError(f"If: the condition is {spec}, expected one element")
+def fold_new_nodes(graph: Graph) -> Graph:
+    """`fold` for just the nodes that a pass has written. A value that has a Spec keeps it."""
+    return _Folder({}, FOLDING_ALLOWANCE, keeps_specs=True).graph(graph, graph.inputs)
+
+
+def is_known(value: Value | None) -> bool:
+    """Whether the value is absent, or a constant, or has elements that follow from the sizes of a plan."""
+    if value is None or value.data is not None:
+        return True
+    values = value.spec and value.spec.values
+    return bool(values and is_symbolic(*values) and Expr not in map(type, values))
 
 
 @attrs.define
 class _Folder:
     decisions: Decisions
     allowance: int
-    memory: Memory
+    for_plan: bool = False
+    keeps_specs: bool = False
 
     def graph(self, graph: Graph, inputs: Sequence[Value]) -> Graph:
         now: dict[Any, Any] = dict(zip(graph.inputs, inputs, strict=True))
-        nodes: list[Node | If] = []
+        earlier: dict[object, Values] = {}
+        nodes: list[Node] = []
         for node in graph.nodes:
             given: Any = tuple([now.get(value, value) for value in node.inputs])
-            with blaming(label(node)):
-                made = self.branch(node, given, nodes) if isinstance(node, If) else self.node(node, given, nodes)
+            if self.keeps_specs and (node.call or node.subgraphs):
+                nodes.append(node if given == node.inputs else attrs.evolve(node, inputs=given))
+                continue
+            if (made := earlier.get(key := _identity(node, given))) is None:
+                with blaming(node.label):
+                    made = earlier[key] = (self.control if node.subgraphs else self.node)(node, given, nodes)
             now.update((old, new) for old, new in zip(node.outputs, made, strict=True) if old)
         return Graph(tuple(inputs), nodes, tuple(now.get(value, value) for value in graph.outputs))
 
-    def node(self, node: Node, given: Values, nodes: list[Node | If]) -> Values:
+    def node(self, node: Node, given: Values, nodes: list[Node]) -> Values:
         """The node's outputs. It is added to `nodes` unless they are all known."""
         if not any(node.outputs):
             return node.outputs
-        facts, allowance = list(map(_facts, given)), self.allowance
-        last_facts, made, cost = self.memory.get(node, (None, (), 0))
-        if facts == last_facts and cost <= allowance:
-            self.allowance -= cost
-            return made
         call = _infer(node, given)
-        if call is None:
-            made = tuple(value and Value(value.name) for value in node.outputs)
-        else:
-            specs = map(bounded, call.outputs.values())
-            made = tuple([value and _value(value.name, next(specs)) for value in node.outputs])
-            if not _all_known(made) and _all_known(given) and not is_random(node.op) and self.affords(call, given):
-                arrays = iter(_compute(node, call, given))
-                made = tuple(value and constant(value.name, next(arrays)) for value in node.outputs)
-        if _all_known(made):
-            self.memory[node] = facts, made, allowance - self.allowance
-        else:
-            made = tuple([v if v is None or v.data is None else Value(v.name, v.spec) for v in made])
-            nodes.append(Node(node.name, node.op, given, made, node.platform, call))
+        specs = iter([self.usable(spec) for spec in call.outputs.values()] if call else [])
+        made = tuple([value and _value(value.name, next(specs, None)) for value in node.outputs])
+        if call and not all(map(is_known, made)) and self.can_compute(node, call, given):
+            arrays = iter(_compute(node, call, given))
+            made = tuple(value and constant(value.name, next(arrays)) for value in node.outputs)
+        if not all(map(is_known, made)):
+            made = tuple(map(self.computed, node.outputs, made))
+            nodes.append(Node(node.name, node.op, given, made, node.platform, (), call))
         return made
 
-    def affords(self, call: Call, given: Values) -> bool:
+    def usable(self, spec: Spec | None) -> Spec | None:
+        spec = spec and bounded(spec)
+        return None if spec and self.for_plan and not spec.is_concrete else spec
+
+    def computed(self, old: Value | None, new: Value | None) -> Value | None:
+        """The output of a node that stays, and so is no constant."""
+        if old and old.spec and self.keeps_specs:
+            return old
+        return new if new is None or new.data is None else Value(new.name, new.spec)
+
+    def can_compute(self, node: Node, call: Call, given: Values) -> bool:
+        if is_random(node.op) or not all(value.data is not None for value in present(given)):
+            return False
         size = sum(spec.size * spec.dtype.itemsize for spec in call.outputs.values())
         read = sum(value.data.nbytes for value in present(given) if value.data is not None)
         if not isinstance(size, int) or size > min(read + MOST_FOLDED_GROWTH, self.allowance):
@@ -106,36 +120,43 @@ class _Folder:
         self.allowance -= size
         return True
 
-    def branch(self, node: If, given: tuple[Value, ...], nodes: list[Node | If]) -> Values:
-        condition, *passed = given
-        if condition.spec:
-            check_condition(condition.spec)
-        if condition.data is not None:
-            self.decisions[node] = bool(condition.data.item())
+    def control(self, node: Node, given: tuple[Any, ...], nodes: list[Node]) -> Values:
+        op: Any = node.op
+        own, outer = [value and value.spec for value in given[: op.own_inputs]], given[op.own_inputs :]
+        if (chosen := op.chosen(*own)) is not None:
+            self.decisions[node] = chosen
         if node in self.decisions:
-            taken = self.graph(node.branch(self.decisions[node]), passed)
+            taken = self.graph(node.subgraphs[self.decisions[node]], outer)
             nodes += taken.nodes
             return taken.outputs
-        # A branch that cannot take these inputs is an error only if it is taken, and then it gives no outputs.
-        attempts = [self.attempt(branch, passed) for branch in node.branches]
-        possible = [attempt for attempt in attempts if isinstance(attempt, Graph)]
-        if not possible:
+        # A subgraph that cannot take these inputs is an error only if it runs, and then it gives no outputs.
+        attempts = [self.attempt(subgraph, op.subgraph_inputs(*own), outer) for subgraph in node.subgraphs]
+        results = [[value.spec for value in each.outputs] for each in attempts if isinstance(each, Graph)]
+        if not results:
             raise next(attempt for attempt in attempts if isinstance(attempt, Error))
-        results = zip(node.outputs, possible[0].outputs, possible[-1].outputs, strict=True)
-        made = tuple(value and Value(value.name, either(first.spec, last.spec)) for value, first, last in results)
-        then, otherwise = (
-            new if isinstance(new, Graph) else old for new, old in zip(attempts, node.branches, strict=True)
-        )
-        nodes.append(If(node.name, then, otherwise, given, made))
+        specs = zip(node.outputs, op.outputs(own, results), strict=True)
+        made = tuple(value and Value(value.name, self.usable(spec)) for value, spec in specs)
+        pairs = zip(attempts, node.subgraphs, strict=True)
+        subgraphs = tuple(new if isinstance(new, Graph) and not self.for_plan else old for new, old in pairs)
+        nodes.append(Node(node.name, op, given, made, None, subgraphs))
         return made
 
-    def attempt(self, branch: Graph, passed: Sequence[Value]) -> Graph | Error:
+    def attempt(self, subgraph: Graph, own: Sequence[Spec | None], outer: Sequence[Value]) -> Graph | Error:
+        passed = [*(Value(value.name, spec) for value, spec in zip(subgraph.inputs, own, strict=False)), *outer]
         try:
-            folded = self.graph(branch, passed)
+            folded = self.graph(subgraph, passed)
         except Error as error:
             return error
-        # The branch now holds any constant itself, and has no use for the input that brought it.
+        # The subgraph now holds any constant itself, and has no use for the input that brought it.
         return attrs.evolve(folded, inputs=tuple(v if v.data is None else Value(v.name, v.spec) for v in passed))
+
+
+def _identity(node: Node, given: Values) -> object:
+    """Equal for two nodes only if they give the same. An op from outside may draw random numbers without saying so."""
+    if node.subgraphs or not node.kind or is_random(node.op):
+        return node
+    inputs = [value if value is None or value.data is None else id(value.data) for value in given]
+    return repr(node.op), node.platform, tuple([value is None for value in node.outputs]), *inputs
 
 
 def _infer(node: Node, given: Values) -> Call | None:
@@ -152,23 +173,13 @@ def _infer(node: Node, given: Values) -> Call | None:
 
 def _value(name: str, spec: Spec | None) -> Value:
     """A constant if the Spec has every element as a number."""
-    if spec is None or spec.values is None or Expr in map(type, spec.values):
+    if spec is None or spec.values is None or Expr in map(type, spec.values) or is_symbolic(*spec.values):
         return Value(name, spec)
     check_fit({name: spec})
     try:
         return constant(name, np.array(spec.values, spec.dtype).reshape(spec.sizes))
     except OverflowError:  # inference counts in Python's integers, where a kernel's wrap round
         return Value(name, attrs.evolve(spec, values=None))
-
-
-def _facts(value: Value | None) -> object:
-    """Equal for two values only if a node folds to the same with either."""
-    is_described = value and value.spec and (value.data is None or value.spec.values is not None)
-    return value.spec if value and is_described else value
-
-
-def _all_known(values: Values) -> bool:
-    return all(value is None or value.data is not None for value in values)
 
 
 def _compute(node: Node, call: Call, given: Values) -> Any:

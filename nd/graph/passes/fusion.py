@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nd.ops.tensor.fused import FUSIBLE, MOST_VALUES
+from nd.ops.tensor.fused import MOST_VALUES, as_step
 
-from ..structure import Builder, Graph, If, Node, Value, constant, present
+from ..structure import Builder, Graph, Node, Value, constant, present
+from .offers import may_fuse
 
 
 class _Step(NamedTuple):
@@ -23,7 +24,7 @@ def fuse_elementwise(graph: Graph) -> Graph:
     producers = graph.producers()
     uses = Counter([*graph.outputs, *(value for node in graph.nodes for value in set(present(node.inputs)))])
     place = {node: at for at, node in enumerate(graph.nodes)}
-    fused: dict[Node | If, list[Node | If]] = {}
+    fused: dict[Node, list[Node]] = {}
     for last in reversed(steps):
         if last in fused:
             continue
@@ -50,25 +51,20 @@ def _next_to_join(
     return next((n for v, n in candidates if n in steps and n not in chain and v.spec and v.spec.shape == shape), None)
 
 
-def _as_steps(node: Node | If) -> list[_Step]:
+def _as_steps(node: Node) -> list[_Step]:
     """The node in the terms of Elementwise. Empty if it cannot be put so."""
-    result = node.outputs[0]
-    if isinstance(node, If) or node.platform or not node.call or not result or not result.spec:
+    result, inputs = node.outputs[0], present(node.inputs)
+    # Narrower floats round after every node.
+    if not node.call or not result or not result.spec or result.spec.dtype not in (np.float32, np.float64):
         return []
-    if (dtype := result.spec.dtype) not in (np.float32, np.float64):  # narrower ones round after every node
+    step = node.kind and as_step(node.op, [value.data for value in inputs], result.spec.dtype)
+    if not step or not may_fuse(node, "Elementwise"):
         return []
-    op: Any = node.op
-    inputs: Any = node.inputs
-    if FUSIBLE.get(node.kind) == len(inputs):
-        return [_Step(node.kind, inputs, result)]
-    if node.kind == "Pow" and (power := inputs[1].data) is not None and power.shape == () and power == 2:
-        return [_Step("Mul", inputs[:1] * 2, result)]
-    if node.kind == "LeakyRelu":
-        return [_Step("PRelu", (inputs[0], constant(node.name, np.array(op.alpha, dtype))), result)]
-    return []
+    operands = [inputs[each] if isinstance(each, int) else constant(node.name, each) for each in step[1]]
+    return [_Step(step[0], tuple(operands), result)]
 
 
-def _fused_node(name: str, steps: list[_Step]) -> list[Node | If]:
+def _fused_node(name: str, steps: list[_Step]) -> list[Node]:
     results = [step.result for step in steps]
     inputs = list({value: None for step in steps for value in step.operands if value not in results})
     numbers = {value: str(number) for number, value in enumerate([*inputs, *results])}

@@ -16,7 +16,8 @@ import numpy as np
 from nd.constants import Array
 from nd.shapes import Size, is_float
 
-from ..structure import Builder, Graph, If, Node, Value, present
+from ..structure import Builder, Graph, Node, Value, present
+from .offers import may_fuse
 
 _MOST_TERMS = 8
 
@@ -39,7 +40,7 @@ class _Cell(NamedTuple):
 def recognise_lstm_cells(graph: Graph) -> Graph:
     matcher = _Matcher(graph)
     place = {value: at for at, node in enumerate(graph.nodes) for value in present(node.outputs)}
-    steps: dict[int, list[Node | If]] = {}
+    steps: dict[int, list[Node]] = {}
     replaced: dict[Value, Value] = {}
     for node in graph.nodes:
         if (h := node.outputs[0]) and (cell := matcher.cell(h)) and cell.c not in replaced:
@@ -51,7 +52,7 @@ def recognise_lstm_cells(graph: Graph) -> Graph:
     return Graph(graph.inputs, nodes, graph.outputs).replacing(replaced)
 
 
-def _step(name: str, cell: _Cell, h: Value, c: Value) -> list[Node | If]:
+def _step(name: str, cell: _Cell, h: Value, c: Value) -> list[Node]:
     def in_order(array: Array) -> Array:
         quarters = np.split(array, 4, axis=-1)
         return np.concatenate([quarters[at] for at in cell.order], axis=-1)
@@ -81,7 +82,7 @@ class _Matcher:
     def made_by(self, value: Value | None, *kinds: str) -> Any:
         """The node that makes `value`, if it is of one of these kinds."""
         node = value and self.producers.get(value)
-        return node if node and node.kind in kinds else None
+        return node if node and node.kind in kinds and may_fuse(node, "lstmLayer") else None
 
     def argument(self, value: Value | None, function: str) -> Any:
         node = self.made_by(value, function)

@@ -17,7 +17,8 @@ from nd._core.limits import out_of_memory
 from nd._core.registry import built_in_first as registry
 from nd.errors import ArgumentError, UnsupportedError, blaming
 from nd.graph import Model
-from nd.graph.structure import Builder, Graph, If, Node, Value, constant
+from nd.graph.structure import Builder, Graph, Node, Value, constant
+from nd.ops.control import If
 
 from .ordering import captured, check_limits, in_order, name_of
 from .recurrent import RECURRENT
@@ -97,7 +98,7 @@ class _Importer:
             with self.noting(f"input {declared.name!r}"):
                 scope[declared.name] = Value(str(declared.name), declared_spec(declared))
             inputs.append(scope[declared.name])
-        nodes: list[Node | If] = []
+        nodes: list[Node] = []
         for node in in_order(proto):
             outputs = [Value(str(name)) if name else None for name in node.output]
             with self.noting(f"node {name_of(node)!r}"):
@@ -110,7 +111,7 @@ class _Importer:
         return Graph(tuple(inputs), nodes, tuple(_look_up(scope, output.name) for output in proto.output))
 
     def node(
-        self, node: NodeProto, scope: dict[str, Value], outputs: list[Value | None], nodes: list[Node | If]
+        self, node: NodeProto, scope: dict[str, Value], outputs: list[Value | None], nodes: list[Node]
     ) -> list[Value | None]:
         """Add what stands for this node to `nodes`, and return its outputs."""
         schema = self.schema(node)
@@ -168,14 +169,14 @@ class _Importer:
 
     def branching(
         self, node: NodeProto, scope: dict[str, Value], attributes: dict[str, Any], outputs: list[Value | None]
-    ) -> If:
+    ) -> Node:
         outer = captured(node)
         branches = [self.graph(attributes[name], outer) for name in ("then_branch", "else_branch")]
         for branch in branches:
             _check_count("inputs of a branch", len(branch.inputs) - len(outer), 0, 0)
             _check_count("outputs of a branch", len(branch.outputs), len(outputs), len(outputs))
         inputs = tuple(_look_up(scope, name) for name in (*node.input, *outer))
-        return If(name_of(node), branches[0], branches[1], inputs, tuple(outputs))
+        return Node(name_of(node), If(), inputs, tuple(outputs), subgraphs=tuple(branches))
 
 
 def _look_up(scope: dict[str, Value], name: str) -> Value:

@@ -97,7 +97,7 @@ def _power(op: Any, call: Call) -> Runner:
     if given(call, 0).dtype.kind in "iu" and given(call, 1).dtype.kind in "iu":
         # Products wrap alike with or without a sign, and mixed signs would send NumPy to float64.
         return lambda x, y: np.power(x.astype(np.uint64), y.astype(np.uint64))
-    return np.power
+    return lambda x, y: x * x if y.shape == () and y == 2 else np.power(x, y)  # the bits of a fused square
 
 
 @computes("Elementwise")

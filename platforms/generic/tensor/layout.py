@@ -1,6 +1,5 @@
 """Kernels that rearrange, cut, join, pad or make up elements."""
 
-import itertools
 from typing import Any
 
 import numpy as np
@@ -48,10 +47,7 @@ def _concat(op: Any, call: Call) -> Runner:
 
 @moves("Split")
 def _split(op: Any, call: Call) -> Runner:
-    axis = op.axis % given(call).ndim
-    edges = itertools.accumulate((part.sizes[axis] for part in op.infer(*call.inputs)), initial=0)
-    parts = zip(call.declared_outputs, itertools.pairwise(edges), strict=True)
-    indices = [(*[slice(None)] * axis, slice(*ends)) for name, ends in parts if name in call.outputs]
+    indices = op.indices(call)
     return lambda x, _: [x[index] for index in indices]
 
 

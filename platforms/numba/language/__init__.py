@@ -5,13 +5,15 @@ Its `Int`, `Bool` and `Vector` values stand for what the machine will compute, a
 a Python `for` unrolls, a Python `if` picks a variant, and classes and helpers vanish.
 """
 
+from nd._core.executor.inputs import address_of
+
 from .atomics import Atomic, Backoff, Semaphore, call_with_words, new_semaphore
 from .context import context
 from .control import Variable, cases, each, either, repeat_while, when
 from .cpu.instructions import dot_of_bytes, flushing_denormals
 from .cpu.target import TARGET
 from .memory import CACHE_LINE, Area, Matrix, Place, Pointer, on_stack
-from .records import Arrays, Operand, Record, address_of
+from .records import Arrays, Operand, Record
 from .routines import call, subroutine
 from .scalars import NO, YES, Bool, Int, Number, greatest, least, round_up, select
 from .storage import Storage

@@ -12,7 +12,7 @@ from . import CACHE_LINE, Int, Matrix, Operand, Variable, address_of, when
 def shape_for(count: int, columns: int, dtype: np.dtype[Any]) -> tuple[int, int]:
     """The shape of an array for `count` lines. A vector may start at any of their columns."""
     # An odd number of cache lines, so that a column falls in different cache sets. The spare row pays for alignment.
-    cache_lines = (-(-columns * dtype.itemsize // CACHE_LINE) + 1) | 1
+    cache_lines = (-(-columns * dtype.itemsize // CACHE_LINE) + 1) // 2 * 2 + 1
     return count + 1, cache_lines * CACHE_LINE // dtype.itemsize
 
 

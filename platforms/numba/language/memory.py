@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 from llvmlite import ir
 
 from .context import ADDRESS, INT32, VOID, WORD, Code, context, emit, external, suffix
-from .control import each, either
+from .control import Variable, each, either, when
 from .scalars import Int, Number, Value, round_up, word
 from .storage import Storage
 from .vectors import Vector, first_lanes, splat, spread
@@ -53,6 +53,16 @@ class Pointer(Value):
     def word(self, index: Number = 0) -> Int:
         """An int64 of the array that starts here."""
         return Int((self + index * 8).read(WORD))
+
+    def integer(self, itemsize: Number) -> Int:
+        """The signed integer of 1, 2, 4 or 8 bytes that lies here."""
+        if isinstance(itemsize, int):
+            return self.word() if itemsize == 8 else Int(emit().sext(self.read(ir.IntType(8 * itemsize)), WORD))
+        value = Variable(Int.of(0))
+        for size in (1, 2, 4, 8):
+            with when(itemsize.equals(size)):
+                value.value = self.integer(size)
+        return value.value
 
     def load(self, storage: Storage = Storage.FULL, lanes: int | None = None) -> Vector:
         return storage.from_stored(self.read(storage.type(lanes or context().lanes)))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import struct
 import typing
@@ -11,26 +10,25 @@ from typing import Any, Self
 
 from llvmlite import ir
 
-from nd.constants import Array
+from nd._core.executor.inputs import DATA_OFFSET
 
 from .context import WORD, context, emit
 from .memory import Pointer, on_stack
 from .scalars import Bool, Int, Number, Value, word
 from .vectors import Vector, spread
 
-# NumPy's C ABI puts an array's data, rank, sizes and strides in the first four words after the object's header.
-_DATA, _SIZES, _STRIDES = (object.__basicsize__ + 8 * field for field in (0, 2, 3))
+_DATA, _SIZES, _STRIDES = (DATA_OFFSET + 8 * field for field in (0, 2, 3))
 _DOUBLE = ir.DoubleType()
-
-
-def address_of(array: Array) -> int:
-    """`array.ctypes.data`, at a fifth of the cost."""
-    return ctypes.c_size_t.from_address(id(array) + _DATA).value
 
 
 def none() -> Pointer:
     """Python's None."""
-    module, name = emit().module, "_Py_NoneStruct"
+    return python_object("_Py_NoneStruct")
+
+
+def python_object(name: str) -> Pointer:
+    """An object that the interpreter exports under this name."""
+    module = emit().module
     return Pointer(module.globals.get(name) or ir.GlobalVariable(module, ir.IntType(8), name))
 
 
@@ -50,6 +48,18 @@ class Record:
         """The record as Python hands it to a kernel. A field that is left out is zero."""
         layout, blank = cls._layout()
         return layout.pack(*(blank | values).values())
+
+    @classmethod
+    def words(cls, **values: Any) -> list[Any]:
+        """The record as words for a plan's table, where a field may be a size or an address that is not known yet."""
+        numbers = {name: value for name, value in values.items() if cls._fields()[name] is Vector}
+        known = zip(cls._fields(), memoryview(cls.pack(**numbers)).cast("q"), strict=True)
+        return [word if name in numbers else values.get(name, 0) for name, word in known]
+
+    @classmethod
+    def place_of(cls, field: str) -> int:
+        """How many words come before this field."""
+        return list(cls._fields()).index(field)
 
     @classmethod
     def build(cls, **values: Value | int) -> Self:

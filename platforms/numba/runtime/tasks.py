@@ -65,13 +65,13 @@ class Table:
             for argument in arguments:
                 if callable(argument):
                     self._blanks.setdefault(argument, []).append(len(self._words))
-                self._words.append(_word(argument))
+                self._words.append(as_word(argument))
             self._words.frombytes(bytes(8 * (_MOST_ARGUMENTS - len(arguments))))
 
     def copy(self, given: object) -> tuple[int, object]:
         """For one run: the address of the table, and all that must live while a thread can read it."""
         words = self._words[:]
-        alive: list[object] = [self, words]
+        alive: list[object] = [self, words, given]
         for make, places in self._blanks.items():
             alive.append(made := make(given))
             for place in places:
@@ -79,7 +79,7 @@ class Table:
         return words.buffer_info()[0], alive
 
 
-def _word(argument: Any) -> int:
+def as_word(argument: Any) -> int:
     """As `Routine.run` passes it."""
     if isinstance(argument, bytes):
         return id(argument) + _BYTES_CONTENTS

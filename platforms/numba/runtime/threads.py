@@ -13,24 +13,17 @@ _UNPREPARED = 2
 BETWEEN_SIGNALS = 2_000_000_000
 """Multiply-adds in one run of compiled code, about 50 ms. Python can act on Ctrl-C only between runs."""
 
+ONE_RUN = BETWEEN_SIGNALS // 4
+"""Multiply-adds that can be done at a stretch even at the pace of a single row."""
+
 _FEWEST_BETWEEN_TRIALS = 8  # calls
 _SPENT_ON_TRIALS = 0.01  # of the time
-
-
-def is_small(work: int) -> bool:
-    """Whether so many multiply-adds are too few to divide."""
-    return work < 2 * MIN_WORK_PER_THREAD
 
 
 def threads_for(work: int, is_prepared: bool = False) -> int:
     """How many threads so many multiply-adds should get."""
     useful = work // (MIN_WORK_PER_THREAD * (1 if is_prepared else _UNPREPARED))
     return 1 if useful < 2 else min(thread_limit(), available_cores(), useful)
-
-
-def is_one_run(work: int) -> bool:
-    """Whether so many multiply-adds can be done at a stretch, even at the pace of a single row."""
-    return 4 * work <= BETWEEN_SIGNALS
 
 
 class Trials:

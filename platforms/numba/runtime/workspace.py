@@ -1,40 +1,49 @@
-"""Large working arrays, kept for the next call.
-
-The system allocator hands large blocks back when they are freed, and touching them again costs a page fault for every
-4 kB: a fifth of the time of a training step.
-"""
+"""Large arrays that outlive the function which makes them, such as a tape, from memory that earlier calls have used."""
 
 import math
 import threading
 import weakref
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from nd._core.executor import pool
 from nd.constants import Array
 
 _SMALLEST = 128 * 1024
-MOST_KEPT = 64 * 2**20
-"""Bytes, in all. The blocks that have waited longest go first."""
 
-_blocks: list[tuple[Array, weakref.ref[Array]]] = []  # each with the array that uses it, or last did
+
+class _Block(NamedTuple):
+    memory: Array
+    user: weakref.ref[Array]
+    """The array that uses it, or last did."""
+
+    @property
+    def nbytes(self) -> int:
+        return self.memory.nbytes
+
+
+_blocks = pool.Pool[_Block]()
 _lock = threading.Lock()
 
 
 def empty(shape: tuple[int, ...], dtype: Any) -> Array:
     """`np.empty`. The memory is free for another call once the array and all its views are gone."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    if not _SMALLEST <= size <= MOST_KEPT // 2 or not _lock.acquire(blocking=False):
+    if not _SMALLEST <= size <= pool.MOST_BYTES // 4 or not _lock.acquire(blocking=False):
         return np.empty(shape, dtype)
     try:
-        fitting = (at for at, (block, user) in enumerate(_blocks) if size <= len(block) <= 2 * size and user() is None)
-        place = next(fitting, None)
-        block = np.empty(size, np.uint8) if place is None else _blocks.pop(place)[0]
+        blocks = _blocks.copy()
+        free = (at for at, (memory, user) in enumerate(blocks) if size <= len(memory) <= 2 * size and user() is None)
+        if (place := next(free, None)) is None:
+            while sum(block.nbytes for block in blocks) + size > pool.MOST_BYTES // 2:
+                del blocks[0]
+            _blocks[:] = blocks
+            _blocks.make_room(size)
+        memory = np.empty(size, np.uint8) if place is None else blocks.pop(place).memory
         # Through a memoryview, so that views refer to this array and not straight to the block.
-        array = np.frombuffer(block.data[:size], dtype)
-        _blocks.append((block, weakref.ref(array)))
-        while place is None and sum(len(block) for block, _ in _blocks) > MOST_KEPT:
-            del _blocks[0]
+        array = np.frombuffer(memory.data[:size], dtype)
+        _blocks[:] = [*blocks, _Block(memory, weakref.ref(array))]
     finally:
         _lock.release()
     return array.reshape(shape)

@@ -1,22 +1,23 @@
 """Conv in one and two dimensions."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from nd._core.executor.buffers import Buffer
+from nd._core.executor.table import Table
 from nd.call import Call
-from nd.constants import Array, is_constant
-from nd.kernels import kernel
+from nd.constants import Array
+from nd.shapes.symint import maximum, minimum
 
 from ..language import TARGET
 from ..language.buffers import shape_for
-from ..runtime import workspace
+from ..machine import lowers
 from ..runtime.loader import compiled
-from .launching import WorkItem, declines_dtype
-from .sliding import Axis, PackedFilters, Sliding, describe, sizes
+from .launching import Extent, declines_dtype, launch, output_of
+from .sliding import Axis, Sliding, describe
 from .winograd import FILTERS_AT_ONCE, PATCH, POINTS, TILE, convolve_tiles, filters_at_points
 
 # With less, the transforms and the fourfold weights cost more than Winograd's method saves.
@@ -31,92 +32,54 @@ def _declines(call: Call) -> str | None:
     return declines_dtype(call) or (f"it slides over one or two axes, not {spec.ndim - 2}" if spec.ndim > 4 else None)
 
 
-@kernel("Conv", platform="numba", declines=_declines, prepared=True)
-def prepare(call: Call) -> Sliding:
+@lowers("Conv", _declines)
+def _lower(table: Table, call: Call, X: Buffer, W: Buffer, B: Buffer | None) -> list[Buffer]:
+    """The output has its channels innermost."""
     op: Any = call.op
-    at, (filters, channels, *_) = op.geometry(*call.inputs), sizes(call)[1]
-    suits_tiles = (at.kernel, at.strides, at.dilations, op.group) == ((3, 3), (1, 1), (1, 1), 1)
-    is_large = min(filters, channels) >= _FEWEST_CHANNELS and math.prod(at.output) >= _FEWEST_POSITIONS
-    is_single = call.outputs["Y"].dtype == np.float32  # whoever asks for float64 wants the least error
-    return (TiledConv if suits_tiles and is_large and is_single and min(at.output) >= TILE else Conv)(call)
+    at, groups = op.geometry(*call.inputs), op.group
+    axes = list(map(Axis, at.output, map(int, at.kernel), at.strides, at.dilations, at.before))
+    taps = [_taps_that_meet_data(axis, size) for axis, size in zip(axes, at.input, strict=True)]
+    used = [
+        axis._replace(taps=each.stop - each.start, pad=axis.pad - each.start * axis.dilation)
+        for axis, each in zip(axes, taps, strict=True)
+    ]
+    x = X.transpose((0, 2, 3, 1)) if X.ndim == 4 else X.transpose((0, 2, 1))[:, None]
+    sliding = Sliding(table, x, used[0] if len(used) == 2 else Axis(1), used[-1], groups, W.shape[0] // groups)
+
+    def matrices(weights: Array) -> Sequence[Array]:
+        taps_first = np.moveaxis(weights[:, :, *taps], 1, -1)
+        return np.split(taps_first.reshape(len(weights), np.prod(taps_first.shape[1:])).T, groups, axis=1)
+
+    filters = sliding.pack(W, f"Conv {groups} {taps}", matrices)
+    rows = _by_winograd(sliding, at, W, filters, B) if _suits_winograd(op, at, W) else sliding.launch(filters, B)
+    images, channels, *spatial = output_of(call).shape
+    return [table.reshape(rows, (images, *spatial, channels)).transpose((0, 3, 1, 2) if X.ndim == 4 else (0, 2, 1))]
 
 
-class Conv(Sliding):
-    def __init__(self, call: Call) -> None:
-        super().__init__(call)
-        op: Any = call.op
-        (images, *_), (filters, channels, *_), _ = sizes(call)
-        at = op.geometry(*call.inputs)
-        axes = list(map(Axis, at.output, at.kernel, at.strides, at.dilations, at.before))
-        self._taps = [_taps_that_meet_data(axis, size) for axis, size in zip(axes, at.input, strict=True)]
-        used = [
-            axis._replace(taps=taps.stop - taps.start, pad=axis.pad - taps.start * axis.dilation)
-            for axis, taps in zip(axes, self._taps, strict=True)
-        ]
-        self._groups, self._key = op.group, f"Conv {op.group} {self._taps}"
-        self.configure(
-            images, used[0] if len(used) == 2 else Axis(1), used[-1], op.group, channels, filters // op.group
-        )
-
-    def work_items(self, count: int, *inputs: Any) -> tuple[Array, Sequence[WorkItem]]:
-        X, W, B = inputs
-        x = X.transpose(0, 2, 3, 1) if X.ndim == 4 else X.transpose(0, 2, 1)[:, None]
-        rows, work_items = self.convolve(count, x, W, B)
-        images, filters, *spatial = self.shape
-        return rows.reshape(images, *spatial, filters).transpose((0, 3, 1, 2) if X.ndim == 4 else (0, 2, 1)), work_items
-
-    def convolve(self, count: int, x: Array, W: Array, B: Array | None) -> tuple[Array, list[WorkItem]]:
-        return self.slide(count, x, self.direct_filters(W), B)
-
-    def direct_filters(self, W: Array) -> PackedFilters:
-        return self.filters(W, self._key, lambda: self._matrices(W))
-
-    def reads_in_place(self, *inputs: Any) -> bool:
-        return all(each is None or is_constant(each) for each in inputs[1:])
-
-    def _matrices(self, W: Array) -> Sequence[Array]:
-        taps_first = np.moveaxis(W[:, :, *self._taps], 1, -1)
-        return np.split(taps_first.reshape(len(W), np.prod(taps_first.shape[1:])).T, self._groups, axis=1)
+def _suits_winograd(op: Any, at: Any, W: Buffer) -> bool:
+    """Weights that are not constant would be transformed on every call, and float64 is chosen for the least error."""
+    is_plain = (at.kernel, at.strides, at.dilations, op.group) == ((3, 3), (1, 1), (1, 1), 1)
+    if not (W.is_constant and W.dtype == np.float32 and is_plain and min(W.shape[:2]) >= _FEWEST_CHANNELS):
+        return False
+    return math.prod(at.output) >= _FEWEST_POSITIONS and all(size >= TILE for size in at.output)
 
 
-class TiledConv(Conv):
-    """By Winograd's method. Weights that are not constant would have to be transformed anew on every call."""
-
-    def __init__(self, call: Call) -> None:
-        super().__init__(call)
-        op: Any = call.op
-        at, (images, channels, *_) = op.geometry(*call.inputs), sizes(call)[0]
-        down, across = (
-            Axis(-(-size // TILE), PATCH, TILE, 1, pad) for size, pad in zip(at.output, at.before, strict=True)
-        )
-        self._tiling, self._tiles = describe(down, across, channels=channels), images * down.outputs * across.outputs
-        rows, width = max(min(self._tiles, _TILES_AT_ONCE), 1), TARGET.padded(channels, self.dtype)
-        self._buffers = [
-            shape_for(count, POINTS * each, self.dtype)
-            for count, each in [(TILE, channels), (rows, width), (rows, FILTERS_AT_ONCE)]
-        ]
-
-    def convolve(self, count: int, x: Array, W: Array, B: Array | None) -> tuple[Array, list[WorkItem]]:
-        if not is_constant(W):
-            return super().convolve(count, x, W, B)
-        at_points, direct = self.filters(W, "Conv at points", lambda: filters_at_points(W)), self.direct_filters(W)
-        run, arrays = compiled(convolve_tiles, self.dtype).run, self.operands(x, B)
-        return arrays[-1], [
-            functools.partial(
-                run,
-                self._tiling,
-                at_points[0],
-                self._record,
-                direct[0],
-                (*arrays, *[workspace.empty(shape, self.dtype) for shape in self._buffers], at_points, direct),
-                *part,
-            )
-            for part in self.parts(count, self._tiles)
-        ]
+def _by_winograd(sliding: Sliding, at: Any, W: Buffer, filters: Any, B: Buffer | None) -> Buffer:
+    table, dtype, (images, *_, channels) = sliding.table, sliding.dtype, sliding.x.shape
+    down, across = (Axis(-(-size // TILE), PATCH, TILE, 1, pad) for size, pad in zip(at.output, at.before, strict=True))
+    tiles = images * down.outputs * across.outputs
+    rows = maximum(minimum(tiles, _TILES_AT_ONCE), 1)
+    widths = [(TILE, channels), (rows, TARGET.padded(channels, dtype)), (rows, FILTERS_AT_ONCE)]
+    at_points = sliding.pack(W, "Conv at points", filters_at_points)
+    settings = [table.record(describe(down, across, channels=channels)), at_points, sliding.record, filters]
+    operands, scratch = sliding.operands(B), [(dtype, shape_for(n, POINTS * width, dtype)) for n, width in widths]
+    routine = compiled(convolve_tiles, dtype)
+    launch(table, routine, settings, operands, [Extent(tiles), sliding.filters], sliding.work, scratch)
+    return operands[-1]
 
 
-def _taps_that_meet_data(axis: Axis, size: int) -> slice:
+def _taps_that_meet_data(axis: Axis, size: Any) -> slice:
     """Leaves out those at either end that fall in the padding for every output, as on the short rows of a stream."""
-    first = max(-((axis.stride * (axis.outputs - 1) - axis.pad) // axis.dilation), 0)
-    last = min(-(-(size + axis.pad) // axis.dilation), axis.taps)
+    first = int(maximum(-((axis.stride * (axis.outputs - 1) - axis.pad) // axis.dilation), 0))
+    last = int(minimum(-(-(size + axis.pad) // axis.dilation), axis.taps))
     return slice(first, last) if first < last else slice(0, 1)

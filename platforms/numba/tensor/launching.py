@@ -1,70 +1,103 @@
-"""What the tensor kernels share: which calls they take, and running their pieces now or again later."""
+"""What the tensor kernels share: which calls they take, and how a launch is divided among threads."""
 
-from collections.abc import Sequence
-from functools import partial
-from typing import Any
+import array
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from nd._core.executor.buffers import Buffer
+from nd._core.executor.frame import Run
+from nd._core.executor.table import Table
 from nd.call import Call
-from nd.constants import Array
-from nd.kernels import Bound
 
-from ..runtime import threads
-from ..runtime.tasks import Table, Task
+from ..runtime import tasks, threads
+from ..runtime.loader import Routine
 from ..runtime.thread_pool import pool
-
-WorkItem = partial[None]
-"""A compiled kernel with its arguments."""
 
 
 def declines_dtype(call: Call) -> str | None:
-    (spec,) = call.outputs.values()
-    return None if spec.dtype in (np.float32, np.float64) else f"it computes in float32 and float64, not {spec.dtype}"
+    dtype = output_of(call).dtype
+    return None if dtype in (np.float32, np.float64) else f"it computes in float32 and float64, not {dtype}"
 
 
-class Launcher:
-    """A prepared kernel with one output, which it computes in independent pieces."""
-
-    work: int
-    """In multiply-adds."""
-
-    def __init__(self, call: Call) -> None:
-        (spec,) = call.outputs.values()
-        self.shape, self.dtype = spec.sizes, spec.dtype
-
-    def work_items(self, count: int, *inputs: Any) -> tuple[Array, Sequence[WorkItem]]:
-        """The output, and about `count` pieces that fill it."""
-        raise NotImplementedError
-
-    def reads_in_place(self, *inputs: Any) -> bool:
-        """Whether the pieces read every input that can change where it lies, and not a copy."""
-        raise NotImplementedError
-
-    def __call__(self, *inputs: Any) -> tuple[Array]:
-        count = 1 if threads.is_small(self.work) else pool.available(threads.threads_for(self.work))
-        output, work_items = self.work_items(count * (1 + self.work // (count * threads.BETWEEN_SIGNALS)), *inputs)
-        if count == 1:
-            for item in work_items:
-                item()
-        else:
-            for first in range(0, len(work_items), count):
-                pool.run(_table(work_items[first : first + count], count))
-        return (output,)
-
-    def bind(self, *inputs: Any) -> Bound | None:
-        if not threads.is_one_run(self.work) or not self.reads_in_place(*inputs):
-            return None
-        count = threads.threads_for(self.work, is_prepared=True)
-        output, work_items = self.work_items(count, *inputs)
-        return Bound([output], work_items if count == 1 else [partial(pool.run, _table(work_items, count))])
+def output_of(call: Call) -> Any:
+    """The Spec of the first output that the call makes."""
+    return next(iter(call.outputs.values()))
 
 
-def _table(work_items: Sequence[WorkItem], count: int) -> Table:
-    return Table([Task(item.func, item.args) for item in work_items], count)
+class Extent(NamedTuple):
+    """Some items that can be computed apart, such as rows. A part of them starts at a multiple."""
+
+    count: Any
+    multiple: int = 1
 
 
-def split_range(total: int, count: int, multiple: int = 1) -> list[tuple[int, int]]:
-    """`0..total` in at most `count` parts, which start at multiples."""
-    size = -(-total // (count * multiple)) * multiple
-    return [(start, min(start + size, total)) for start in range(0, total, size or 1)]
+def launch(
+    table: Table,
+    routine: Routine,
+    settings: Sequence[Any],
+    operands: Sequence[Buffer | None],
+    extents: Sequence[Extent],
+    work: Any,
+    scratch: Sequence[tuple[np.dtype[Any], tuple[Any, ...]]] = (),
+) -> None:
+    """Call `routine(*settings, arrays, start, stop, ...)`, with a start and a stop for each extent.
+
+    `arrays` has the operands, and then an array of each dtype and shape in `scratch`, which no other thread uses.
+    Threads divide the longest extent. The settings are words.
+    """
+    buffers = [*operands, *(table.allocate(*each) for each in scratch)]
+    arrays = table.operands(buffers)
+    sizes = [size for _, shape in scratch for size in shape]
+    start = table.record([work, *settings, *(extent.count for extent in extents), *sizes]).word
+    division = _Division(
+        routine.run,
+        (start, len(table.words) - start),
+        (arrays.word, len(operands)),
+        len(settings),
+        tuple(extent.multiple for extent in extents),
+        tuple((dtype, len(shape)) for dtype, shape in scratch),
+    )
+    bounds = [bound for extent in extents for bound in (0, extent.count)]
+    table.launch(routine.address, [*settings, arrays, *bounds], work, division.run)
+
+
+class _Division(NamedTuple):
+    """A launch in parts, for threads to share and for Ctrl-C to come between."""
+
+    kernel: Callable[..., None]
+    words: tuple[int, int]
+    """Where in the frame the work, the settings, the extents and the scratch arrays' sizes start, and their number."""
+    operands: tuple[int, int]
+    settings: int
+    multiples: tuple[int, ...]
+    scratch: tuple[tuple[np.dtype[Any], int], ...]
+
+    def run(self, run: Run) -> None:
+        work, *words = run.read(*self.words)
+        count = pool.available(threads.threads_for(work, is_prepared=True))
+        if (tables := run.frame.recall(self.words, key := (count, words))) is None:
+            tables, nbytes = self._tables(run, work, words, count)
+            run.frame.keep(self.words, key, tables, nbytes)
+        for table in tables[1:]:
+            pool.run(table, run)
+
+    def _tables(self, run: Run, work: int, words: list[int], count: int) -> tuple[list[Any], int]:
+        """First what the tasks point into, and then a table of `count` tasks for each turn."""
+        numbers = iter(words)
+        settings, extents = ([next(numbers) for _ in range(n)] for n in (self.settings, len(self.multiples)))
+        shapes = [([next(numbers) for _ in range(ndim)], dtype) for dtype, ndim in self.scratch]
+        scratch = [[np.empty(*each) for each in shapes] for _ in range(count)]
+        tuples = [array.array("q", [*run.read(*self.operands), *map(id, own)]) for own in scratch]
+        longest = extents.index(max(extents))
+        parts = count * (1 + work // (count * threads.BETWEEN_SIGNALS))
+        size = -(-extents[longest] // (parts * self.multiples[longest])) * self.multiples[longest]
+        made = []
+        for number, start in enumerate(range(0, extents[longest], size or 1)):
+            bounds = [bound for extent in extents for bound in (0, extent)]
+            bounds[2 * longest : 2 * longest + 2] = start, min(start + size, extents[longest])
+            arrays = tuples[number % count].buffer_info()[0] - tuple.__basicsize__
+            made.append(tasks.Task(self.kernel, (*settings, arrays, *bounds)))
+        tables = [tasks.Table(made[first : first + count], count) for first in range(0, len(made), count)]
+        return [(scratch, tuples), *tables], sum(each.nbytes for own in scratch for each in own)

@@ -1,114 +1,104 @@
-"""Preparing the convolution kernel, which also serves matrix products: those are convolutions with one tap."""
+"""Launching the convolution kernel, which also serves matrix products: those are convolutions with one tap."""
 
-import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nd.call import Call
+from nd._core.executor.buffers import Buffer
+from nd._core.executor.table import Table
 from nd.constants import Array, derived, is_constant
+from nd.shapes.symint import maximum, minimum
 
 from ..language import CACHE_LINE, TARGET, address_of
 from ..language.buffers import shape_for
 from ..matmul.kernel import FEW_ROWS, Form, product_routine
 from ..matmul.packing import Panels, pack_beside
-from ..runtime import workspace
 from ..runtime.loader import compiled
-from .launching import Launcher, WorkItem, split_range
+from ..runtime.tasks import as_word
+from .launching import Extent, launch
 from .windows import Convolution, Filters, convolve
 
 _WINDOWS_AT_ONCE = 48  # windows gathered at a time
 
-PackedFilters: TypeAlias = tuple[bytes, object]
-"""`windows.Filters`, and the memory behind it."""
-
 
 class Axis(NamedTuple):
-    outputs: int
-    taps: int = 1
+    outputs: Any
+    taps: Any = 1
     stride: int = 1
     dilation: int = 1
-    pad: int = 0
+    pad: Any = 0
 
 
-class Sliding(Launcher):
-    """The kernel writes a row of channels for each position. So its output is a view with the channels innermost."""
+class Sliding:
+    """One convolution of x [N, H, W, C]. The kernel writes a row of all the filters' results for each position."""
 
-    def configure(self, images: int, down: Axis, across: Axis, groups: int, channels: int, filters: int) -> None:
-        """`channels` and `filters` are those of one group."""
-        self._is_depthwise = groups > 1 and channels == filters == 1
-        if self._is_depthwise:
+    def __init__(self, table: Table, x: Buffer, down: Axis, across: Axis, groups: int, filters: Any) -> None:
+        """`filters` are those of one group."""
+        self.table, self.x, self.dtype, channels = table, x, x.dtype, x.shape[3] // groups
+        self.is_depthwise = bool(groups > 1 and channels == filters == 1)
+        if self.is_depthwise:
             groups, channels, filters = 1, groups, groups
-        self._positions, self._filters, self._columns = (
-            images * down.outputs * across.outputs,
-            filters,
-            groups * filters,
-        )
-        depth = down.taps * across.taps * channels
-        self.work = self._positions * depth * (TARGET.lanes(self.dtype) if self._is_depthwise else self._columns)
-        self._windows = shape_for(max(min(self._positions, _WINDOWS_AT_ONCE), 1), depth, self.dtype)
-        self._no_bias = np.zeros(self._columns, self.dtype)
-        self._kernel = compiled(convolve, self.dtype).run
-        self._record = describe(
-            down, across, groups=groups, channels=channels, filters=filters, is_depthwise=self._is_depthwise
-        )
+        self.positions, self.columns = x.shape[0] * down.outputs * across.outputs, groups * filters
+        self.depth = down.taps * across.taps * channels
+        self.work = self.positions * self.depth * (TARGET.lanes(x.dtype) if self.is_depthwise else self.columns)
+        # Threads that divide the filters each read their own weights. The depthwise loop cannot be divided so.
+        self.filters = Extent(0 if self.is_depthwise else filters, CACHE_LINE // 4)
+        fields = dict(groups=groups, channels=channels, filters=filters, is_depthwise=self.is_depthwise)
+        self.record = table.record(describe(down, across, **fields))
 
-    def slide(self, count: int, x: Array, filters: PackedFilters, bias: Array | None) -> tuple[Array, list[WorkItem]]:
-        """The rows of output for x [N, H, W, C], and the pieces that fill them."""
-        arrays = self.operands(x, bias)
-        return arrays[-1], [
-            functools.partial(
-                self._kernel,
-                self._record,
-                filters[0],
-                (*arrays, workspace.empty(self._windows, self.dtype), filters),
-                *part,
-            )
-            for part in self.parts(count, self._positions)
+    def pack(self, weights: Buffer, key: str, matrices: Callable[[Array], Sequence[Array]]) -> Any:
+        """The word for `windows.Filters`. `matrices` gives a matrix [depth, filters] for each group."""
+        dtype, is_depthwise = self.dtype, self.is_depthwise
+        reads_in_place = not weights.is_constant and self.positions <= FEW_ROWS
+
+        def pack(W: Array) -> tuple[int, object]:
+            is_kept = is_constant(W)
+            packed = derived([W], key, lambda: _lay_out(matrices(W), dtype, is_depthwise, is_kept, reads_in_place))
+            return as_word(packed[0]), packed
+
+        return self.table.derive(pack, weights)
+
+    def operands(self, bias: Buffer | None) -> list[Buffer]:
+        """Those of `windows.ConvOperands` that threads share, with a new output last."""
+        table = self.table
+        bias = bias or table.constant(np.zeros(self.columns if type(self.columns) is int else (), self.dtype))
+        return [
+            self.x,
+            table.dense(bias.broadcast_to((self.columns,))),
+            table.allocate(self.dtype, (self.positions, self.columns)),
         ]
 
-    def operands(self, x: Array, bias: Array | None) -> tuple[Array, Array, Array]:
-        """Those of `windows.Operands` that all pieces share, with a new output."""
-        out = np.empty((self._positions, self._columns), self.dtype)
-        return x, self._no_bias if bias is None else np.ascontiguousarray(bias), out
-
-    def parts(self, count: int, positions: int) -> list[tuple[int, int, int, int]]:
-        """The ranges of positions and of filters for about `count` pieces."""
-        if count == 1:
-            return [(0, positions, 0, self._filters)]
-        if self._filters > positions and not self._is_depthwise:  # then each thread reads its own weights
-            return [(0, positions, *span) for span in split_range(self._filters, count, CACHE_LINE // 4)]
-        return [(*span, 0, self._filters) for span in split_range(positions, count)]
-
-    def filters(self, source: Array, key: str, matrices: Callable[[], Sequence[Array]]) -> PackedFilters:
-        """From a matrix [depth, filters] for each group."""
-        return derived([source], key, lambda: self._lay_out(matrices(), is_constant(source)))
-
-    def _lay_out(self, matrices: Sequence[Array], is_kept: bool) -> PackedFilters:
-        first = matrices[0]
-        if self._is_depthwise:
-            taps = np.hstack(matrices)
-            panels = Panels.holding(np.pad(taps, ((0, 0), (0, TARGET.lanes(self.dtype)))))
-            return Filters.pack(start=panels.address, stride=panels.stride), panels
-        if not is_kept and self._positions <= FEW_ROWS and len(matrices) == 1 and first.strides[1] == first.itemsize:
-            routine = product_routine(Form.ROWS, self.dtype)
-            unpacked = dict(start=address_of(first), stride=first.strides[0], vector_pitch=TARGET.vector_bytes)
-            return Filters.pack(routine=routine, **unpacked), first
-        panels = pack_beside(matrices, self.dtype, is_kept).panels
-        placed = dict(start=panels.address, stride=panels.stride, vector_pitch=panels.stride)
-        routine = product_routine(Form.PACKED, self.dtype)
-        return Filters.pack(routine=routine, group_stride=panels.memory.size // len(matrices), **placed), panels
+    def launch(self, filters: Any, bias: Buffer | None) -> Buffer:
+        """The rows of output."""
+        windows = shape_for(maximum(minimum(self.positions, _WINDOWS_AT_ONCE), 1), self.depth, self.dtype)
+        operands, extents = self.operands(bias), [Extent(self.positions), self.filters]
+        routine = compiled(convolve, self.dtype)
+        launch(self.table, routine, [self.record, filters], operands, extents, self.work, [(self.dtype, windows)])
+        return operands[-1]
 
 
-def describe(down: Axis, across: Axis, **more: int) -> bytes:
-    """A `windows.Convolution`."""
-    return Convolution.pack(
+def _lay_out(
+    matrices: Sequence[Array], dtype: np.dtype[Any], is_depthwise: bool, is_kept: bool, reads_in_place: bool
+) -> tuple[bytes, object]:
+    """`windows.Filters`, and the memory behind it."""
+    first = matrices[0]
+    if is_depthwise:
+        panels = Panels.holding(np.pad(np.hstack(matrices), ((0, 0), (0, TARGET.lanes(dtype)))))
+        return Filters.pack(start=panels.address, stride=panels.stride), panels
+    if reads_in_place and not is_kept and len(matrices) == 1 and first.strides[1] == first.itemsize:
+        unpacked = dict(start=address_of(first), stride=first.strides[0], vector_pitch=TARGET.vector_bytes)
+        return Filters.pack(routine=product_routine(Form.ROWS, dtype), **unpacked), first
+    panels = pack_beside(matrices, dtype, is_kept).panels
+    placed = dict(start=panels.address, stride=panels.stride, vector_pitch=panels.stride)
+    routine = product_routine(Form.PACKED, dtype)
+    return Filters.pack(routine=routine, group_stride=panels.memory.size // len(matrices), **placed), panels
+
+
+def describe(down: Axis, across: Axis, **more: Any) -> list[Any]:
+    """The words of a `windows.Convolution`."""
+    return Convolution.words(
         **dict(zip(["out_height", "taps_down", "stride_down", "dilation_down", "pad_top"], down, strict=True)),
         **dict(zip(["out_width", "taps_across", "stride_across", "dilation_across", "pad_left"], across, strict=True)),
         **more,
     )
-
-
-def sizes(call: Call) -> list[Any]:
-    return [spec and spec.sizes for spec in call.inputs]

@@ -1,18 +1,17 @@
 """Softmax and LogSoftmax along the last axis."""
 
-import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
+from nd._core.executor.buffers import Buffer
+from nd._core.executor.table import Table
 from nd.call import Call
-from nd.constants import Array
-from nd.kernels import kernel
+from nd.shapes.symint import less
 
 from ..language import (
     TARGET,
+    Arrays,
     Bool,
     Int,
     Operand,
@@ -28,14 +27,21 @@ from ..language import (
     splat,
     where,
 )
+from ..machine import lowers
 from ..runtime.loader import compiled
-from .launching import Launcher, WorkItem, declines_dtype, split_range
+from .launching import Extent, declines_dtype, launch
 
 _ELEMENT_COST = 32  # in multiply-adds of the same time
 
 
-def softmax_rows(x: Operand, out: Operand, is_logarithm: Bool, refinements: Int, start: Int, stop: Int) -> None:
+class _Operands(Arrays):
+    x: Operand
+    out: Operand
+
+
+def softmax_rows(is_logarithm: Bool, refinements: Int, arrays: _Operands, start: Int, stop: Int) -> None:
     """Compute the rows `start..stop`, which are contiguous. The sums of several share a vector for their logarithm."""
+    x, out = arrays.x, arrays.out
     lanes, width = context().lanes, x.size(1)
     peaks, sums = on_stack(TARGET.vector_bytes), on_stack(TARGET.vector_bytes)
     for first in each(start, stop, lanes):
@@ -99,23 +105,17 @@ def _declines(call: Call) -> str | None:
     return declines_dtype(call) or (None if op.axis in (-1, spec.ndim - 1) else "it works along the last axis only")
 
 
-@kernel("Softmax", platform="numba", declines=_declines, prepared=True)
-@kernel("LogSoftmax", platform="numba", declines=_declines, prepared=True)
-class Softmax(Launcher):
-    def __init__(self, call: Call) -> None:
-        super().__init__(call)
-        self._rows = rows, width = math.prod(self.shape[:-1]), self.shape[-1]
-        self.work = rows * width * _ELEMENT_COST
-        is_logarithm = call.op.name == "LogSoftmax"
-        self._settings = (is_logarithm, is_logarithm * (4 + math.ceil(math.log1p(width) / 2)))
-        self._kernel = compiled(softmax_rows, self.dtype).run
-
-    def work_items(self, count: int, *inputs: Any) -> tuple[Array, Sequence[WorkItem]]:
-        x, out = np.ascontiguousarray(inputs[0]).reshape(self._rows), np.empty(self._rows, self.dtype)
-        return out.reshape(self.shape), [
-            functools.partial(self._kernel, x, out, *self._settings, *span)
-            for span in split_range(out.size and len(out), count)
-        ]
-
-    def reads_in_place(self, *inputs: Any) -> bool:
-        return bool(inputs[0].flags.c_contiguous)
+@lowers("Softmax", _declines)
+@lowers("LogSoftmax", _declines)
+def _lower(table: Table, call: Call, x: Buffer) -> list[Buffer]:
+    out, width = table.allocate(x.dtype, x.shape), x.shape[-1]
+    if out.size == 0:
+        return [out]
+    rows = math.prod(x.shape[:-1]), width
+    is_logarithm = call.op.name == "LogSoftmax"
+    # The logarithm of a sum of `width` weights takes a step for each factor of e².
+    refinements = 4 + sum(less(int(math.expm1(2 * step)), width) for step in range(16)) if is_logarithm else 0
+    operands = [table.dense(x).reshape(rows), out.reshape(rows)]
+    routine = compiled(softmax_rows, x.dtype)
+    launch(table, routine, [is_logarithm, refinements], operands, [Extent(rows[0])], out.size * _ELEMENT_COST)
+    return [out]

@@ -9,6 +9,7 @@ from nd.ops.recurrent.precision import Precision
 from nd.ops.recurrent.recurrence import Sweep
 from nd.ops.recurrent.views import Gates
 from nd.platforms.working import working_dtype
+from nd.shapes.symint import less, maximum, minimum, select
 
 from ...language import TARGET
 from ...language.buffers import shape_for
@@ -40,7 +41,6 @@ class Geometry:
 
         input_weights, *recurrent = (sum(math.prod(view.shape) for view in views) for views in self.matrices)
         self.recurrent_bytes = sum(recurrent) * self.dtype.itemsize
-        self.chunk_rows = self._even_chunk(_CHUNK_ROWS // (2 if self.recurrent_bytes < _NEAREST_CACHE else 1))
         self.row_cost = input_weights + sum(recurrent) + _ACTIVATION_COST * self.block + self.inputs
         """One step of one row, in multiply-adds."""
 
@@ -49,8 +49,6 @@ class Geometry:
             getattr(sweep.cell, "coupled", False) or self.normalises
         )
         self.keeps_gates = any(sweep.gates) or bool(sweep.squashed)
-        self.has_few_rows = self.steps * self.rows <= FEW_ROWS
-        """Then weights that are not constants are read as they lie."""
         self.is_dense = (self.rows == 1 or not sweep.lengths) and not (self.keeps_gates or sweep.c or sweep.coding)
         """Whether its inference can take `steady`'s loop."""
         self.arrangements = [self._arrangement(len(views)) for views in self.matrices]
@@ -58,23 +56,37 @@ class Geometry:
             self.arrangements[1] = Arrangement.APART
         self.needs_whole_rows = self.normalises or Arrangement.JOINED in self.arrangements
 
-    def _even_chunk(self, target: int) -> int:
-        """About so many lines, and whole tiles of them. A last chunk of a few would read all of Wx for little."""
-        total = self.steps * self.rows
-        if not target < total < 4 * target or self.rows > FEW_ROWS:
-            return target
-        even = -(-self.steps // round(total / target)) * self.rows
-        return even + -even % FEW_ROWS
+    @property
+    def work(self) -> Any:
+        """Of the whole sweep, in multiply-adds."""
+        return self.steps * self.rows * self.row_cost
+
+    @property
+    def has_few_rows(self) -> bool:
+        """Whether all steps together have so few rows that it would not pay to pack weights which are not constants."""
+        return bool(self.steps * self.rows <= FEW_ROWS)
+
+    @property
+    def chunk_rows(self) -> Any:
+        """How many rows, over several steps, are multiplied by Wx at once.
+
+        A short sweep gets even chunks of whole tiles, since a last chunk of a few would read all of Wx for little.
+        """
+        usual, total = _CHUNK_ROWS // (2 if self.recurrent_bytes < _NEAREST_CACHE else 1), self.steps * self.rows
+        is_short = less(usual, total) * less(total, 4 * usual) * less(self.rows, FEW_ROWS + 1)
+        chunks = maximum((total + usual // 2) // usual, 1)
+        even = (self.steps + chunks - 1) // chunks * self.rows
+        return select(is_short, (even + FEW_ROWS - 1) // FEW_ROWS * FEW_ROWS, usual)
 
     def _arrangement(self, gates: int) -> Arrangement:
         saves_padding = TARGET.padded(gates * self.sweep.units, self.dtype) < gates * self.block
         is_narrow = 0 < self.sweep.units < NARROW_VECTORS * TARGET.lanes(self.dtype)
         return Arrangement.JOINED if saves_padding and is_narrow else Arrangement.INTERLEAVED
 
-    def workspace_shapes(self, rows: int, saved_rows: int | None = None, team: int = 1) -> list[Any]:
+    def workspace_shapes(self, rows: Any, saved_rows: int | None = None, team: int = 1) -> list[Any]:
         """The shape, or None, of each buffer after the schedule. `saved_rows` counts the rows' steps, if saved."""
         sweep, cell, block = self.sweep, self.cell, self.block
-        chunk = min(max(rows, self.chunk_rows), rows * self.steps)
+        chunk = minimum(maximum(rows, self.chunk_rows), rows * self.steps)
         saves, every = saved_rows is not None, chunk if saved_rows is None else saved_rows
         is_integer = sweep.coding or sweep.weight_precision is Precision.INT8
         scratch = int8.scratch_bytes(chunk, max(self.inputs, sweep.h_width)) // self.dtype.itemsize + 1

@@ -32,9 +32,10 @@ class Group(NamedTuple):
         return int(self.schedule.item(0, LENGTH))
 
 
-def run_forward(groups: Iterable[Group], count: int) -> None:
+def run_forward(groups: Iterable[Group], count: int, owner: object = None) -> None:
+    """`owner` keeps alive what the arguments point to, for a worker that comes late."""
     for wave, start, stop in _time_slices(groups, count, 1):
-        pool.run(forward_table(wave, pool.available(count), start, stop))
+        pool.run(forward_table(wave, pool.available(count), start, stop), owner)
 
 
 def forward_table(groups: Sequence[Group], count: int, start: int, stop: int) -> Table:

@@ -14,6 +14,15 @@ _STORAGE = {"float16": Storage.FLOAT16, "bfloat16": Storage.BFLOAT16}
 
 
 def pack_job(geometry: Geometry, saves: bool) -> bytes:
+    return Job.pack(**_fields(geometry, saves)) + settings(geometry.sweep.cell)
+
+
+def job_words(geometry: Geometry) -> list[Any]:
+    """The job for inference, as words of a plan."""
+    return [*Job.words(**_fields(geometry, saves=False)), *memoryview(settings(geometry.sweep.cell)).cast("q")]
+
+
+def _fields(geometry: Geometry, saves: bool) -> dict[str, Any]:
     sweep, coding, storage = geometry.sweep, geometry.sweep.coding, _STORAGE.get(geometry.stored.name, Storage.FULL)
     needs_copy_of_x = coding or sweep.mask or geometry.cell.reads_x
     in_x = sweep.x_gates or sweep.cell.gates
@@ -24,7 +33,7 @@ def pack_job(geometry: Geometry, saves: bool) -> bytes:
     def bound(name: str) -> float:
         return option(name) if option(name) > 0 else math.nan
 
-    return Job.pack(
+    return dict(
         inputs=geometry.inputs,
         units=sweep.units,
         h_width=sweep.h_width,
@@ -56,4 +65,4 @@ def pack_job(geometry: Geometry, saves: bool) -> bytes:
         reset_after=option("reset_after"),
         highway_start=option("highway_start"),
         masks_output=option("masks_output") and bool(sweep.mask),
-    ) + settings(sweep.cell)
+    )

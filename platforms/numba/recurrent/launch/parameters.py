@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from nd._core.executor.pool import Pool
 from nd.constants import Array, derived, is_constant
 from nd.ops.recurrent.views import Arrays, View
 
@@ -16,7 +17,6 @@ from ...language import address_of, buffers
 from ..weights import low_precision
 from ..weights.layouts import Prepared, packed, packed_transposed, unpacked
 from .geometry import Geometry
-from .spares import spares
 
 Layout = Callable[[Sequence[Array], np.dtype[Any]], Prepared]
 
@@ -27,13 +27,26 @@ class _Layouts(NamedTuple):
     of_plain: Layout
 
 
+class _Lent(NamedTuple):
+    """Panels for weights that are not constants, which the next call fills again once this one is done with them."""
+
+    prepared: Any
+    user: weakref.ref[Array]
+    nbytes: int
+
+
+_LARGEST_REFILLED = 512 * 1024
+"""Larger panels go back to the common workspace, since setting them up is little beside filling them."""
+
+
 class ParameterPacker:
     """Lays out `job.Parameters` for one call shape."""
 
-    def __init__(self, geometry: Geometry, backward: bool) -> None:
+    def __init__(self, geometry: Geometry, backward: bool = False, reads_in_place: bool = False) -> None:
+        """With `reads_in_place`, matrices that are not constants are not packed either."""
         sweep, (Wx, Wr, projection) = geometry.sweep, geometry.matrices
         self._matrices = [
-            _Matrix(views, _layouts(geometry, index, backward), geometry.dtype)
+            _Matrix(views, _layouts(geometry, index, backward, reads_in_place), geometry.dtype)
             for index, views in enumerate((Wx + sweep.weight_scales, Wr + sweep.weight_scales, projection))
         ]
         self.vectors = _Vectors(geometry)
@@ -45,9 +58,6 @@ class ParameterPacker:
     def of(self, arrays: Arrays) -> tuple[Any, ...]:
         """The kernel's tuple, which ends in the memory that its headers point into."""
         return derived(self._pick(arrays), self.key, self._build, arrays)
-
-    def are_constant(self, arrays: Arrays) -> bool:
-        return all(map(is_constant, self._pick(arrays)))
 
     def _build(self, arrays: Arrays) -> tuple[Any, ...]:
         prepared = [matrix.of(arrays) if matrix.sources else None for matrix in self._matrices]
@@ -61,6 +71,7 @@ class _Matrix:
         self._views, self._layouts, self._dtype = views, layouts, dtype
         self.sources, self.key = _sources(views), sys.intern(repr((layouts.name, views)))
         self._in_place: tuple[object, Any] = (None, None)
+        self._panels = Pool[_Lent]()
 
     def of(self, arrays: Any) -> Prepared:
         sources = [arrays[source] for source in self.sources]
@@ -72,9 +83,9 @@ class _Matrix:
         if places == last_places:
             return Prepared(header, sources)
         blocks = self._blocks(arrays)
-        prepared, user = spares.pop(self, (None, None))
-        if prepared and user() is None:
-            prepared.refill(blocks)
+        last = self._panels.take()
+        if last and last.user() is None:
+            (prepared := last.prepared).refill(blocks)
         else:
             prepared = self._layouts.of_plain(blocks, self._dtype)
         if prepared.memory is blocks:
@@ -83,7 +94,8 @@ class _Matrix:
             return cast(Prepared, prepared)
         # The call holds this view of the header for as long as it reads the panels.
         lent = Prepared(prepared.header[:], prepared.memory)
-        spares.keep(self, (prepared, weakref.ref(lent.header)), prepared.memory.memory.size)
+        if (nbytes := prepared.memory.memory.size) <= _LARGEST_REFILLED:
+            self._panels.keep(_Lent(prepared, weakref.ref(lent.header), nbytes), is_new=last is None)
         return lent
 
     def _blocks(self, arrays: Arrays) -> list[Array]:
@@ -120,7 +132,7 @@ class _Vectors:
         return buffer
 
 
-def _layouts(geometry: Geometry, matrix: int, backward: bool) -> _Layouts:
+def _layouts(geometry: Geometry, matrix: int, backward: bool, reads_in_place: bool) -> _Layouts:
     """For Wx, Wr or the projection, by its place in `geometry.matrices`."""
     sweep, arrangement = geometry.sweep, geometry.arrangements[matrix]
     if matrix < 2 and (low := low_precision.layout_for(sweep)):
@@ -129,9 +141,7 @@ def _layouts(geometry: Geometry, matrix: int, backward: bool) -> _Layouts:
     if backward:
         return _Layouts("transposed", packed_transposed, functools.partial(packed_transposed, is_kept=False))
     layout = functools.partial(packed, arrangement)
-    return _Layouts(
-        str(arrangement), layout, unpacked if geometry.has_few_rows else functools.partial(layout, is_kept=False)
-    )
+    return _Layouts(str(arrangement), layout, unpacked if reads_in_place else functools.partial(layout, is_kept=False))
 
 
 def _sources(views: Sequence[View]) -> list[int]:

@@ -1,0 +1,36 @@
+"""Finding the plan for a call among those that were made for earlier ones."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .plan import Instance, Plan
+
+MOST_PLANS = 64
+"""Kept for one model or one kind of call. Each serves all the sizes that meet its guards."""
+
+
+class Plans:
+    """The plans of one computation, the latest first. Any number of threads may use it."""
+
+    def __init__(self) -> None:
+        self._instances: list[Instance] = []
+
+    def run(self, arrays: tuple[Any, ...], times: Any = None) -> Any:
+        """The outputs of the first plan that takes these arrays, or None."""
+        for instance in self._instances:
+            if (made := instance.run(arrays, times)) is not None:
+                return made
+        return None
+
+    def run_new(self, plan: Plan, arrays: tuple[Any, ...], times: Any = None) -> Any:
+        """The outputs of a plan that was made for these arrays, which is kept."""
+        self._instances = [instance := Instance(plan), *self._instances[: MOST_PLANS - 1]]
+        return run_first(instance, arrays, times)
+
+
+def run_first(instance: Instance, arrays: tuple[Any, ...], times: Any = None) -> Any:
+    """The outputs for the arrays that the plan was made for."""
+    if (made := instance.run(arrays, times)) is None:
+        raise RuntimeError("an input changed while the call was being planned")
+    return made

@@ -1,0 +1,112 @@
+"""What a declaration can tell the passes and the planner about its op. It says so by inheriting from these."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from nd.shapes import Size, Spec
+
+if TYPE_CHECKING:
+    from nd.call import Call
+
+    from .executor.buffers import Buffer
+
+
+class Viewing:
+    """The outputs can be strided views of the first input, so that a plan moves no element for them."""
+
+    def view(self, call: Call, data: Buffer) -> Sequence[Buffer] | None:
+        """The outputs of this call, or None if it needs a kernel."""
+        raise NotImplementedError
+
+
+class MayBeIdle:
+    """The op can give its first input back unchanged."""
+
+    def is_idle_if_alike(self, *inputs: Any) -> bool:
+        """Whether it does so for these Specs, provided that the output has that input's dtype and shape."""
+        return True
+
+
+class Reshaping(Viewing, MayBeIdle):
+    """The output holds the elements of the first input in the same order."""
+
+    def view(self, call: Call, data: Buffer) -> Sequence[Buffer] | None:
+        (output,) = call.outputs.values()
+        return None if (reshaped := data.reshape(output.shape)) is None else [reshaped]
+
+
+class Permuting(Viewing):
+    """The output is the only input with its axes in another order."""
+
+    def permutation(self, rank: int) -> Sequence[int]:
+        """For each axis of the output, that of the input."""
+        raise NotImplementedError
+
+    def view(self, call: Call, data: Buffer) -> Sequence[Buffer] | None:
+        return [data.transpose(self.permutation(data.ndim))]
+
+
+class Broadcasting:
+    """The op broadcasts shapes against one another, as an elementwise op does."""
+
+    def broadcast_shapes(self, *inputs: Any) -> Sequence[Sequence[Size]]:
+        """The shape that each of these Specs brings."""
+        return [spec.shape for spec in inputs]
+
+
+class Measuring:
+    """The op reads only the shape of its input."""
+
+
+class Range(NamedTuple):
+    position: int
+    low: Any
+    high: Any
+
+
+class RangeChecked:
+    """The op's rules on values can be ranges of integers, which a plan checks without Python."""
+
+    def value_ranges(self, *inputs: Any) -> Sequence[Range] | None:
+        """All that `check_values` checks for these Specs, or None if that is more than ranges."""
+        raise NotImplementedError
+
+
+Body = Callable[..., Sequence[Any]]
+"""A subgraph as a function of arrays."""
+
+
+class Control:
+    """The op runs the subgraphs of its node.
+
+    The node's inputs are the op's own and then some outer values. Each subgraph takes those outer values last.
+    """
+
+    @property
+    def own_inputs(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def subgraph_names(self) -> Sequence[str]:
+        raise NotImplementedError
+
+    passes_outputs_on: bool = False
+    """Whether the node's outputs are those of a subgraph, so that one which nobody reads can be left out."""
+
+    def chosen(self, *inputs: Spec | None) -> int | None:
+        """The subgraph that can take the node's place, where the Specs of its own inputs tell."""
+        return None
+
+    def subgraph_inputs(self, *inputs: Spec | None) -> Sequence[Spec | None]:
+        """The Specs of what a subgraph takes before the outer values."""
+        return ()
+
+    def outputs(self, inputs: Sequence[Spec | None], results: Sequence[Sequence[Spec | None]]) -> Sequence[Spec | None]:
+        """The Specs of the outputs, from those of the own inputs and of the results of each subgraph that can run."""
+        raise NotImplementedError
+
+    def run(self, bodies: Sequence[Body], *inputs: Any) -> Sequence[Any]:
+        """The outputs, from all the node's inputs."""
+        raise NotImplementedError

@@ -1,0 +1,173 @@
+"""Writing the nodes of a graph, whose sizes are ints and SymInts, into the table of a plan."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from nd._core import dispatch
+from nd._core.declaration import shape_giving
+from nd._core.executor.buffers import Buffer
+from nd._core.executor.cache import MOST_PLANS
+from nd._core.executor.calls import lower_call
+from nd._core.executor.inputs import Inputs, Sizes
+from nd._core.executor.linking import Ownership, link
+from nd._core.executor.plan import Plan
+from nd._core.executor.table import Held, Table
+from nd._core.traits import Reshaping, Viewing
+from nd.call import MOST_VALUES
+from nd.errors import blaming
+from nd.kernels import Runner
+from nd.shapes import Spec
+from nd.shapes.symint import is_symbolic
+
+from .inference import solve_node, with_values
+from .passes.offers import outside_platform
+from .structure import Graph, Node, Value, present
+
+Planning = Callable[[Graph], Runner]
+"""Gives the function that plans and runs a graph."""
+
+
+def lower_graph(graph: Graph, inputs: Inputs, subgraph: Planning, rest: Planning | None, times: Any) -> Plan:
+    """The plan of a graph that was folded for these inputs.
+
+    The nodes whose shapes only the data will tell become a last step, which `rest` plans when their inputs are there.
+    Without `rest`, each of them is solved as it runs.
+    """
+    unsure: set[Value | None] = set()
+    deferred: list[Node] = []
+    nodes: list[tuple[Node, bool]] = []
+    for node in graph.nodes:
+        is_fed = unsure.isdisjoint(node.inputs)
+        is_solved = is_fed and _is_solved(node)
+        if not is_solved:
+            unsure.update(present(node.outputs))
+        if rest and not is_solved and (not is_fed or _waits_for_sizes(node)):
+            deferred.append(node)
+        else:
+            nodes.append((node, is_solved))
+    compiled = {}
+    for node, is_solved in nodes:
+        if is_solved and node.call and (kernel := dispatch.choose_compiled(node.call, node.platform)):
+            compiled[node] = kernel
+    table = Table(inputs, next((kernel.machine for kernel in compiled.values()), None))
+    lowering = _Lowering(table, graph, subgraph)
+    for node, is_solved in nodes:
+        table.subject = node
+        if times is not None:
+            times[node] = 0.0
+        with blaming(node.label):
+            made = lowering.node(node, compiled.get(node)) if is_solved else lowering.unsolved(node)
+        lowering.arrays.update(zip(present(node.outputs), made, strict=True))
+    table.subject = None
+    if rest and deferred:
+        lowering.defer(deferred, graph.outputs, rest)
+    return link(table, [lowering.array(value) for value in graph.outputs], Ownership.OWN)
+
+
+class _Lowering:
+    def __init__(self, table: Table, graph: Graph, subgraph: Planning) -> None:
+        self._table, self._subgraph = table, subgraph
+        self._inputs = {value: position for position, value in enumerate(graph.inputs)}
+        self.arrays: dict[Value, Buffer | Held] = {}
+
+    def array(self, value: Value | None) -> Any:
+        if value is not None and value not in self.arrays:
+            if value.data is not None:
+                self.arrays[value] = self._table.constant(value.data)
+            elif value in self._inputs:
+                self.arrays[value] = self._table.input(self._inputs[value])
+            else:  # its elements follow from the sizes
+                [self.arrays[value]] = self._table.python(functools.partial(_from_sizes, value.spec), [], [value.spec])
+        return value and self.arrays[value]
+
+    def node(self, node: Node, kernel: Any) -> Sequence[Buffer | Held]:
+        """The outputs of a node whose shapes are known."""
+        if node.call is None:
+            return self.unsolved(node, [value.spec for value in present(node.outputs)])
+        dispatch.check_sizes(node.call)
+        if isinstance(node.op, Viewing) and self._table.is_compiled and not outside_platform(node):
+            data = self.array(node.inputs[0])
+            if isinstance(data, Buffer) and (views := node.op.view(node.call, data) or self._view_of_copy(node, data)):
+                return views
+        values = [*node.inputs, *[None] * (len(node.call.inputs) - len(node.inputs))]
+        giving = shape_giving(type(node.op))
+        return lower_call(self._table, node.call, node.platform, kernel, lambda at: self.array(values[at]), giving)
+
+    def unsolved(self, node: Node, specs: Sequence[Spec | None] | None = None) -> Sequence[Held]:
+        """The outputs of a node that runs subgraphs, or that is solved as it runs."""
+        run = _running_subgraphs(node, self._subgraph) if node.subgraphs else _solving_each_call(node)
+        unknown = [None] * len(present(node.outputs))
+        return self._table.python(lambda _: run, [self.array(value) for value in node.inputs], specs or unknown)
+
+    def defer(self, nodes: Sequence[Node], outputs: Sequence[Value], rest: Planning) -> None:
+        made = {value for node in nodes for value in present(node.outputs)}
+        read = {value: None for node in nodes for value in present(node.inputs)}
+        inputs = tuple(value for value in read if value not in made and value.data is None)
+        results = tuple({value: None for value in outputs if value in made})
+        run = rest(Graph(inputs, nodes, results))
+        held = self._table.python(lambda _: run, [self.array(value) for value in inputs], [None] * len(results))
+        self.arrays.update(zip(results, held, strict=True))
+
+    def _view_of_copy(self, node: Any, data: Buffer) -> Sequence[Buffer] | None:
+        return node.op.view(node.call, self._table.dense(data)) if isinstance(node.op, Reshaping) else None
+
+
+def _is_solved(node: Node) -> bool:
+    return all(value.spec for value in present(node.outputs)) and not _unknown_sizes(node)
+
+
+def _unknown_sizes(node: Node) -> list[Any]:
+    """The Specs of the node's inputs that give shapes, and whose elements are not known."""
+    giving = () if node.subgraphs else shape_giving(type(node.op))
+    values = present(value for at, value in enumerate(node.inputs) if at in giving)
+    return [v.spec for v in values if v.data is None and (not v.spec or (v.spec.values is None and v.spec.size != 0))]
+
+
+def _waits_for_sizes(node: Node) -> bool:
+    """Whether the node lacks only some small integers, which a later plan can follow as sizes."""
+    return bool(unknown := _unknown_sizes(node)) and all(
+        spec and spec.dtype.kind in "iub" and not is_symbolic(spec.size) and spec.size <= MOST_VALUES
+        for spec in unknown
+    )
+
+
+def _from_sizes(spec: Any, sizes: Sizes) -> Runner:
+    array = np.array(sizes.spec(spec).values, np.int64).astype(spec.dtype).reshape(spec.sizes)
+    return lambda: [array.copy()]
+
+
+def _running_subgraphs(node: Node, planning: Planning) -> Runner:
+    op: Any = node.op
+    bodies, wanted = [*map(planning, node.subgraphs)], [at for at, value in enumerate(node.outputs) if value]
+
+    def run(*arrays: Any) -> list[Any]:
+        made = op.run(bodies, *arrays)
+        return [made[at] for at in wanted]
+
+    return run
+
+
+def _solving_each_call(node: Node) -> Runner:
+    giving = shape_giving(type(node.op))
+    node = attrs.evolve(node, call=None)
+
+    @functools.lru_cache(MOST_PLANS)
+    def prepare(*specs: Spec | None) -> tuple[Runner, list[None]]:
+        call = solve_node(node, specs)
+        return dispatch.prepare(call, node.platform), [None] * (len(call.inputs) - len(specs))
+
+    def run(*arrays: Any) -> Any:
+        specs = [
+            value and (with_values(value.name, array) if at in giving else Spec(array.dtype, array.shape))
+            for at, (value, array) in enumerate(zip(node.inputs, arrays, strict=True))
+        ]
+        prepared, absent = prepare(*specs)
+        return prepared(*arrays, *absent)
+
+    return run

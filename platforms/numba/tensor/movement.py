@@ -1,0 +1,115 @@
+"""Ops that only move elements, as strided copies."""
+
+from typing import Any
+
+import numpy as np
+
+from nd._core.executor.buffers import Buffer
+from nd._core.executor.table import Table
+from nd.call import Call
+from nd.shapes.symint import hint, maximum
+
+from ..machine import lowers
+from ..machine.copying import lower_copy
+from .launching import output_of
+
+
+def along(axis: int, start: Any, stop: Any, step: int = 1) -> tuple[slice, ...]:
+    """The index of a slice on one axis."""
+    return (*[slice(None)] * axis, slice(start, stop, step))
+
+
+@lowers("Concat")
+def _concat(table: Table, call: Call, *inputs: Buffer) -> list[Buffer]:
+    op: Any = call.op
+    spec, largest = output_of(call), max(inputs, key=lambda each: hint(each.size))
+    axis, start = op.axis % spec.ndim, 0
+    out = table.allocate(spec.dtype, spec.shape, largest.order)
+    for each in inputs:
+        table.copy(each, out.strided(each.shape, out.strides, start * out.strides[axis]))
+        start += each.shape[axis]
+    return [out]
+
+
+@lowers("ConstantOfShape")
+def _constant_of_shape(table: Table, call: Call, _: None) -> list[Buffer]:
+    op: Any = call.op
+    with np.errstate(all="ignore"):
+        value = np.array(op.value if op.dtype.kind in "iub" else float(op.value)).astype(op.dtype)
+    return [table.constant(value).broadcast_to(output_of(call).shape)]
+
+
+def _declines_ids(call: Call) -> str | None:
+    ids: Any = call.inputs[1]
+    return None if ids.dtype.kind == "i" else f"it takes signed integers as ids, not {ids.dtype}"
+
+
+@lowers("Gather")
+@lowers("Embedding", _declines_ids)
+def _gather(table: Table, call: Call, data: Buffer, indices: Buffer) -> list[Buffer]:
+    spec, axis, flat = output_of(call), getattr(call.op, "axis", 0) % data.ndim, table.flat(indices)
+    out = table.allocate(spec.dtype, spec.shape)
+    if out.size == 0:
+        return [out]
+    rows: Any = out.reshape((*data.shape[:axis], flat.size, *data.shape[axis + 1 :]))
+    first = (*[slice(None)] * axis, 0)
+    lower_copy(
+        table,
+        data[first],
+        rows[first],
+        indices=table.address(flat),
+        count=flat.size,
+        index_stride=flat.strides[0],
+        index_size=flat.dtype.itemsize,
+        indexed_size=data.shape[axis],
+        source_step=data.strides[axis],
+        target_step=rows.strides[axis],
+    )
+    return [out]
+
+
+def _declines_pad(call: Call) -> str | None:
+    op: Any = call.op
+    inputs: Any = call.inputs
+    data, pads, _, axes = inputs
+    if op.mode in ("reflect", "wrap") and data and data.is_concrete:
+        for size, pair in zip(data.shape, op.amounts(data, pads, axes) or (), strict=False):
+            if all(isinstance(each, int) for each in pair) and max(pair) > max(size + min(*pair, 0) - 1, 0):
+                return f"the mode {op.mode!r} pads by less than an axis holds"
+    return None
+
+
+@lowers("Pad", _declines_pad)
+def _pad(table: Table, call: Call, data: Buffer, _pads: None, value: Buffer | None, _axes: None) -> list[Buffer]:
+    op: Any = call.op
+    spec, amounts = output_of(call), op.amounts(call.inputs[0], call.inputs[1], call.inputs[3])
+    out = table.allocate(spec.dtype, spec.shape, data.order)
+    if out.size == 0:
+        return [out]
+    constant = table.constant(np.zeros((), spec.dtype)) if value is None else value.strided((), ())
+    kept = data[
+        tuple(_inside(size, -before, -after) for size, (before, after) in zip(data.shape, amounts, strict=True))
+    ]
+    if kept.size == 0:
+        return [table.copy(constant, out)]
+    inner = [_inside(size, *pair) for size, pair in zip(out.shape, amounts, strict=True)]
+    table.copy(kept, out[tuple(inner)])
+    # Each axis in turn is padded over the whole of those before it, which fills the corners.
+    for axis, (part, size) in enumerate(zip(inner, kept.shape, strict=True)):
+        slab = out[(*[slice(None)] * (axis + 1), *inner[axis + 1 :])]
+        filled, before, after = slab[(*[slice(None)] * axis, part)], part.start, out.shape[axis] - part.stop
+        borders = slab[along(axis, 0, before)], slab[along(axis, part.stop, None)]
+        sources = {
+            "edge": (along(axis, 0, 1), along(axis, size - 1, size)),
+            "wrap": (along(axis, size - before, size), along(axis, 0, after)),
+            "reflect": (along(axis, before, 0, -1), along(axis, -2, -2 - after, -1)),
+        }.get(op.mode)
+        for side, border in enumerate(borders):
+            if border.shape[axis] != 0:
+                table.copy(filled[sources[side]] if sources else constant, border)
+    return [out]
+
+
+def _inside(size: Any, before: Any, after: Any) -> slice:
+    """What is left of an axis without these amounts at its ends, where they are positive."""
+    return slice(maximum(before, 0), maximum(size - maximum(after, 0), 0))
