@@ -192,6 +192,9 @@ def patterns(op: Op, given: Ranks) -> Signature:
 def _patterns(op: Any, given: tuple[tuple[str, int], ...]) -> Signature:
     names = inspect.signature(op.signature).parameters
     signature: Signature = op.signature(**{name: dict(given) if name == "given" else symbol(name) for name in names})
+    for name, pattern in (signature[0] | signature[1]).items():
+        if not isinstance(pattern, Pattern):
+            raise ArgumentError(f"the signature gives {name} as {pattern!r}, expected a pattern such as nd.Float[B, H]")
     return signature
 
 

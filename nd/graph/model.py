@@ -11,7 +11,7 @@ from numpy import ndarray
 from nd._core.executor.cache import MOST_PLANS
 from nd._core.limits import out_of_memory
 from nd._core.results import sole_output
-from nd.call import spec_of
+from nd.call import result_type, spec_of
 from nd.constants import Array
 from nd.errors import ArgumentError
 from nd.ndarray import NDArray
@@ -34,6 +34,7 @@ class Model:
         self._graph = self._planner.graph
         self._input_names = tuple(value.name for value in graph.inputs)
         self._output_names = tuple(output_names)
+        self._result = result_type("Model", tuple(f"output{at}" for at in range(len(output_names))))
         self._infer = functools.lru_cache(MOST_PLANS)(functools.partial(_infer, self._graph))
 
     @property
@@ -48,10 +49,13 @@ class Model:
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """The outputs by name, from the inputs by name. They are new arrays, which the caller may keep or change."""
-        return dict(zip(self._output_names, self(*self._in_order(inputs)), strict=True))
+        return dict(zip(self._output_names, self._run(self._in_order(inputs)), strict=True))
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
-        """The outputs in order, from the inputs in order."""
+        """The outputs in order, from the inputs in order. As with an op, a tuple of one output stands for it."""
+        return tuple.__new__(self._result, self._run(inputs))
+
+    def _run(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         try:
             outputs: tuple[Any, ...] = self._planner.run_planned(inputs)
             if outputs is not None:
@@ -101,15 +105,15 @@ class Model:
     def _for_streams(self) -> Model:
         return Model(keeping_idle_state(self._source), self._output_names)
 
-    def _in_order(self, inputs: Mapping[str, Any]) -> list[Any]:
+    def _in_order(self, inputs: Mapping[str, Any]) -> tuple[Any, ...]:
         names = self._input_names
         if type(inputs) is dict and len(inputs) == len(names):
             try:
-                return [inputs[name] for name in names]
+                return tuple([inputs[name] for name in names])
             except KeyError:
                 pass
         check_names(inputs, names, names)
-        return [inputs[name] for name in names]
+        return tuple([inputs[name] for name in names])
 
     def _read(self, inputs: Sequence[Any]) -> Sequence[Array]:
         declared = self._graph.inputs

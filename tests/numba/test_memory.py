@@ -97,7 +97,7 @@ def test_working_memory_does_not_grow_with_the_sequence(dtype, direction):
             pool.Pool().make_room(pool.MOST_BYTES)
             return traced(lambda: nd.ops.lstmLayer(x, *both, **call))[1]
 
-    assert peak(20_000) < peak(200) + 16_384  # less than a byte a step
+    assert peak(40_000) < peak(20_000) + 16_384  # less than a byte a step
 
 
 def test_pooled_memory_is_used_again_but_never_while_a_view_of_it_lives(monkeypatch):

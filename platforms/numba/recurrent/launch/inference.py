@@ -75,11 +75,12 @@ def lower(table: Table, call: Call, *inputs: Buffer | None) -> list[Buffer]:
 def _with_fixed_widths(call: Call) -> tuple[Call, Sequence[Sweep]]:
     """The call with every size but the steps and the rows as a number, since weights are packed for those."""
     sweeps = sweeps_of(call)
-    widths = [sweeps[0].x.shape[2], *(size for sweep in sweeps for view in _weights(sweep) for size in view.shape)]
+    inputs: Any = call.inputs
+    sources = {view.source for sweep in sweeps for view in _weights(sweep)}
+    widths = [*(sweep.x.shape[2] for sweep in sweeps), *(size for source in sources for size in inputs[source].shape)]
     if not is_symbolic(*widths):
         return call, sweeps
-    inputs: Any = call.inputs
-    for size in [widths[0], *(size for view in _weights(sweeps[0]) for size in inputs[view.source].shape)]:
+    for size in widths:
         int(size)  # which pins it
 
     def fixed(spec: Spec) -> Spec:
