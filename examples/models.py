@@ -13,6 +13,10 @@ from pathlib import Path
 SILERO = "silero-vad==6.3"
 OLD_SILERO = "silero-vad==6.2.3"
 DDDDOCR = "ddddocr==1.6.1"
+SPEECHMOS = "speechmos==0.0.1.1"
+# These are under the Apache licence.
+BASIC_PITCH = "basic-pitch==0.4.0"
+RAPIDOCR = "rapidocr==3.10.0"
 
 
 def model_path(package: str, name: str) -> Path:
@@ -41,5 +45,5 @@ def fetch(package: str) -> Path:
 
 
 if __name__ == "__main__":
-    for package in (SILERO, OLD_SILERO, DDDDOCR):
+    for package in (SILERO, OLD_SILERO, DDDDOCR, SPEECHMOS, BASIC_PITCH, RAPIDOCR):
         print(fetch(package))

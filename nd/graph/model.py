@@ -25,6 +25,8 @@ from .report import NodeReport, list_nodes, plain_spec, profile
 from .stream import Stream, keeping_idle_state
 from .structure import Graph
 
+_ONE_OUTPUT = result_type("Model", ("output",))
+
 
 class Model:
     """A graph of ops, from `nd.load` or `nd.trace`. It never changes, and any number of threads may call it at once."""
@@ -34,7 +36,6 @@ class Model:
         self._graph = self._planner.graph
         self._input_names = tuple(value.name for value in graph.inputs)
         self._output_names = tuple(output_names)
-        self._result = result_type("Model", tuple(f"output{at}" for at in range(len(output_names))))
         self._infer = functools.lru_cache(MOST_PLANS)(functools.partial(_infer, self._graph))
 
     @property
@@ -53,7 +54,8 @@ class Model:
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
         """The outputs in order, from the inputs in order. As with an op, a tuple of one output stands for it."""
-        return tuple.__new__(self._result, self._run(inputs))
+        outputs = self._run(inputs)
+        return tuple.__new__(_ONE_OUTPUT, outputs) if len(outputs) == 1 else outputs
 
     def _run(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         try:
