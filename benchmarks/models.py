@@ -1,7 +1,6 @@
 """Contests on real trained models."""
 
 import functools
-import itertools
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -58,19 +57,6 @@ def tagger(options: dict[str, str], threads: int) -> Contest:
     with tempfile.TemporaryDirectory() as folder:
         path, feeds = exported.export_tagger(Path(folder), **options), exported.tagger_inputs(rows, steps, packing)
         return against_onnxruntime(f"{rows} x {steps} tokens", path, feeds, threads)
-
-
-def unseen_length(packing: str, _: int) -> Contest:
-    """Each round takes a new length, and runs it twice."""
-    with tempfile.TemporaryDirectory() as folder:
-        model = nd.load(exported.export_tagger(Path(folder), packing=packing))
-    model.run(exported.tagger_inputs(1, 29, packing))
-
-    def runner() -> Runner:
-        lengths = itertools.count(30)
-        return Runner(lambda: model.run(exported.tagger_inputs(1, next(lengths), packing)))
-
-    return Contest("30 tokens and up", {"first call": runner(), "second call": runner()}, cold=True)
 
 
 def silero_precision(frames: int, threads: int) -> Contest:

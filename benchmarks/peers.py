@@ -165,11 +165,15 @@ def onnxruntime_int8(layer: Layer, data: Data, threads: int) -> Runner:
         return onnxruntime_layer(onnx.load(path), feeds, threads)
 
 
-def openvino_layer(model: onnx.ModelProto, feeds: Data, threads: int) -> Runner:
+def openvino_model(model: bytes | Path, feeds: Data, threads: int) -> Runner:
     import openvino
 
     settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
     core = openvino.Core()
-    request = core.compile_model(core.read_model(model.SerializeToString()), "CPU", settings).create_infer_request()
-    call = functools.partial(request.infer, feeds, share_inputs=True, share_outputs=True)
-    return Runner(call, lambda outputs: read_onnx_layer(outputs.to_tuple()))
+    request = core.compile_model(core.read_model(model), "CPU", settings).create_infer_request()
+    return Runner(functools.partial(request.infer, feeds, share_inputs=True, share_outputs=True))
+
+
+def openvino_layer(model: onnx.ModelProto, feeds: Data, threads: int) -> Runner:
+    runner = openvino_model(model.SerializeToString(), feeds, threads)
+    return attrs.evolve(runner, read=lambda outputs: read_onnx_layer(outputs.to_tuple()))

@@ -8,8 +8,9 @@ import attrs
 import numpy as np
 
 from examples.models import OLD_SILERO, SILERO
+from examples.real_models import MODELS
 
-from . import contests, models, startup
+from . import contests, models, real, serving, startup
 from .layers import Layer
 from .timing import Contest
 
@@ -92,7 +93,9 @@ def suites(seed: int) -> dict[str, Suite]:
     whole = each(models.silero_frame, {"silero-6.3": SILERO, "silero-6.2.3": OLD_SILERO})
     whole["silero-sequence"] = partial(models.silero_sequence, 512)
     whole |= each(models.tagger, TAGGERS) | {"ddddocr": partial(models.ddddocr, 192)}
-    unseen = each(models.unseen_length, {"tagger-lstm": "plain", "tagger-packed": "unsorted"})
+    unseen = each(serving.unseen_length, {name: name for name in ("tagger-lstm", "tagger-packed", "dfn-encoder")})
+    graphs = {"requests": serving.random_requests}
+    graphs |= {name: partial(serving.long_graph, *row) for name, row in serving.LONG_GRAPHS.items()}
 
     cliffs = {"denormal": partial(contests.denormal_state, Layer(100, 1, 64, 64))}
     for T in (100, 1000):
@@ -111,7 +114,10 @@ def suites(seed: int) -> dict[str, Suite]:
         "training": Suite("LSTM, forward and all gradients", each(contests.training, TRAINING), threads=(1, 2)),
         "precision": Suite("Reduced precision, against float32 peers", precision),
         "models": Suite("Whole ONNX models", whole),
-        "unseen": Suite("An input length not seen before", unseen, ("second call",), by_difference=True),
+        "real": Suite("Public models", each(real.contest, {name: name for name in MODELS}), ("onnxruntime",), (1, 2)),
+        "serving": Suite("Changing lengths and long graphs", graphs),
+        "unseen": Suite("An input length not seen before", unseen, ("second call",)),
+        "options": Suite("The options of a tiny step", each(serving.options, {"sample": SHORT["sample"]}), ("plain",)),
         "overhead": Suite("A kernel that does nothing, against a tiny LSTM", each(contests.call_overhead, CONVENTIONS)),
         "threads": Suite("More threads", each(contests.more_threads, PLAIN), ("1 thread",)),
         "scaling": Suite("Ten times the work, per tenth", each(contests.ten_times, PLAIN), ("as it is",)),

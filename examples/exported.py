@@ -68,15 +68,15 @@ def export_tagger(folder: Path, cell: str = "LSTM", packing: str = "plain", expo
     axes = {"tokens": {0: "B", 1: "T"}} | ({} if packing == "plain" else {"lengths": {0: "B"}})
     torch.manual_seed(0)
     path = folder / f"tagger-{cell}-{packing}-{exporter}.onnx"
-    return _export(Tagger(cell, packing), tagger_inputs(3, 5, packing), axes, path, exporter)
+    return export(Tagger(cell, packing), tagger_inputs(3, 5, packing), axes, path, exporter)
 
 
 def export_crnn(folder: Path, exporter: str = "torchscript") -> Path:
     torch.manual_seed(0)
-    return _export(Crnn(), crnn_inputs(2, 20), {"image": {0: "B", 3: "W"}}, folder / f"crnn-{exporter}.onnx", exporter)
+    return export(Crnn(), crnn_inputs(2, 20), {"image": {0: "B", 3: "W"}}, folder / f"crnn-{exporter}.onnx", exporter)
 
 
-def _export(
+def export(
     network: nn.Module, inputs: dict[str, np.ndarray], axes: dict[str, dict[int, str]], path: Path, exporter: str
 ) -> Path:
     options = dict(dynamo=True, dynamic_shapes=axes) if exporter == "dynamo" else dict(dynamo=False, dynamic_axes=axes)

@@ -1,4 +1,4 @@
-"""Real trained models for the demo, the tests and the benchmarks, each fetched from its makers' package on first use.
+"""Real trained models for the demo, the tests and the benchmarks, each fetched from its makers on first use.
 
 They go into `.models/` in the repository, or the folder that `ND_MODELS` names. `python -m examples.models` gets all.
 """
@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import urllib.request
 from pathlib import Path
 
 # Pinned, since Silero's probabilities differ by up to 0.8 between releases. All are under the MIT licence.
@@ -26,9 +27,26 @@ def model_path(package: str, name: str) -> Path:
     raise FileNotFoundError(f"{package} has no file named {name}")
 
 
+def hub_path(repository: str, name: str) -> Path:
+    """A file of a repository on the Hugging Face hub."""
+    path = _store() / repository.replace("/", "--") / name
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            urllib.request.urlretrieve(
+                f"https://huggingface.co/{repository}/resolve/main/{name}", Path(scratch, "file")
+            )
+            Path(scratch, "file").rename(path)
+    return path
+
+
+def _store() -> Path:
+    return Path(os.environ.get("ND_MODELS") or Path(__file__).resolve().parents[1] / ".models")
+
+
 def fetch(package: str) -> Path:
     """The folder that holds the package's files. None of its code is imported."""
-    store = Path(os.environ.get("ND_MODELS") or Path(__file__).resolve().parents[1] / ".models")
+    store = _store()
     folder = store / package.replace("==", "-")
     if not folder.exists():
         store.mkdir(parents=True, exist_ok=True)
