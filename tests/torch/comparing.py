@@ -1,7 +1,15 @@
 """Comparing two torch modules: their outputs, and the gradient of everything that went in."""
 
+import copy
+
 import torch
+from torch import nn
 from torch.nn.utils.rnn import PackedSequence
+
+from nd.interop import torch as ndt
+
+LAYERS = ["LSTM", "GRU", "RNN"]
+KINDS = [*LAYERS, "LSTMCell", "GRUCell", "RNNCell"]
 
 
 def tensors(tree):
@@ -27,3 +35,28 @@ def results(module, run, leaves):
 
 def leaf(*shape, dtype=torch.float32):
     return torch.randn(shape, dtype=dtype, requires_grad=True)
+
+
+class Network(nn.Module):
+    """From x [T, B, 4] to one tensor, through two calls of a recurrent module, so that a state is passed on."""
+
+    def __init__(self, kind, units=6, **options):
+        super().__init__()
+        self.rnn, self.is_cell = getattr(nn, kind)(4, units, **options), kind.endswith("Cell")
+
+    def forward(self, x):
+        if self.is_cell:
+            return torch.cat(tensors(self.rnn(x[1], self.rnn(x[0]))), -1)
+        output, state = self.rnn(x, self.rnn(x)[1])
+        return output + sum(part.sum((0, 2))[:, None] for part in tensors(state))
+
+
+def networks(kind, **options):
+    """A swapped Network, and torch's own with the same weights."""
+    torch.manual_seed(0)
+    theirs = Network(kind, **options)
+    return ndt.swap(copy.deepcopy(theirs)), theirs
+
+
+def agree(ours, theirs, x):
+    assert_close(results(ours, lambda model: model(x), x), results(theirs, lambda model: model(x), x))

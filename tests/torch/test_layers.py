@@ -14,7 +14,7 @@ import nd
 from nd.interop import torch as ndt
 from tests.torch.comparing import assert_close, leaf, results, tensors
 
-pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections is not supported")
+pytestmark = [pytest.mark.filterwarnings("ignore:LSTM with projections"), pytest.mark.usefixtures("on_kernels")]
 
 T, B, I, H = 5, 3, 4, 7
 KINDS = ["LSTM", "GRU", "RNN"]
@@ -199,41 +199,3 @@ def test_half_precision(dtype, tolerance):
     assert found.dtype == dtype
     assert_close(found.float(), expected, tolerance)
     assert_close(torch.autograd.grad(found.sum(), x), torch.autograd.grad(expected.sum(), x), tolerance)
-
-
-X, STATE = torch.ones(T, B, I), torch.ones(1, B, H)
-
-
-@pytest.mark.parametrize(
-    "arguments, error, message",
-    [
-        (dict(input=X[..., :3]), nd.ShapeError, r"LSTM: input has shape \(5, 3, 3\), expected \(T, B, 4\) or \(T, 4\)"),
-        (dict(input=X[None]), nd.ShapeError, "input has shape"),
-        (dict(input=X.double()), nd.DTypeError, "input is torch.float64, expected torch.float32"),
-        (dict(input=X.to("meta")), nd.UnsupportedError, "input is on the device meta, expected the CPU"),
-        (dict(input=X.to_sparse()), nd.UnsupportedError, "sparse"),
-        (dict(input=X.numpy()), nd.ArgumentError, "input is a ndarray, expected a tensor"),
-        (dict(hx=STATE), nd.ArgumentError, r"expected the pair \(h_0, c_0\)"),
-        (dict(hx=(STATE, STATE[:, :1])), nd.ShapeError, r"c_0 has shape \(1, 1, 7\), expected \(1, 3, 7\)"),
-        (dict(hx=(STATE.to("meta"), STATE)), nd.UnsupportedError, "h_0 is on the device meta"),
-        (dict(lengths=[5, 7, 3]), nd.ArgumentError, "7"),
-        (dict(lengths=[5, -1, 3]), nd.ArgumentError, "-1"),
-        (dict(lengths=[5, 3]), nd.ShapeError, r"\(2,\)"),
-        (dict(input=pack_padded_sequence(X, [3, 2, 1]), lengths=[1, 1, 1]), nd.ArgumentError, "has its own"),
-        (dict(input=nn.utils.rnn.PackedSequence(X[0], torch.tensor([1, 2]))), nd.ShapeError, "never rise"),
-    ],
-)
-def test_bad_input_is_refused(arguments, error, message):
-    with pytest.raises(error, match=message):
-        ndt.LSTM(I, H)(**dict(input=X) | arguments)
-
-
-def test_parameters_on_another_device_are_refused():
-    with pytest.raises(nd.UnsupportedError, match="weight_ih_l0 is on the device meta"):
-        ndt.GRU(I, H, device="meta")(X)
-
-
-@pytest.mark.parametrize("options", [dict(cell_clip=-1), dict(projection_clip=1)])
-def test_bad_options_are_refused(options):
-    with pytest.raises(nd.ArgumentError, match=next(iter(options))):
-        ndt.LSTM(I, H, **options)

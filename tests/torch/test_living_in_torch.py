@@ -1,23 +1,22 @@
-"""The layers among torch's other machinery: autograd's rules, optimisers, compiling, swapping and freezing."""
+"""The layers among torch's other machinery: autograd's rules, optimisers, checkpoints, compiling and swapping."""
 
 import copy
-import pickle
 import subprocess
 import sys
-import weakref
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.nn.utils import parametrizations, prune
+from torch.nn.utils import parametrizations, parametrize, prune
 from torch.utils.checkpoint import checkpoint
 
 import nd
 from examples import digits
 from nd.interop import torch as ndt
-from nd.settings import thread_limit
-from tests.torch.comparing import assert_close, leaf, results
+from tests.torch.comparing import KINDS, agree, assert_close, leaf, networks, results
+
+pytestmark = pytest.mark.usefixtures("on_kernels")
 
 
 class Tagger(nn.Module):
@@ -46,24 +45,6 @@ def models(x):
     return ndt.swap(copy.deepcopy(theirs)), theirs
 
 
-@pytest.fixture
-def calls(monkeypatch):
-    """The inputs, outputs and thread limit of each call that reaches nd.vjp."""
-    seen = []
-
-    def spy(op, inputs, **options):
-        outputs, backward = nd.vjp(op, inputs, **options)
-        seen.append(dict(inputs=inputs, outputs=outputs, threads=thread_limit(), backward=weakref.ref(backward)))
-        return outputs, backward
-
-    monkeypatch.setattr("nd.interop.torch.autograd.vjp", spy)
-    return seen
-
-
-def agree(ours, theirs, x):
-    assert_close(results(ours, lambda model: model(x), x), results(theirs, lambda model: model(x), x))
-
-
 def test_torch_is_imported_only_when_touched_and_named_when_absent():
     script = (
         "import sys, nd; nd.interop.weights; assert not {'torch', 'h5py'} & set(sys.modules)\n"
@@ -85,24 +66,6 @@ def test_swapping_there_and_back_keeps_parameters_hooks_and_results(x):
     assert fired == [ndt.LSTMCell, nn.LSTMCell]
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:The tensor attributes")
-def test_a_layer_made_here_swaps_back_and_exports(x):
-    layer = ndt.GRU(4, 6)
-    expected = layer(x)
-    for export in (torch.jit.trace, torch.export.export):
-        with pytest.raises(nd.UnsupportedError, match="back=True"):
-            export(layer, (x,))
-    assert_close(torch.export.export(ndt.swap(layer, back=True), (x,)).module()(x), expected)
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
-@pytest.mark.parametrize("convert", [torch.jit.script, torch.fx.symbolic_trace])
-@pytest.mark.parametrize("kind", [ndt.LSTM, ndt.GRUCell])
-def test_scripting_and_symbolic_tracing_name_the_way_back(convert, kind):
-    with pytest.raises(nd.UnsupportedError, match="back=True"):
-        convert(nn.Sequential(kind(4, 6)))
-
-
 def test_swapping_back_refuses_added_options_and_changes_nothing():
     model = nn.Sequential(ndt.GRU(2, 3), ndt.LSTM(3, 4, peepholes=True))
     with pytest.raises(nd.UnsupportedError, match=r"model\.1 has peepholes"):
@@ -118,15 +81,83 @@ def test_a_subclass_is_left_alone_with_a_warning():
         assert type(ndt.swap(Mine(2, 3))) is Mine
 
 
-def test_compile(models, x):
+def test_swap_warns_when_it_finds_nothing(recwarn):
+    ndt.swap(ndt.swap(nn.GRU(2, 3)))
+    assert not recwarn
+    with pytest.warns(UserWarning, match="Linear holds no LSTM, GRU or RNN"):
+        ndt.swap(nn.Linear(2, 3))
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "error::UserWarning")
+@pytest.mark.parametrize("norm", [parametrizations.weight_norm, nn.utils.weight_norm])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_layer_with_weight_norm_swaps_both_ways(kind, norm, calls, x):
+    ours, theirs = networks(kind)
+    name = "weight_hh" if ours.is_cell else "weight_hh_l0"
+    for model in (ndt.swap(ours, back=True), theirs):
+        norm(model.rnn, name)
+    for back in (False, True, False):
+        calls.clear()
+        agree(ndt.swap(ours, back=back), theirs, x)
+        assert bool(calls) is not back
+    if parametrize.is_parametrized(ours.rnn):
+        assert type(parametrize.remove_parametrizations(ours.rnn, name)) is getattr(ndt, kind)
+        assert_close(ours(x), theirs(x))
+
+
+def test_swapping_a_parametrized_layer_leaves_its_copies_alone():
+    layer = parametrizations.weight_norm(nn.GRU(2, 3), "weight_hh_l0")
+    assert isinstance(ndt.swap(copy.deepcopy(layer)), ndt.GRU) and not isinstance(layer, ndt.GRU)
+
+
+def test_compile(models, calls, x):
     ours, theirs = models
     agree(torch.compile(ours, backend="aot_eager"), theirs, x)
+    assert len(calls) == 4  # the layers' directions; the cell is compiled
 
 
-def test_checkpointing(models, x):
-    ours, theirs = models
-    found = results(ours, lambda model: checkpoint(model, x, use_reentrant=False), x)
-    assert_close(found, results(theirs, lambda model: model(x), x))
+def test_a_cell_compiles_without_a_break(x):
+    ours, theirs = networks("LSTMCell")
+    agree(torch.compile(ours, backend="aot_eager", fullgraph=True), theirs, x)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_checkpoint_frees_the_saved_work_and_redoes_it_once(kind, calls, x):
+    ours, theirs = networks(kind)
+
+    def run(model):
+        output = checkpoint(model, x, use_reentrant=False)
+        assert [call["backward"]() for call in calls] == [None, None]
+        return output
+
+    assert_close(results(ours, run, x), results(theirs, lambda model: model(x), x))
+    assert len(calls) == 4
+
+
+@pytest.mark.parametrize("kind", ["LSTM", "GRUCell"])
+def test_a_hook_that_moves_saved_tensors_frees_the_saved_work(kind, calls, x):
+    ours, theirs = networks(kind)
+
+    def run(model):
+        with torch.autograd.graph.saved_tensors_hooks(lambda each: each.tolist(), torch.tensor):
+            output = model(x)
+        assert [call["backward"]() for call in calls] == [None, None]
+        return output
+
+    assert_close(results(ours, run, x), results(theirs, lambda model: model(x), x))
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+@pytest.mark.parametrize("kind", KINDS)
+def test_gradients_are_contiguous_and_can_be_clipped_in_place(kind, rows):
+    x, clipped = leaf(*(() if "Cell" in kind else (5,)), rows, 4), []
+    for model in networks(kind, **({} if "Cell" in kind else dict(num_layers=2, bidirectional=True))):
+        gradients = torch.autograd.grad(model.rnn(x)[0].square().sum(), [x, *model.parameters()])
+        assert len({each.untyped_storage().data_ptr() for each in gradients}) == len(gradients)
+        for each in gradients:
+            each.mul_(0.1)
+        clipped.append(nn.utils.parameters_to_vector(gradients))
+    assert_close(*clipped)
 
 
 def test_autocast(models, x):
@@ -195,40 +226,6 @@ def test_an_output_may_be_changed_in_place(kind, platform, x):
     with nd.use(platform):
         found = results(ours, lambda layer: layer(x)[0].relu_(), x)
     assert_close(found, results(theirs, lambda layer: layer(x)[0].relu(), x))
-
-
-def test_a_second_derivative_is_refused(x):
-    ours = ndt.GRU(4, 6)
-    output = ours(x)[0].sum()
-    (slope,) = torch.autograd.grad(output, x, create_graph=True)
-    assert_close(slope, torch.autograd.grad(ours(x)[0].sum(), x), 0)
-    with pytest.raises(nd.UnsupportedError, match="no second derivative"):
-        (output + slope.square().sum()).backward()
-
-
-def test_frozen_layers_use_constants_and_pass_gradients_to_the_input(models, calls, x):
-    ours, theirs = models
-    assert ndt.freeze(ours) is ours
-    for _ in range(2):
-        assert_close(torch.autograd.grad(ours(x).sum(), x), torch.autograd.grad(theirs(x).sum(), x))
-    first, second = calls[0]["inputs"][1], calls[len(calls) // 2]["inputs"][1]
-    assert first is second and first.is_constant
-    ours(x).sum().backward()
-    assert ours.cell.weight_ih.grad is None
-    ours.cell.unfreeze()
-    ours(x).sum().backward()
-    assert ours.cell.weight_ih.grad.any()
-
-
-def test_frozen_layers_follow_loading_casting_and_pickling(models, x):
-    ours, other = ndt.freeze(models[0]), Tagger()
-    ours(x)
-    ours.load_state_dict(other.state_dict())
-    assert_close(ours(x), other(x))
-    assert_close(pickle.loads(pickle.dumps(ours))(x), other(x))
-    ours, other, x = ours.double(), other.double(), x.double()
-    with torch.inference_mode():
-        assert_close(ours(x), other(x), 1e-12)
 
 
 def test_the_digits_example_follows_torch_and_learns():

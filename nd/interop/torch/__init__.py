@@ -1,4 +1,4 @@
-"""Drop-in recurrent layers for PyTorch, which run on nd's kernels."""
+"""Drop-in recurrent layers for PyTorch, which run on nd's kernels wherever those are faster."""
 
 from nd.interop.extras import needing as _needing
 

@@ -1,104 +1,104 @@
-"""An nd op as a node of torch's autograd. Tensors cross in both directions as views of the same memory."""
+"""A call of nd's kernels as a node of torch's autograd."""
 
-from collections.abc import Callable, Mapping
-from operator import itemgetter
-from typing import Any, NamedTuple
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from nd._core.declaration import input_names
-from nd._core.own_ops import execute, vjp
-from nd._core.registry import built_in_first as registry
-from nd.constants import Array
-from nd.errors import UnsupportedError
-from nd.settings import threads
-from nd.shapes.spec import as_dtype
+from nd import UnsupportedError, threads
+
+from .sweep import Cell, PullBack
+from .tensors import Array, as_numpy, as_tensor, obstacle
 
 
-class Crossing(NamedTuple):
-    """How a tensor is rearranged into an op's array, and back. A gradient goes the other way by the same two.
+class Computation(Protocol):
+    """One function of some tensors, which both nd and torch can compute."""
 
-    Done in torch, each would be a node of the graph, and a copy would wake torch's threads to spin beside ours.
+    @property
+    def cell(self) -> Cell: ...
+
+    def on_kernels(self, tensors: Sequence[Tensor], records: bool) -> tuple[Sequence[Array], PullBack]:
+        """The outputs, and a backward pass that may be called if `records`."""
+
+    def in_torch(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]: ...
+
+
+def apply(computation: Computation, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Run on nd's kernels, as a node of the graph only if a gradient can be asked for."""
+    if torch.is_grad_enabled() and any(each.requires_grad for each in tensors):
+        outputs: Sequence[Tensor] = _Kernels.apply(computation, *tensors)  # type: ignore[no-untyped-call]
+        return outputs
+    with threads(torch.get_num_threads()):
+        return [*map(as_tensor, computation.on_kernels(tensors, False)[0])]
+
+
+_pull_backs: dict[int, PullBack] = {}
+"""By the address of the memory of a handle."""
+
+
+def _handle_for(pull_back: PullBack) -> Tensor:
+    """A small tensor that keeps a backward pass, with all that it saved, for as long as the tensor's memory lives.
+
+    Among a node's saved tensors, it lets torch free the gates after the backward pass, or drop them for a checkpoint.
     """
-
-    inward: Callable[[Array], Array]
-    outward: Callable[[Array], Array]
-
-
-AS_IT_IS = Crossing(lambda array: array, lambda array: array)
-TRANSPOSED = Crossing(lambda array: array.T, lambda array: array.T)
+    memory = np.zeros(1, np.float32)
+    handle = torch.from_numpy(memory)
+    _pull_backs[handle.data_ptr()] = pull_back
+    weakref.finalize(memory, _pull_backs.pop, handle.data_ptr()).atexit = False
+    return handle
 
 
-def with_axes(count: int) -> Crossing:
-    """The op's array has so many more leading axes of size 1 than the tensor, or fewer if the count is negative."""
-    added, dropped = itemgetter((None,) * abs(count)), itemgetter((0,) * abs(count))
-    return Crossing(added, dropped) if count > 0 else Crossing(dropped, added)
-
-
-def as_numpy(tensor: Tensor) -> Array:
-    if tensor.dtype is torch.bfloat16:  # NumPy has no such type of its own, so torch will not export it
-        return tensor.detach().view(torch.int16).numpy().view(as_dtype("bfloat16"))
-    return tensor.numpy(force=True)
-
-
-def as_tensor(array: Array) -> Tensor:
-    if array.dtype.kind == "f":
-        return torch.from_numpy(array)
-    return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-
-
-class Request(NamedTuple):
-    op: str
-    inputs: dict[str, Any]
-    """Tensors, or anything else that the op takes, by name."""
-    options: dict[str, Any]
-    crossings: Mapping[str, Crossing]
-    """For the tensors among the inputs and outputs, by name."""
-
-
-def call(request: Request) -> tuple[Tensor, ...]:
-    tensors = {name: value for name, value in request.inputs.items() if isinstance(value, Tensor)}
-    outputs: tuple[Tensor, ...] = _Call.apply((request, tensors, torch.is_grad_enabled()), *tensors.values())  # type: ignore[no-untyped-call]
-    return outputs
-
-
-class _Call(torch.autograd.Function):
+class _Kernels(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, details: tuple[Request, dict[str, Tensor], bool], *tensors: Tensor) -> tuple[Tensor, ...]:
-        (op, inputs, options, crossings), named, recording = details
-        crossing, order = crossings.get, input_names(registry[op])
-        inputs = inputs | {name: crossing(name, AS_IT_IS).inward(as_numpy(each)) for name, each in named.items()}
-        arrays = [*map(inputs.get, order)]
+    def forward(context: Any, computation: Computation, *tensors: Tensor) -> tuple[Tensor, ...]:
         with threads(torch.get_num_threads()):
-            if recording and any(context.needs_input_grad):
-                outputs, context.pull_back = vjp(op, arrays, **options)
-                context.inputs = [(order.index(name), crossing(name, AS_IT_IS)) for name in named]
-                context.set_materialize_grads(False)
-                # The backward pass reads the inputs in place. Saving them makes torch refuse it if one has changed.
-                context.save_for_backward(*tensors)
-            else:
-                outputs = execute(op, arrays, **options)
-        context.outputs = [crossing(name, AS_IT_IS) for name in outputs._fields]
-        return tuple([as_tensor(way.outward(each)) for way, each in zip(context.outputs, outputs, strict=True)])
+            outputs, pull_back = computation.on_kernels(tensors, True)
+        context.computation = computation
+        context.set_materialize_grads(False)
+        # The backward pass reads the inputs in place. Saving them makes torch refuse it if one has changed.
+        context.save_for_backward(_handle_for(pull_back), *tensors)
+        return tuple(map(as_tensor, outputs))
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
-        tensors, pull_back, needed = context.saved_tensors, context.pull_back, context.needs_input_grad[1:]
-        if not torch._C._autograd._get_current_graph_task_keep_graph():
-            context.pull_back = None  # free the saved gates now, as torch does, and not when the loss is dropped
+        handle, *tensors = context.saved_tensors
+        computation, needed = context.computation, context.needs_input_grad[1:]
+        given = [each for each in gradients if each is not None]
+        reason = obstacle(given)
+        if given and (reason or torch.is_grad_enabled()) and not computation.cell.refusal:
+            return None, *_gradients_in_torch(computation, tensors, needed, gradients)
+        if reason:
+            raise UnsupportedError(f"{computation.cell.refusal}, so its backward pass cannot run {reason}")
 
         def differentiate() -> tuple[Tensor | None, ...]:
-            given = zip(context.outputs, gradients, strict=True)
             with threads(torch.get_num_threads()):
-                found = pull_back([None if each is None else way.inward(as_numpy(each)) for way, each in given])
-            inputs = zip(context.inputs, needed, strict=True)
-            return tuple([as_tensor(way.outward(found[at])) if wanted else None for (at, way), wanted in inputs])
+                # A hook that stores saved tensors elsewhere gives back a copy of the handle, and the gates are gone.
+                pull_back = _pull_backs.get(handle.data_ptr()) or computation.on_kernels(tensors, True)[1]
+                found = pull_back([None if each is None else as_numpy(each.to_dense()) for each in gradients])
+            pairs = zip(found, needed, strict=True)
+            return tuple([as_tensor(each).contiguous() if wanted else None for each, wanted in pairs])
 
-        if torch.is_grad_enabled():
-            return None, *_LastDerivative.apply(differentiate, *tensors, *gradients)  # type: ignore[no-untyped-call]
+        if given and torch.is_grad_enabled():
+            return None, *_LastDerivative.apply(computation.cell.refusal, differentiate, *tensors, *given)  # type: ignore[no-untyped-call]
         return None, *differentiate()
+
+
+def _gradients_in_torch(
+    computation: Computation, tensors: Sequence[Tensor], needed: Sequence[bool], gradients: Sequence[Tensor | None]
+) -> list[Tensor | None]:
+    """Redo the forward pass in torch's operations, whose backward pass can be differentiated and batched."""
+    create_graph = torch.is_grad_enabled()
+    with torch.enable_grad(), torch.autocast("cpu", enabled=False):
+        # One input may depend on another, as a state does on the weights. Views keep their gradients apart.
+        inputs = [each.view_as(each) for each in tensors]
+        pairs = zip(computation.in_torch(inputs), gradients, strict=True)
+    outputs, given = zip(*[(out, each) for out, each in pairs if each is not None and out.requires_grad], strict=True)
+    wanted = [each for each, is_needed in zip(inputs, needed, strict=True) if is_needed]
+    found = iter(torch.autograd.grad(outputs, wanted, given, create_graph=create_graph, allow_unused=True))
+    return [next(found) if is_needed else None for is_needed in needed]
 
 
 class _LastDerivative(torch.autograd.Function):
@@ -108,11 +108,10 @@ class _LastDerivative(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(context: Any, differentiate: Callable[[], Any], *sources: Tensor | None) -> Any:
+    def forward(context: Any, refusal: str, differentiate: Callable[[], Any], *sources: Tensor) -> Any:
+        context.refusal = refusal
         return differentiate()
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor | None) -> Any:
-        raise UnsupportedError(
-            "nd's recurrent layers have no second derivative; swap(model, back=True) gives torch's own layers"
-        )
+        raise UnsupportedError(f"{context.refusal}, so it has no second derivative")

@@ -1,7 +1,7 @@
 """LSTM, GRU and RNN."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -9,84 +9,144 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout
 from torch.nn.utils.rnn import PackedSequence
 
-from nd.errors import ArgumentError, blaming
+from nd import ArgumentError
+from nd.errors import blaming
 from nd.interop.weights.layouts import torch_suffixes
 
-from .autograd import Crossing, with_axes
-from .packing import Packing
-from .recurrent import STATES, GateClipped, Recurrent, check_tensor
+from . import costs
+from .autograd import apply
+from .checks import check_input, check_shape, checked_lengths
+from .options import GateClipped
+from .packing import Packing, Padding
+from .recurrent import Recurrent
+from .sequences import LayerCall
+from .tensors import obstacle
+from .weights import Weights
 
+_HAS_ONEDNN = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+_LAYERS: dict[str, Any] = {"LSTM": torch.lstm, "GRU": torch.gru, "RNN_TANH": torch.rnn_tanh, "RNN_RELU": torch.rnn_relu}
 _cached_suffixes = functools.cache(torch_suffixes)
-_STACKED_STATES = dict.fromkeys(STATES, with_axes(-1))
 
 
 class Layer(Recurrent):
+    mode: str
+    _flat_weights_names: list[str]
     num_layers: int
     batch_first: bool
     dropout: float
     bidirectional: bool
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def forward(self, input: Any, hx: Any = None, *, lengths: Tensor | Sequence[int] | None = None) -> Any:
         """As in `torch.nn`. With `lengths`, a padded batch gives what its PackedSequence would, padded with zeros."""
-        with blaming(type(self).__name__):
-            if isinstance(input, PackedSequence):
-                output, state = self._run_packed(input, hx, lengths)
-            else:
-                output, state = self._run_padded(input, hx, lengths)
-        return output, tuple(state) if len(state) > 1 else state[0]
+        return self._forward(input, hx, lengths)
 
-    def _suffixes(self) -> Sequence[str]:
+    def _suffixes(self) -> tuple[str, ...]:
         return _cached_suffixes(self.num_layers, self.bidirectional)
 
-    def _run_padded(self, input: Tensor, hx: Any, lengths: Any) -> tuple[Tensor, list[Tensor]]:
-        input = self._checked_input(input, "BT" if self.batch_first else "TB")
-        if isinstance(lengths, Tensor):
-            check_tensor("lengths", lengths)
-        depth = len(self._suffixes())
-        if input.ndim == 2:
-            state = [part[:, None] for part in self._checked_state(hx, (depth,))]
-            output, state = self._run(input[:, None], state, lengths)
-            return output[:, 0], [part[:, 0] for part in state]
-        x = input.transpose(0, 1) if self.batch_first else input
-        output, state = self._run(x, self._checked_state(hx, (depth, x.shape[1])), lengths)
-        return output.transpose(0, 1) if self.batch_first else output, state
+    def _fastest(self, input: Any) -> costs.Route:
+        is_packed = isinstance(input, PackedSequence)
+        data = input.data if is_packed else input
+        shape = data.shape
+        if len(shape) < 2:
+            return "kernels"  # to be refused
+        steps = len(input.batch_sizes) if is_packed else shape[-2 if self.batch_first else 0]
+        is_ragged = is_packed and steps > 0 and shape[0] < steps * int(input.batch_sizes[0])
+        return costs.fastest(
+            self._op,
+            data.dtype,
+            self.input_size,
+            self.hidden_size,
+            data.numel(),
+            self._gradients(data),
+            self._constants is not None,
+            torch.get_num_threads(),
+            steps,
+            self.proj_size,
+            self.num_layers,
+            1 + self.bidirectional,
+            is_packed,
+            _HAS_ONEDNN and not is_ragged and torch._C._get_mkldnn_enabled(),
+        )
 
-    def _run_packed(self, input: PackedSequence, hx: Any, lengths: Any) -> tuple[Any, list[Tensor]]:
-        if lengths is not None:
-            raise ArgumentError("lengths is given, but input is a PackedSequence, which has its own")
-        data = self._checked_input(input.data, ["steps"])
-        packing = Packing(input)
-        state = self._checked_state(hx, (len(self._suffixes()), packing.shape[1]))
-        packed = dict.fromkeys(("x", "h"), Crossing(packing.pad, packing.pack))
-        output, state = self._run(data, state, packing.lengths, _STACKED_STATES | packed)
-        return input._replace(data=output), state
+    def _call_torch(self, input: Any, hx: Any, route: costs.Route) -> Any:
+        if type(input) is PackedSequence:
+            return self._call_torch_packed(input, hx)
+        own, names, shape = self._parameters, self._flat_weights_names, input.shape
+        is_usual = len(shape) == 3 and shape[2] == self.input_size and not self.proj_size
+        if not is_usual or [*own] != names:
+            return self._namesake.forward(self, input, hx)
+        expected = (self.num_layers * (1 + self.bidirectional), shape[not self.batch_first], self.hidden_size)
+        is_lstm = self._op == "lstmLayer"
+        if hx is None:
+            zeros = input.new_zeros(expected)
+            hx = (zeros, zeros) if is_lstm else zeros
+        elif not (len(hx) == 2 and hx[0].shape == hx[1].shape == expected if is_lstm else hx.shape == expected):
+            return self._namesake.forward(self, input, hx)
+        if route == "torch's cell" and hx[1].dtype is input.dtype:  # the cell would promote c
+            time = int(self.batch_first)
+            h, c = torch.lstm_cell(input.squeeze(time), (hx[0].squeeze(0), hx[1].squeeze(0)), *own.values())  # type: ignore[arg-type]
+            # Copies, so that each can be changed or detached in place.
+            return torch.unsqueeze_copy(h, time), (torch.unsqueeze_copy(h, 0), torch.unsqueeze_copy(c, 0))
+        settings = self.bias, self.num_layers, self.dropout, self.training, self.bidirectional, self.batch_first
+        results = _LAYERS[self.mode](input, hx, [*own.values()], *settings)
+        return (results[0], results[1:]) if is_lstm else results
 
-    def _run(
-        self, x: Tensor, state: list[Tensor], lengths: Any, crossings: Mapping[str, Crossing] = _STACKED_STATES
+    def _call_torch_packed(self, input: PackedSequence, hx: Any) -> Any:
+        try:
+            return self._namesake.forward(self, input, hx)
+        except (RuntimeError, IndexError):
+            if not obstacle([input.data]):
+                with blaming(type(self).__name__):
+                    Padding(Packing(input))  # refuses one that is malformed
+            raise
+
+    def _check_shapes(self, input: Any, state: Sequence[Tensor]) -> None:
+        if isinstance(input, PackedSequence):
+            check_input(input.data, ["steps"], self.input_size)
+            rows = tuple(map(int, input.batch_sizes[:1])) if state else ()
+        else:
+            check_input(input, "BT" if self.batch_first else "TB", self.input_size)
+            rows = (input.shape[0 if self.batch_first else 1],) if input.ndim == 3 else ()
+        depth, widths = self.num_layers * (1 + self.bidirectional), self._state_widths()
+        for name, part, width in zip(self._state_names, state, widths, strict=False):
+            check_shape(name, part, (depth, *rows, width))
+
+    def _state_widths(self) -> tuple[int, ...]:
+        return (self.proj_size or self.hidden_size, self.hidden_size)[: len(self._state_names)]
+
+    def _run(self, input: Any, state: Sequence[Tensor], lengths: Any, weights: Weights, on_kernels: bool) -> Any:
+        if isinstance(input, PackedSequence):
+            if lengths is not None:
+                raise ArgumentError("lengths is given, but input is a PackedSequence, which has its own")
+            data, final = self._run_stack(input.data, state, Packing(input), weights, on_kernels)
+            output: Any = input._replace(data=data)
+        else:
+            is_batched = input.ndim == 3
+            x = input[:, None] if not is_batched else input.transpose(0, 1) if self.batch_first else input
+            state = state if is_batched else [part[:, None] for part in state]
+            lengths = None if lengths is None else checked_lengths(lengths, *x.shape[:2])
+            output, final = self._run_stack(x, state, lengths, weights, on_kernels)
+            output = output[:, 0] if not is_batched else output.transpose(0, 1) if self.batch_first else output
+            final = final if is_batched else [part[:, 0] for part in final]
+        return output, tuple(final) if len(final) > 1 else final[0]
+
+    def _run_stack(
+        self, x: Tensor, state: Sequence[Tensor], rows: Tensor | Packing | None, weights: Weights, on_kernels: bool
     ) -> tuple[Tensor, list[Tensor]]:
-        """The whole stack, time-major. Each direction is a call of its own, so that no weights need joining."""
-        directions = ("forward", "reverse") if self.bidirectional else ("forward",)
-        suffixes = self._suffixes()
-        last = []
-        for first in range(0, len(suffixes), len(directions)):
-            if first and self.dropout and self.training:
+        """Every layer in turn, time-major."""
+        directions, widths = 1 + self.bidirectional, self._state_widths()
+        count = directions * len(weights.cell.weights)
+        initial = [part.split(directions) if self.num_layers > 1 else [part] for part in state]  # type: ignore[no-untyped-call]
+        finals = []
+        for layer in range(self.num_layers):
+            if layer and self.dropout and self.training:
                 # The mask is drawn over the same elements as in torch, so a seed gives the same one.
                 x = dropout(x, self.dropout)
-            sides = []
-            for at, direction in enumerate(directions, first):
-                initial = [part[at : at + 1] for part in state] if len(suffixes) > 1 else state
-                h, *final = self._sweep(
-                    suffixes[at], x, initial, crossings, lengths, direction=direction, keep_idle_state=True
-                )
-                sides.append(h)
-                last.append(final)
-            x = _joined(sides, -1)
-        return x, [_joined(parts, 0) for parts in zip(*last, strict=True)]
-
-
-def _joined(parts: Sequence[Tensor], axis: int) -> Tensor:
-    return torch.cat([*parts], axis) if len(parts) > 1 else parts[0]
+            call = LayerCall(weights.cell, weights.constants, layer, directions, widths, rows)
+            tensors = [x, *(part[layer] for part in initial), *weights.tensors[layer * count : (layer + 1) * count]]
+            x, *final = apply(call, tensors) if on_kernels else call.in_torch(tensors)
+            finals.append(final)
+        return x, [torch.cat(parts) for parts in zip(*finals, strict=True)] if len(finals) > 1 else finals[0]
 
 
 class LSTM(Layer, nn.LSTM):
@@ -97,6 +157,7 @@ class LSTM(Layer, nn.LSTM):
     - `gate_clip`, `cell_clip` and `projection_clip` bound the gates' sums, c and the projected h. 0 is off.
     """
 
+    _namesake = nn.LSTM
     _op = "lstmLayer"
     _state_names = ("h_0", "c_0")
 
@@ -123,10 +184,12 @@ class LSTM(Layer, nn.LSTM):
 class GRU(Layer, GateClipped, nn.GRU):
     """`torch.nn.GRU` on nd's kernels. The further keyword `gate_clip` bounds each activation's argument."""
 
+    _namesake = nn.GRU
     _op = "gruLayer"
 
 
 class RNN(Layer, GateClipped, nn.RNN):
     """`torch.nn.RNN` on nd's kernels. The further keyword `gate_clip` bounds the activation's argument."""
 
+    _namesake = nn.RNN
     _op = "rnnLayer"

@@ -1,21 +1,34 @@
 """Between a PackedSequence and the padded, time-major batch that the ops take."""
 
+import functools
+
 import numpy as np
 from torch.nn.utils.rnn import PackedSequence
 
-from nd.constants import Array
-from nd.errors import ShapeError
+from nd import ShapeError
 
-from .autograd import as_numpy
+from .tensors import Array, as_numpy
 
 
 class Packing:
-    """Where each packed row belongs in the padded batch, whose rows are in the caller's order."""
+    """The order of a PackedSequence's rows, without its data."""
 
     def __init__(self, packed: PackedSequence) -> None:
+        self.count = packed.data.shape[0]
+        _, self.batch_sizes, self.sorted_indices, self.unsorted_indices = packed
+
+    @functools.cached_property
+    def padding(self) -> "Padding":
+        return Padding(self)
+
+
+class Padding:
+    """Where each packed row belongs in the padded batch, whose rows are in the caller's order."""
+
+    def __init__(self, packed: Packing) -> None:
         sizes = as_numpy(packed.batch_sizes)
-        if not len(sizes) or sizes.sum() != len(packed.data) or (sizes[1:] > sizes[:-1]).any() or sizes[-1] < 1:
-            raise ShapeError(f"input.batch_sizes must be positive, never rise, and add up to {len(packed.data)}")
+        if not len(sizes) or sizes.sum() != packed.count or (sizes[1:] > sizes[:-1]).any() or sizes[-1] < 1:
+            raise ShapeError(f"input.batch_sizes must be positive, never rise, and add up to {packed.count}")
         self.shape = (len(sizes), int(sizes[0]))
         ranks = np.arange(self.shape[1])
         order = ranks if packed.sorted_indices is None else as_numpy(packed.sorted_indices)

@@ -1,202 +1,222 @@
-"""What layers and cells share: the added options, freezing, checking tensors, and one sweep in one direction."""
+"""What layers and cells share: freezing, and the choice between nd's kernels and torch's code."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NoReturn, Self
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
+from torch._C import _is_tracing
+from torch._dynamo import config as dynamo
+from torch.compiler import is_dynamo_compiling
+from torch.fx import Proxy
+from torch.nn.utils.rnn import PackedSequence
 
-from nd._core.registry import built_in_first as registry
-from nd.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, blaming
+from nd import ArgumentError, UnsupportedError
+from nd.errors import blaming
 from nd.interop.weights.layouts import TORCH_NAMES
-from nd.ndarray import constant
-from nd.shapes import show_shape
+from nd.settings import preferred_platform
 
-from .autograd import TRANSPOSED, Crossing, Request, as_numpy, call
+from .checks import check_alike
+from .costs import Gradients, Route
+from .options import Options
+from .tensors import are_observed, obstacle
+from .weights import Constants, Weights
 
-# Each parameter that torch lacks: the option that adds it, its size in units, and its initial value.
-_ADDED_PARAMETERS = {
-    "Wp": ("peepholes", 3, 0.0),
-    "gateGain": ("layer_norm", 4, 1.0),
-    "cellGain": ("layer_norm", 1, 1.0),
-    "cellBias": ("layer_norm", 1, 0.0),
-}
-STATES = ("hI", "cI", "hL", "cL")
-_MATRICES = dict.fromkeys(("Wx", "Wr", "Wproj"), TRANSPOSED)
-_CLIPS = ("gate_clip", "cell_clip", "projection_clip")
-_NO_EXPORT = "nd's layers cannot be traced, scripted or exported; call swap(model, back=True) first"
+_TORCHS_ERRORS = (RuntimeError, ValueError, TypeError, AttributeError, IndexError, AssertionError)
 
 
-class Recurrent(nn.Module):
-    """Goes in front of a `torch.nn` class and replaces its arithmetic.
+class Recurrent(Options):
+    """Goes in front of a `torch.nn` class, and replaces its arithmetic where nd can do it and is faster.
 
     All that it adds has a default on the class, so one of torch's modules becomes one of these by a change of class.
     """
 
-    _op: ClassVar[str]
+    _namesake: ClassVar[type[nn.Module]]
     _state_names: ClassVar[tuple[str, ...]] = ("h_0",)
-    input_size: int
-    hidden_size: int
-    bias: bool
-    proj_size = 0
-
-    peepholes = False
-    layer_norm = False
-    gate_clip = 0.0
-    cell_clip = 0.0
-    projection_clip = 0.0
-
-    _constants: dict[str, dict[str, Any]] | None = None
-    """None unless frozen. It is filled on first need, by the suffix of the parameters' names."""
+    _constants: Constants | None = None
+    """None unless frozen."""
 
     def freeze(self) -> Self:
-        """Make the parameters constants, which are packed once and get no gradient.
-
-        `load_state_dict` and `to` are followed. After any other change to a parameter, call this again.
-        """
-        self._constants = {}
+        """Give the parameters no gradient, and keep them packed for as long as they do not change."""
+        self._constants = Constants()
         return self
 
     def unfreeze(self) -> Self:
-        """Read the parameters on every call again."""
+        """Let the parameters learn again."""
         vars(self).pop("_constants", None)
         return self
 
-    def reset_parameters(self) -> None:
-        super().reset_parameters()  # type: ignore[misc]
-        self._reset_added_parameters()
-        self._forget_constants()
-
     def extra_repr(self) -> str:
-        return ", ".join([super().extra_repr(), *(f"{name}={value}" for name, value in self._added_options().items())])
+        return super().extra_repr() + ("" if self._constants is None else ", frozen=True")
 
-    def __prepare_scriptable__(self) -> NoReturn:
-        raise UnsupportedError(f"{type(self).__name__}: {_NO_EXPORT}")
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        if self._constants is not None:  # a pickle of version 0.1 has a dict of weights here
+            self.freeze()
 
-    def _suffixes(self) -> Sequence[str]:
-        """The end of the parameters' names, for each layer and direction."""
-        raise NotImplementedError
-
-    def _added_options(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("peepholes", "layer_norm", *_CLIPS) if getattr(self, name)}
-
-    def _add_options(self, **options: Any) -> None:
-        vars(self).update(options)
-        with blaming(type(self).__name__):
-            registry[self._op]._build(self._attributes())
-            if self.projection_clip and not self.proj_size:
-                raise ArgumentError(f"projection_clip is {self.projection_clip}, but there is no proj_size")
-        like = next(self.parameters())
-        for suffix in self._suffixes():
-            for name, (option, blocks, _) in _ADDED_PARAMETERS.items():
-                if getattr(self, option):
-                    setattr(self, TORCH_NAMES[name] + suffix, nn.Parameter(like.new_empty(blocks * self.hidden_size)))
-        self._reset_added_parameters()
-
-    def _reset_added_parameters(self) -> None:
-        for suffix in self._suffixes():
-            for name, (option, _, initial) in _ADDED_PARAMETERS.items():
-                if getattr(self, option):
-                    nn.init.constant_(getattr(self, TORCH_NAMES[name] + suffix), initial)
-
-    def _forget_constants(self) -> None:
-        if self._constants:
-            self._constants = {}
+    def __prepare_scriptable__(self) -> nn.Module:
+        """TorchScript compiles only torch's own class. This one shares the module's parameters and settings."""
+        if refusal := self._cell().refusal:
+            raise UnsupportedError(f"{refusal}, so it cannot be scripted")
+        warnings.warn(
+            f"torch.jit.script leaves torch's {self._namesake.__name__} in the place of nd's inside the model that it "
+            "is given; script a copy, or swap the model again",
+            stacklevel=2,
+        )
+        twin = object.__new__(self._namesake)
+        twin.__dict__ = self.__dict__
+        return twin
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
-        self._forget_constants()
+        if self._constants is not None:
+            self.freeze()  # frees the packed weights, which a module on another device would never replace
         return super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
 
-    def _load_from_state_dict(self, *arguments: Any, **keywords: Any) -> None:
-        self._forget_constants()
-        super()._load_from_state_dict(*arguments, **keywords)
+    # What a layer or a cell supplies.
 
-    def _attributes(self) -> dict[str, Any]:
-        attributes: dict[str, Any] = {name: getattr(self, name) for name in _CLIPS if getattr(self, name)}
-        if self._op == "rnnLayer":
-            if self.nonlinearity not in ("tanh", "relu"):
-                raise ArgumentError(f"nonlinearity is {self.nonlinearity!r}, expected 'tanh' or 'relu'")
-            attributes["candidate_activation"] = self.nonlinearity
-        return attributes
+    def _fastest(self, input: Any) -> Route:
+        """By the estimates of `costs`. The input is not checked yet."""
+        raise NotImplementedError
 
-    def _weights(self, suffix: str) -> dict[str, Any]:
-        """One direction's weights under the op's names. They are read by name, so pruning and weight norm apply."""
-        if self._constants and suffix in self._constants:
-            return self._constants[suffix]
-        names = ["Wx", "Wr", *(["b", "br"] if self.bias else []), *(["Wproj"] if self.proj_size else [])]
-        names += [name for name, (option, _, _) in _ADDED_PARAMETERS.items() if getattr(self, option)]
-        weights = {}
-        for name in names:
-            weights[name] = getattr(self, TORCH_NAMES[name] + suffix)
-            check_tensor(TORCH_NAMES[name] + suffix, weights[name])
-        if self.bias and self._op == "lstmLayer":
-            weights["b"] = weights["b"] + weights.pop("br")
-        if self._constants is not None:
-            weights = self._constants[suffix] = {name: constant(as_numpy(each).T) for name, each in weights.items()}
-        return weights
+    def _call_torch(self, input: Any, hx: Any, route: Route) -> Any:
+        """torch's forward. A usual call goes straight to torch's function, which makes up for the time of choosing."""
+        raise NotImplementedError
 
-    def _sweep(
-        self,
-        suffix: str,
-        x: Tensor,
-        state: Sequence[Tensor],
-        crossings: Mapping[str, Crossing],
-        lengths: Any = None,
-        **options: Any,
-    ) -> tuple[Tensor, ...]:
-        """Run one direction of one layer. The crossings make x time-major, and the states [B, H]."""
-        inputs = dict(zip(("hI", "cI"), state, strict=False), x=x, seqLen=lengths, **self._weights(suffix))
-        return call(Request(self._op, inputs, self._attributes() | options, {**_MATRICES, **crossings}))
+    def _check_shapes(self, input: Any, state: Sequence[Tensor]) -> None:
+        raise NotImplementedError
 
-    def _checked_input(self, input: Tensor, axes: Sequence[str]) -> Tensor:
-        """`axes` come before the features. The one named B may be left out."""
-        is_symbolic = isinstance(input, torch.fx.Proxy)
-        if is_symbolic or torch.jit.is_tracing() or torch.compiler.is_exporting():  # type: ignore[attr-defined, no-untyped-call]
-            raise UnsupportedError(_NO_EXPORT)
-        input = self._checked_values("input", input)
-        if input.ndim - 1 not in (len(axes), len(axes) - ("B" in axes)) or input.shape[-1] != self.input_size:
-            shapes = [(*axes, self.input_size), (*(axis for axis in axes if axis != "B"), self.input_size)]
-            expected = " or ".join(map(show_shape, dict.fromkeys(shapes)))
-            raise ShapeError(f"input has shape {show_shape(input.shape)}, expected {expected}")
-        return input
+    def _run(self, input: Any, state: Sequence[Tensor], lengths: Any, weights: Weights, on_kernels: bool) -> Any:
+        """A checked call, on nd's kernels or in torch's operations."""
+        raise NotImplementedError
 
-    def _checked_state(self, hx: Any, leading: tuple[int, ...]) -> list[Tensor]:
+    # A call.
+
+    def _forward(self, input: Any, hx: Any, lengths: Any) -> Any:
+        """Every line before torch's forward shows in the time of a loop over a small cell."""
+        has_options = self.peepholes or self.layer_norm or self.gate_clip or self.cell_clip or self.projection_clip
+        is_like_torch = lengths is None and not has_options
+        data = input.data if type(input) is PackedSequence else input
+        if is_dynamo_compiling():
+            # torch.compile traces torch's cells but not its layers. Strict export sets allow_rnn, and traces both.
+            if is_like_torch and self._constants is None and (dynamo.allow_rnn or isinstance(self, nn.RNNCellBase)):
+                return self._namesake.forward(self, input, hx)
+            if is_like_torch and dynamo.allow_rnn:
+                return self._run(input, self._state(hx), None, self._weights(), False)
+        elif is_like_torch and type(data) is Tensor and not torch.is_autocast_enabled("cpu"):
+            route: Route | None = None
+            if data.is_cpu and not _is_tracing():  # the tracer gives sizes as tensors
+                route = "kernels" if preferred_platform() else self._fastest(input)
+            if route == "kernels" or (self._constants is not None and self._must_detach()):
+                return self._forward_with_checks(input, hx, None, route)
+            return self._leave_to_torch(input, hx, route)
+        return self._forward_with_checks(input, hx, lengths, None)
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def _forward_with_checks(self, input: Any, hx: Any, lengths: Any, route: Route | None) -> Any:
+        """`route` is None if it is yet to be chosen."""
+        if isinstance(input, Proxy):
+            return self._record_in_fx(input, hx, lengths)
+        weights = self._weights()
+        if weights.are_detached and self.training:
+            warnings.warn(
+                f"{type(self).__name__} is frozen, so it learns nothing although it is in training mode; "
+                "call unfreeze() to train it, or eval() or requires_grad_(False) if that is meant",
+                stacklevel=1,
+            )
+        state = self._checked_state(input, hx, weights)
+        tensors = [_data(input), *state, *weights.tensors]
+        reason, refusal = obstacle(tensors), weights.cell.refusal
+        if reason and refusal:
+            raise UnsupportedError(f"{refusal}, so it cannot run {reason}")
+        if not reason and torch.is_autocast_enabled("cpu"):
+            data, *state = [each.to(weights.tensors[0].dtype) for each in (_data(input), *state)]
+            input = input._replace(data=data) if isinstance(input, PackedSequence) else data
+            with torch.autocast("cpu", enabled=False):
+                return self._forward_with_checks(input, _hx(state), lengths, route)
+        if refusal:
+            route = "kernels"
+        elif reason or are_observed(tensors):
+            route = "torch"
+        elif route is None:
+            route = "kernels" if lengths is not None or preferred_platform() else self._fastest(input)
+        if route != "kernels" and lengths is None and not weights.are_detached:
+            return self._namesake.forward(self, input, hx)
+        with blaming(type(self).__name__):
+            return self._run(input, state, lengths, weights, route == "kernels")
+
+    def _leave_to_torch(self, input: Any, hx: Any, route: Route | None) -> Any:
+        try:
+            return self._call_torch(input, hx, route) if route else self._namesake.forward(self, input, hx)
+        except _TORCHS_ERRORS:
+            self._checked_state(input, hx, self._weights())  # a bad call gets one error, whoever was to run it
+            raise
+
+    def _record_in_fx(self, input: Proxy, hx: Any, lengths: Any) -> Any:
+        """Become one node of the graph, as torch's own modules do."""
+        tracer: Any = input.tracer
+        if tracer.root is self or self._forward_hooks or self._forward_pre_hooks:  # hooks would be applied twice
+            raise UnsupportedError(
+                f"{type(self).__name__}: torch.fx can trace it only inside a model and without hooks; "
+                "call swap(model, back=True) first"
+            )
+        keywords = {} if lengths is None else {"lengths": lengths}
+        return tracer.create_proxy("call_module", tracer.path_of_module(self), (input, hx), keywords)
+
+    def _gradients(self, input: Tensor) -> Gradients:
+        if not torch.is_grad_enabled():
+            return "none"
+        if self._constants is None and self._is_trainable():
+            return "all"
+        return "inputs" if input.requires_grad else "none"
+
+    def _is_trainable(self) -> bool:
+        for parameter in self.parameters() if self._modules else self._parameters.values():
+            if parameter is not None and parameter.requires_grad:
+                return True
+        return False
+
+    def _must_detach(self) -> bool:
+        """For a frozen module. torch.jit.trace checks its graph against one made without gradients."""
+        return torch.is_grad_enabled() and self._is_trainable() and not torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+
+    def _weights(self) -> Weights:
+        """They are read by name, so pruning and parametrizations apply."""
+        cell, own = self._cell(), self._parameters
+        names = [TORCH_NAMES[name] + suffix for suffix in self._suffixes() for name in cell.weights]
+        tensors: list[Any] = [own[name] if name in own else getattr(self, name) for name in names]
+        if self._constants is None:
+            return Weights(cell, names, tensors)
+        are_stored = all(type(each) is nn.Parameter for each in tensors)
+        # Tensors that functional_call lends in place of the parameters are the caller's to differentiate.
+        are_own = are_stored or all(isinstance(each, nn.Parameter) for each in self.parameters())
+        detaches = are_own and self._must_detach()
+        if detaches:
+            tensors = [each.detach() for each in tensors]
+        return Weights(cell, names, tensors, self._constants if are_stored else None, detaches)
+
+    def _state(self, hx: Any) -> list[Tensor]:
         """h_0, and c_0 for an LSTM. Empty if there is no `hx`."""
-        if hx is None:
-            return []
-        names = self._state_names
-        if len(names) > 1 and not (isinstance(hx, tuple | list) and len(hx) == len(names)):
+        if hx is None or len(self._state_names) == 1:
+            return [] if hx is None else [hx]
+        if not isinstance(hx, (tuple, list)) or len(hx) != 2:  # torch 2.6 cannot trace a union
             raise ArgumentError(f"hx is a {type(hx).__name__}, expected the pair (h_0, c_0)")
-        state = [self._checked_values(*each) for each in zip(names, hx if len(names) > 1 else [hx], strict=True)]
-        for name, part, width in zip(
-            names, state, (self.proj_size or self.hidden_size, self.hidden_size), strict=False
-        ):
-            if part.shape != (*leading, width):
-                raise ShapeError(f"{name} has shape {show_shape(part.shape)}, expected {show_shape((*leading, width))}")
+        return [*hx]
+
+    def _checked_state(self, input: Any, hx: Any, weights: Weights) -> list[Tensor]:
+        """Check the whole call, and return the parts of `hx`."""
+        with blaming(type(self).__name__):
+            state = self._state(hx)
+            values = dict(input=_data(input), **dict(zip(self._state_names, state, strict=False)))
+            check_alike(values, dict(zip(weights.names, weights.tensors, strict=True)))
+            if not _is_tracing():  # the tracer would warn of each size that is compared
+                self._check_shapes(input, state)
         return state
 
-    def _checked_values(self, name: str, tensor: Tensor) -> Tensor:
-        check_tensor(name, tensor)
-        dtype = getattr(self, TORCH_NAMES["Wx"] + self._suffixes()[0]).dtype
-        if tensor.dtype is dtype:
-            return tensor
-        if torch.is_autocast_enabled("cpu") and tensor.is_floating_point():
-            return tensor.to(dtype)
-        raise DTypeError(f"{name} is {tensor.dtype}, expected {dtype} like the parameters; cast it with .to({dtype})")
+
+def _data(input: Any) -> Any:
+    return input.data if isinstance(input, PackedSequence) else input
 
 
-class GateClipped(Recurrent):
-    """A module whose only added option is `gate_clip`."""
-
-    def __init__(self, *arguments: Any, gate_clip: float = 0.0, **keywords: Any) -> None:
-        super().__init__(*arguments, **keywords)
-        self._add_options(gate_clip=gate_clip)
-
-
-def check_tensor(name: str, tensor: object) -> None:
-    if not isinstance(tensor, Tensor):
-        raise ArgumentError(f"{name} is a {type(tensor).__name__}, expected a tensor")
-    if not tensor.is_cpu:
-        raise UnsupportedError(f"{name} is on the device {tensor.device}, expected the CPU; move it with .cpu()")
-    if tensor.layout is not torch.strided or tensor.is_nested:
-        raise UnsupportedError(f"{name} is a sparse or nested tensor, expected a dense one")
+def _hx(state: Sequence[Tensor]) -> Any:
+    return (tuple(state) if len(state) > 1 else state[0]) if state else None

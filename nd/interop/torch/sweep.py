@@ -1,0 +1,66 @@
+"""One direction of one layer on nd's kernels, from weights as torch holds them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from nd._core.own_ops import execute, vjp
+
+from .tensors import Array
+
+PullBack: TypeAlias = Callable[[Sequence[Array | None]], list[Array]]
+"""From the gradient, or None, of each output to the gradient of each input."""
+
+_SINGLE_STATE = ("x", "Wx", "Wr", "b", "seqLen", "hI", "br")
+_INPUTS = {
+    "lstmLayer": ("x", "Wx", "Wr", "b", "seqLen", "hI", "cI", "Wp", "Wproj", "gateGain", "cellGain", "cellBias"),
+    "gruLayer": _SINGLE_STATE,
+    "rnnLayer": _SINGLE_STATE,
+}
+_STATES = ("hI", "cI")
+
+
+class Cell(NamedTuple):
+    """What a module computes at each step."""
+
+    op: str
+    attributes: dict[str, Any]
+    weights: Sequence[str]
+    """The op's names for one direction's parameters, in torch's order."""
+    refusal: str | None
+    """The start of an error message, if it has options that torch lacks."""
+
+    @property
+    def torch_name(self) -> str:
+        """Of torch's function for a whole layer: lstm, gru, rnn_tanh or rnn_relu."""
+        kind = self.op.removesuffix("Layer")
+        return f"rnn_{self.attributes['candidate_activation']}" if kind == "rnn" else kind
+
+    def operands(self, parameters: Sequence[Array]) -> dict[str, Any]:
+        """One direction's parameters as the op takes them."""
+        named = {name: each.T for name, each in zip(self.weights, parameters, strict=True)}
+        if self.op == "lstmLayer" and "br" in named:
+            named["b"] = named["b"] + named.pop("br")
+        return named
+
+    def sweep(
+        self, x: Array, state: Sequence[Array], operands: dict[str, Any], lengths: Any, records: bool, **keywords: Any
+    ) -> tuple[Sequence[Array], PullBack]:
+        """The op's outputs, and if it `records`, the way back to x, each state and each parameter."""
+        order, states = _INPUTS[self.op], _STATES[: len(state)]
+        named = dict(zip(states, state, strict=True), x=x, seqLen=lengths, **operands)
+        inputs = [*map(named.get, order)]
+        if not records:
+            return execute(self.op, inputs, **self.attributes, **keywords), _no_way_back
+        outputs, backward = vjp(self.op, inputs, **self.attributes, **keywords)
+
+        def pull_back(gradients: Sequence[Array | None]) -> list[Array]:
+            found = dict(zip(order, backward([*gradients]), strict=True))
+            if "br" not in found and "br" in self.weights:
+                found["br"] = found["b"].copy()  # equal, but a caller may scale each in place
+            return [found["x"], *(found[name] for name in states), *(found[name].T for name in self.weights)]
+
+        return outputs, pull_back
+
+
+def _no_way_back(gradients: Sequence[Array | None]) -> list[Array]:
+    raise AssertionError("the forward pass was not recorded")
