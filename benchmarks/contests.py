@@ -44,10 +44,16 @@ def training(layer: Layer, threads: int) -> Contest:
     import nd.interop.torch as drop_in
 
     data, gradient = layer.draw(), gradient_of_h(layer)
+    module = peers.torch_training(drop_in, layer, data, gradient)
+
+    def on_kernels() -> Any:
+        with nd.use("numba"):
+            return module.call()
+
     runners = {
         "torch": peers.torch_training(torch.nn, layer, data, gradient),
         "nd.vjp": layers.training(layer, data, gradient),
-        "nd's torch layer": peers.torch_training(drop_in, layer, data, gradient),
+        "nd's torch layer": attrs.evolve(module, call=on_kernels),
     }
     return Contest(str(layer), runners)
 

@@ -10,8 +10,9 @@ import numpy as np
 from examples.models import OLD_SILERO, SILERO
 from examples.real_models import MODELS
 
-from . import contests, models, real, serving, startup
+from . import contests, models, real, serving, startup, swapped
 from .layers import Layer
+from .swapped import Loop
 from .timing import Contest
 
 Rows = Mapping[str, Callable[[int], Contest]]
@@ -45,6 +46,17 @@ TRAINING = {
     "series": Layer(100, 32, 64, 64),
     "batch": Layer(50, 32, 256, 256),
     "ragged": Layer(100, 32, 128, 128, ragged=True),
+}
+LOOPS = {
+    "lstm-cell": Loop("LSTMCell", 64, 1, 8, 64),
+    "gru-cell": Loop("GRUCell", 64, 1, 16, 256),
+    "lstm-step": Loop("LSTM", 64, 1, 4, 128),
+    "rnn-cell": Loop("RNNCell", 64, 1, 1, 24),
+    "gru-step": Loop("GRU", 64, 1, 3, 40),
+    "lstm-chunks": Loop("LSTM", 8, 6, 12, 96),
+    "lstm-wide": Loop("LSTM", 1, 3, 300, 200),
+    "lstm-long": Loop("LSTM", 1, 1000, 2, 48),
+    "gru-long": Loop("GRU", 1, 100, 8, 96),
 }
 SHORT = {"window": Layer(63, 1, 24, 32), "sample": Layer(1, 1, 24, 32)}
 TAGGERS = {
@@ -97,6 +109,11 @@ def suites(seed: int) -> dict[str, Suite]:
     graphs = {"requests": serving.random_requests}
     graphs |= {name: partial(serving.long_graph, *row) for name, row in serving.LONG_GRAPHS.items()}
 
+    loops = each(swapped.inference, LOOPS)
+    loops |= each(swapped.training, {f"{name}-backward": loop for name, loop in LOOPS.items()})
+    loops |= each(swapped.frozen, {f"{name}-frozen": LOOPS[name] for name in ("lstm-cell", "gru-cell", "lstm-step")})
+    loops["ppo"] = partial(swapped.ppo, Loop("LSTM", 32, 1, 8, 128))
+
     cliffs = {"denormal": partial(contests.denormal_state, Layer(100, 1, 64, 64))}
     for T in (100, 1000):
         cliffs[f"ragged-{T}"] = partial(contests.ragged_against_full, Layer(T, 8, 64, 64))
@@ -112,6 +129,7 @@ def suites(seed: int) -> dict[str, Suite]:
         "short": Suite("LSTM, small and short", each(contests.with_constants, SHORT)),
         "variants": Suite("Other recurrent layers", each(contests.with_constants, VARIANTS), threads=(1, 2)),
         "training": Suite("LSTM, forward and all gradients", each(contests.training, TRAINING), threads=(1, 2)),
+        "swapped": Suite("Loops over a swapped torch module", loops, threads=(1, 2)),
         "precision": Suite("Reduced precision, against float32 peers", precision),
         "models": Suite("Whole ONNX models", whole),
         "real": Suite("Public models", each(real.contest, {name: name for name in MODELS}), ("onnxruntime",), (1, 2)),
