@@ -10,7 +10,7 @@ from ._core.registry import registry
 from .errors import ArgumentError, DTypeError, Error, ShapeError, UnknownOpError, UnsupportedError
 from .kernels import gradient, kernel
 from .ndarray import NDArray, constant
-from .settings import threads, use
+from .settings import seed, threads, use
 from .shapes import Float, Spec, Typed, Whole
 
 __all__ = [
@@ -39,6 +39,7 @@ __all__ = [
     "op",
     "ops",
     "registry",
+    "seed",
     "threads",
     "trace",
     "use",

@@ -1,6 +1,7 @@
-"""The preferred platform and the thread count, scoped to a thread or task."""
+"""The preferred platform, the thread count and the random seed, scoped to a thread or task."""
 
 import functools
+import numbers
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -8,9 +9,10 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from ._core.plugins import require_platform
+from ._core.randomness import Streams, current_streams
 from .errors import ArgumentError
 
-__all__ = ["thread_limit", "threads", "use"]
+__all__ = ["seed", "thread_limit", "threads", "use"]
 
 Value = TypeVar("Value")
 
@@ -29,6 +31,16 @@ def use(platform: str) -> AbstractContextManager[None]:
 def threads(count: int) -> AbstractContextManager[None]:
     """Within the block, let a call use up to `count` threads. `ND_THREADS` sets the default, else it is every core."""
     return _scoped(_threads, _thread_count(count, "threads: count"))
+
+
+def seed(value: int) -> AbstractContextManager[None]:
+    """Within the block, random ops draw a sequence that this number determines. Successive calls still differ.
+
+    An op with a `seed` attribute is reproducible without a block. In one, it starts afresh from both seeds.
+    """
+    if not isinstance(value, numbers.Integral) or int(value) < 0:
+        raise ArgumentError(f"seed: value is {value!r}, expected a whole number of 0 or more")
+    return _scoped(current_streams, Streams(int(value)))
 
 
 def thread_limit() -> int:

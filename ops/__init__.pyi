@@ -50,6 +50,12 @@ def BatchNormalization(X: ArrayLike, scale: ArrayLike, B: ArrayLike, input_mean:
     training_mode uses the statistics of X instead, and can give the running ones, moved toward them by 1 - momentum.
     """
 
+def Bernoulli(input: ArrayLike, *, seed: float | None = None, stream: int = 0, dtype: DTypeLike | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """1 with the probability that the input gives, and otherwise 0. See `nd.seed` on seeds."""
+
+def BlackmanWindow(size: ArrayLike, *, output_datatype: DTypeLike = 'float32', periodic: bool = True, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """0.42 - 0.5 cos(t) + 0.08 cos(2t), at `size` even steps of t from 0 to 2π. The end is left out if periodic."""
+
 def Cast(input: ArrayLike, *, saturate: bool = True, round_mode: Literal['up', 'down', 'nearest'] = 'up', to: DTypeLike, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Convert to the dtype `to`. Floats become integers by dropping the fraction; out of range that is undefined."""
 
@@ -91,6 +97,19 @@ def Cosh(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: st
 
 def CumSum(x: ArrayLike, axis: ArrayLike, *, exclusive: bool = False, reverse: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The running sum along an axis. An exclusive one leaves out the element itself."""
+
+def DepthToSpace(input: ArrayLike, *, blocksize: int, mode: Literal['dcr', 'crd'] = 'dcr', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Spread the channels of (batch, channels, height, width) over square blocks of pixels.
+
+    The channel axis counts (row, column, depth) in mode `dcr`, and (depth, row, column) in `crd`, a pixel shuffle.
+    """
+
+def DFT(input: ArrayLike, dft_length: ArrayLike | None = None, axis: ArrayLike | None = None, *, inverse: bool = False, onesided: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The discrete Fourier transform along an axis, by default -2, of a signal cut or zero-padded to dft_length.
+
+    The input's last axis is 1 if it is real. The inverse divides by the length. With onesided the spectrum is only
+    the first dft_length // 2 + 1 bins and the signal is real, in either direction.
+    """
 
 def Div(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """A / B. Integers round toward zero."""
@@ -222,6 +241,12 @@ def gruLayer(x: ArrayLike, Wx: ArrayLike, Wr: ArrayLike, b: ArrayLike | None = N
     An absent b, br or hI counts as zeros. `gate_clip` limits the argument of each activation; 0 is off.
     `weight_precision` is as in lstmLayer.
     """
+
+def HammingWindow(size: ArrayLike, *, output_datatype: DTypeLike = 'float32', periodic: bool = True, alpha: float = 0.54, beta: float = 0.46, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """alpha - beta cos(t), at `size` even steps of t from 0 to 2π. The end is left out if periodic."""
+
+def HannWindow(size: ArrayLike, *, output_datatype: DTypeLike = 'float32', periodic: bool = True, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """0.5 - 0.5 cos(t), at `size` even steps of t from 0 to 2π. The end is left out if periodic."""
 
 def HardSigmoid(X: ArrayLike, *, alpha: float = 0.2, beta: float = 0.5, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """clip(alpha * X + beta, 0, 1)."""
@@ -407,6 +432,9 @@ def MaxPool(X: ArrayLike, *, auto_pad: Literal['notset', 'same_upper', 'same_low
 def Mean(*data: ArrayLike, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The elementwise mean of the inputs."""
 
+def MelWeightMatrix(num_mel_bins: ArrayLike, dft_length: ArrayLike, sample_rate: ArrayLike, lower_edge_hertz: ArrayLike, upper_edge_hertz: ArrayLike, *, output_datatype: DTypeLike = 'float32', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The matrix (dft_length // 2 + 1, num_mel_bins) of triangular filters that are evenly spaced on the mel scale."""
+
 def Min(*data: ArrayLike, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The elementwise minimum of the inputs."""
 
@@ -418,6 +446,12 @@ def Mod(A: ArrayLike, B: ArrayLike, *, fmod: bool = False, outputs: Sequence[str
 
 def Mul(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """A * B."""
+
+def Multinomial(input: ArrayLike, *, seed: float | None = None, stream: int = 0, dtype: DTypeLike = 'int32', sample_size: int = 1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """`sample_size` classes for each row of (batch, classes), drawn with the probabilities softmax(input).
+
+    See `nd.seed` on seeds.
+    """
 
 def Neg(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """-X."""
@@ -461,6 +495,18 @@ def quantizedLstmLayer(x: ArrayLike, Wx: ArrayLike, Wr: ArrayLike, Wscale: Array
     needs float32 outputs.
     """
 
+def RandomNormal(*, seed: float | None = None, stream: int = 0, mean: float = 0.0, scale: float = 1.0, shape: Sequence[int], dtype: DTypeLike = 'float32', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Samples of the normal distribution, whose standard deviation is `scale`. See `nd.seed` on seeds."""
+
+def RandomNormalLike(input: ArrayLike, *, seed: float | None = None, stream: int = 0, mean: float = 0.0, scale: float = 1.0, dtype: DTypeLike | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """RandomNormal in the shape of the input, and by default in its dtype."""
+
+def RandomUniform(*, seed: float | None = None, stream: int = 0, low: float = 0.0, high: float = 1.0, shape: Sequence[int], dtype: DTypeLike = 'float32', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Samples of the uniform distribution from `low` up to but without `high`. See `nd.seed` on seeds."""
+
+def RandomUniformLike(input: ArrayLike, *, seed: float | None = None, stream: int = 0, low: float = 0.0, high: float = 1.0, dtype: DTypeLike | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """RandomUniform in the shape of the input, and by default in its dtype."""
+
 def Range(start: ArrayLike, limit: ArrayLike, delta: ArrayLike, *, stash_type: Literal[1] = 1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """start, start + delta and so on, up to but without limit. 16-bit floats count in float32: ONNX's stash_type 1."""
 
@@ -502,6 +548,15 @@ def Relu(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | 
 
 def Reshape(data: ArrayLike, shape: ArrayLike, *, allowzero: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The same elements in another shape. One size may be -1, for the rest. 0 copies data's size, unless allowzero."""
+
+def Resize(X: ArrayLike, roi: ArrayLike | None = None, scales: ArrayLike | None = None, sizes: ArrayLike | None = None, *, mode: Literal['nearest', 'linear', 'cubic'] = 'nearest', coordinate_transformation_mode: Literal['half_pixel', 'half_pixel_symmetric', 'pytorch_half_pixel', 'align_corners', 'asymmetric', 'tf_half_pixel_for_nn', 'tf_crop_and_resize'] = 'half_pixel', nearest_mode: Literal['round_prefer_floor', 'round_prefer_ceil', 'floor', 'ceil', 'simple'] = 'round_prefer_floor', antialias: bool = False, axes: Sequence[int] | None = None, cubic_coeff_a: float = -0.75, exclude_outside: bool = False, extrapolation_value: float = 0.0, keep_aspect_ratio_policy: Literal['stretch', 'not_larger', 'not_smaller'] = 'stretch', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Resample X along `axes`, by default all, to `sizes` or to floor(size * scale). An empty input counts as absent.
+
+    Sizes and coordinates are computed in float32, as in onnxruntime. Past its ends an axis repeats its edge, unless
+    exclude_outside leaves those taps out. Interpolated integers are rounded to the nearest, and saturate.
+    nearest_mode `simple` is that of opset 10: `ceil` along an axis that shrinks, and otherwise `floor`.
+    roi has the start on each axis and then the ends, as fractions. Only tf_crop_and_resize reads it.
+    """
 
 def ReverseSequence(input: ArrayLike, sequence_lens: ArrayLike, *, batch_axis: Literal[0, 1] = 1, time_axis: Literal[0, 1] = 0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The input with the first sequence_lens steps of each row in reverse, and the others where they were."""
@@ -559,6 +614,9 @@ def Softplus(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: st
 
 def Softsign(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """input / (1 + abs(input))."""
+
+def SpaceToDepth(input: ArrayLike, *, blocksize: int, mode: Literal['dcr', 'crd'] = 'dcr', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The inverse of DepthToSpace: each square block of pixels becomes channels."""
 
 def Split(input: ArrayLike, split: ArrayLike | None = None, *, axis: int = 0, num_outputs: int | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Cut an axis into parts of the sizes `split`, or into num_outputs equal parts of which the last may be smaller.
@@ -619,6 +677,13 @@ def static_rnn(x: ArrayLike, Wx: ArrayLike, Wh: ArrayLike, b: ArrayLike, h0: Arr
 
     An absent h0 counts as zeros. With `lengths`, h is 0 from each row's length on, and hFinal is the last state
     computed: for a row of length 0 that is h0. Of five inputs, the last is h0 if it has rank 2, and else `lengths`.
+    """
+
+def STFT(signal: ArrayLike, frame_step: ArrayLike, window: ArrayLike | None = None, frame_length: ArrayLike | None = None, *, onesided: bool = True, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The DFT of each frame of signal (batch, length, 1 or 2) times the window, as (batch, frames, bins, 2).
+
+    A real signal may lack the last axis. Nothing is padded. frame_length is by default that of the window, or else of
+    the signal. With onesided there are frame_length // 2 + 1 bins.
     """
 
 def Sub(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:

@@ -9,8 +9,11 @@ from . import (  # noqa: F401  (importing a module declares its ops)
     matrices,
     normalization,
     reductions,
+    resizing,
+    sampling,
     slicing,
     sources,
+    spectra,
     unary,
     windows,
 )

@@ -13,10 +13,11 @@ from onnx.backend.test.loader import load_model_tests
 import nd
 
 RECURRENT = {"LSTM", "GRU", "RNN"}
-OPS = {*nd.registry, *RECURRENT, "Constant", "If"}
+OPS = {*nd.registry, *RECURRENT, "Constant", "If", "Upsample"}
 DTYPES = {"BOOL", "FLOAT16", "BFLOAT16", "FLOAT", "DOUBLE"} | {f"{u}INT{n}" for u in ("", "U") for n in (8, 16, 32, 64)}
 APART = re.compile(  # docs/onnx.md gives the reasons
     r"test_(training_dropout(_default)?(_mask)?"
+    r"|bernoulli.*"
     r"|averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
     r"|logsoftmax_small_log_probability_.*_expanded.*"
     r"|attention_4d_causal_fp16_expanded)"

@@ -24,7 +24,7 @@ from .ordering import captured, check_limits, in_order, name_of
 from .recurrent import RECURRENT
 from .source import Source
 from .tensors import Tensors, declared_spec
-from .translation import translate
+from .translation import RETIRED, translate
 
 OLDEST_OPSET = 11
 MOST_FILE_BYTES = 2**31  # protobuf's own limit
@@ -139,14 +139,15 @@ class _Importer:
         kind = str(node.op_type)
         if node.domain not in _DEFAULT_DOMAINS:
             raise UnsupportedError(f"the op {kind} of the domain {node.domain} is not supported")
-        if kind not in ("Constant", "If", *RECURRENT) and not (defs.has(kind) and kind in registry):
+        if kind not in ("Constant", "If", *RECURRENT, *RETIRED) and not (defs.has(kind) and kind in registry):
             raise UnsupportedError(f"the op {kind} is not supported")
         try:
             schema = defs.get_schema(kind, self.opset)
         except defs.SchemaError:
             raise UnsupportedError(f"the op {kind} does not exist in opset {self.opset}") from None
         # An older file will do, so long as the op has not changed since.
-        if self.opset < OLDEST_OPSET and schema.since_version != defs.get_schema(kind, OLDEST_OPSET).since_version:
+        is_old = self.opset < OLDEST_OPSET and kind not in ("Resize", *RETIRED)  # whose translation knows every form
+        if is_old and schema.since_version != defs.get_schema(kind, OLDEST_OPSET).since_version:
             raise UnsupportedError(f"the op {kind} is supported from opset {OLDEST_OPSET}, and this is {self.opset}")
         return schema
 

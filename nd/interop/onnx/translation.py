@@ -3,24 +3,37 @@
 from __future__ import annotations
 
 import re
+import secrets
+import typing
 from collections.abc import Callable
+from types import NoneType
 
 import numpy as np
 
 from nd._core.declaration import attribute_fields, input_names
 from nd._core.registry import built_in_first as registry
+from nd.attributes import alternatives
 from nd.errors import ArgumentError, UnsupportedError, blaming
 from nd.graph.structure import Builder
+from nd.ops.tensor.sampling import Sampling
 
 from .source import Source
 from .tensors import dtype_of
 
+RETIRED = ("Upsample",)
+"""Ops that load as the op that has replaced them."""
+
 
 def translate(source: Source, build: Builder) -> None:
     with blaming(source.kind):
+        if source.kind == "Upsample" or (source.kind == "Resize" and source.opset < 11):
+            _upsample(source)
         _attributes_to_inputs(source)
         if adapt := _ADAPTERS.get(source.kind):
             adapt(source)
+        _common_attributes(source)
+    if source.kind == "GroupNormalization" and source.opset < 21:
+        _spread_over_channels(source, build)
     if source.kind in ("Softmax", "LogSoftmax") and source.opset < 13 and source.attributes.get("axis") != -1:
         _softmax_of_matrix(source, build)
         return
@@ -50,8 +63,46 @@ def _softmax_of_matrix(source: Source, build: Builder) -> None:
     build.add("Reshape", [rows, build.apply("Shape", x)], source.outputs, allowzero=True)
 
 
-def _cast(source: Source) -> None:
-    source.attributes["to"] = dtype_of(source.attributes["to"])
+def _common_attributes(source: Source) -> None:
+    """Turn ONNX's codes into dtypes, and give a seeded node a stream of its own."""
+    given, fields = source.attributes, attribute_fields(registry[source.kind])
+    for name, code in list(given.items()):
+        kinds = alternatives(fields[name].type) if name in fields else ()
+        if isinstance(code, int) and np.dtype in map(typing.get_origin, kinds):
+            given[name] = None if code == 0 and NoneType in kinds else dtype_of(code)
+    if "seed" in given and issubclass(registry[source.kind], Sampling):
+        given["stream"] = secrets.randbits(62)  # each node of each loaded model starts its sequence afresh
+
+
+def _spread_over_channels(source: Source, build: Builder) -> None:
+    """Before opset 21 GroupNormalization had one scale and one bias for each group."""
+    x, *parameters = source.inputs
+    groups = source.attributes["num_groups"]
+    members = build.apply("Div", build.apply("Shape", x, start=1, end=2), [max(groups, 1)])
+    shape = build.apply("Concat", [groups], members, axis=0)
+    for position, values in enumerate(parameters, 1):
+        spread = values and build.apply("Expand", build.apply("Reshape", values, [groups, -1]), shape)
+        source.inputs[position] = spread and build.apply("Reshape", spread, [-1])
+
+
+def _upsample(source: Source) -> None:
+    """Upsample, and Resize of opset 10, which has its form."""
+    given = source.attributes
+    scales = np.array(given.pop("scales"), np.float32) if "scales" in given else source.input(1)
+    source.kind, source.inputs = "Resize", [source.inputs[0], None, scales]
+    given.update(coordinate_transformation_mode="asymmetric", nearest_mode="simple")
+    if given.get("mode") == "bilinear":
+        given["mode"] = "linear"
+
+
+def _hamming_window(source: Source) -> None:
+    if source.opset < 29:
+        source.attributes.update(alpha=25 / 46, beta=21 / 46)
+
+
+def _dft(source: Source) -> None:
+    if source.opset < 20:
+        source.inputs = [source.input(0), source.input(1), np.array(source.attributes.pop("axis", 1))]
 
 
 def _constant_of_shape(source: Source) -> None:
@@ -74,7 +125,8 @@ def _batch_normalization(source: Source) -> None:
 
 _ADAPTERS: dict[str, Callable[[Source], None]] = {
     "BatchNormalization": _batch_normalization,
-    "Cast": _cast,
     "ConstantOfShape": _constant_of_shape,
+    "DFT": _dft,
+    "HammingWindow": _hamming_window,
     "Split": _split,
 }

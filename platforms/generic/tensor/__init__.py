@@ -1,5 +1,14 @@
 """NumPy kernels of the tensor ops. Each is prepared once for a call shape, so that a call does little but the maths."""
 
-from . import elementwise, indexing, layout, matrices, normalization, reductions, windows
-
-__all__ = ["elementwise", "indexing", "layout", "matrices", "normalization", "reductions", "windows"]
+from . import (  # noqa: F401  (importing a module registers its kernels)
+    elementwise,
+    indexing,
+    layout,
+    matrices,
+    normalization,
+    reductions,
+    resizing,
+    sampling,
+    spectra,
+    windows,
+)
