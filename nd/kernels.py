@@ -14,6 +14,7 @@ from ._core.declaration import Op
 from ._core.registry import built_in_first, count_change, find_built_in, is_built_in, registry
 from ._core.registry import revision as _revision
 from ._core.results import sole_output
+from ._core.traits import Extended
 from .call import Call
 from .constants import Array
 from .errors import ArgumentError
@@ -128,6 +129,10 @@ def _registrar(
     def reason(call: Call) -> str | None:
         return declines and (declines(call) if prepared else declines(call.op, *call.inputs))
 
+    def outside_reason(call: Call) -> str | None:
+        extension = call.op.extension() if isinstance(call.op, Extended) else None
+        return f"only nd's own kernels get {extension}" if extension else reason(call)
+
     def register(function: Function) -> Function:
         declared = _target(op, function)
         if not isinstance(platform, str) or not platform:
@@ -138,7 +143,9 @@ def _registrar(
         # `sweeping.register` makes functions of ours for anyone's engine, so the module alone cannot tell.
         built_in = is_built_in(function) and platform in plugins.DEFAULT_PLATFORMS and key not in _kernels
         prepare = function if prepared else functools.partial(prepare_plain, function, platform)
-        made = Kernel(platform, prepare, reason, built_in, function if machine else None, machine)
+        made = Kernel(
+            platform, prepare, reason if built_in else outside_reason, built_in, function if machine else None, machine
+        )
         earlier = _nearest(_kernels, *key)
         plugins.declared_platforms[platform] = None
         if not built_in and is_built_in(declared) and earlier and earlier.built_in:

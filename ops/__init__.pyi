@@ -136,6 +136,10 @@ def Elementwise(*inputs: ArrayLike, steps: Sequence[str], outputs: Sequence[str]
     Each of `steps` is an op's name and its operands: Abs, Neg, Relu, Sigmoid, Softplus, Sqrt or Tanh with one, and
     Add, Sub, Mul, Div, Max, Min or PRelu with two. An operand is a number that counts the inputs from 0, and then the
     results of the steps. Y is the last result: `steps=(\"Sigmoid 0\", \"Mul 0 1\")` gives x * σ(x).
+
+    Only nd's own kernels get these further steps: Exp, Log, Erf, Gelu, GeluTanh, Sin, Cos, Floor, Ceil, Round,
+    HardSwish and Softsign with one operand; Pow, Elu (x, alpha), Less, LessOrEqual and Equal with two; Clip,
+    HardSigmoid (x, alpha, beta) and Where with three. A comparison gives 1 or 0, and Where takes all but 0 as true.
     """
 
 def Elu(X: ArrayLike, *, alpha: float = 1.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:

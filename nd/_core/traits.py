@@ -56,6 +56,14 @@ class Broadcasting:
         return [spec.shape for spec in inputs]
 
 
+class Extended:
+    """The op takes more than kernels from outside nd were written for. They decline such a call without being asked."""
+
+    def extension(self) -> str | None:
+        """What those kernels would not know in this op, if anything."""
+        raise NotImplementedError
+
+
 class Measuring:
     """The op reads only the shape of its input."""
 

@@ -18,7 +18,8 @@ from .recurrent.kernels.sweeps import run_sweeps
 from .runtime import cache, loader
 from .runtime.loader import compiled
 from .runtime.thread_pool import ANY_DTYPE, run_caller, run_worker
-from .tensor.elementwise import run_steps
+from .tensor.blocks import walk_blocks
+from .tensor.chains import apply_chain
 from .tensor.softmax import softmax_rows
 from .tensor.windows import convolve
 from .tensor.winograd import convolve_tiles
@@ -35,9 +36,10 @@ def warmup(progress: Callable[[str], object] = lambda name: None) -> None:
 
 def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[str, Any]]]:
     yield from ((function, ANY_DTYPE, {}) for function in (run_caller, run_worker, run_sweeps, *machine.ROUTINES))
+    yield walk_blocks, ANY_DTYPE, {}
     yield convolve_tiles, np.dtype(np.float32), {}
     for dtype in map(np.dtype, ("float32", "float64")):
-        yield from ((function, dtype, {}) for function in (pack, convolve, run_steps, softmax_rows))
+        yield from ((function, dtype, {}) for function in (pack, convolve, apply_chain, softmax_rows))
         for form in Form:
             if dtype == np.float32 or form not in (Form.FLOAT16, Form.INT8):
                 yield product, dtype, {"form": form}

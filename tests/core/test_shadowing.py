@@ -187,3 +187,20 @@ def test_installed_packages_keep_their_meaning(tmp_path):
     (tmp_path / "their_platform.py").write_text(PLATFORM)
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(Path(nd.__file__).parent.parent)])}
     subprocess.run([sys.executable, "-c", PROGRAM], env=environment, check=True)
+
+
+def test_an_outside_kernel_of_elementwise_gets_only_the_basic_steps():
+    seen = []
+
+    @nd.kernel("Elementwise", platform="outside")
+    def chain(op, *inputs):
+        seen.extend(op.steps)
+        return nd.ops.Elementwise(*inputs, steps=op.steps, platform="generic")
+
+    model = nd.trace(lambda x: nd.ops.Tanh(nd.ops.Neg(nd.ops.Exp(x))), x)
+    with nd.use("outside"):
+        assert np.allclose(model(x), np.tanh(-np.exp(x)))
+        assert np.allclose(nd.ops.Elementwise(x, steps=["Exp 0"]), np.exp(x))
+    assert seen == ["Neg 0", "Tanh 1"]
+    with pytest.raises(nd.UnsupportedError, match="only nd's own kernels get the step 'Exp 0'"):
+        nd.ops.Elementwise(x, steps=["Exp 0"], platform="outside")

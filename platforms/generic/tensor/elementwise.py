@@ -9,6 +9,7 @@ import numpy as np
 from nd.call import Call
 from nd.constants import Array
 from nd.kernels import Runner
+from nd.platforms.working import working_dtype
 
 from .gaussian import erf, normal_cdf
 from .preparing import Prepare, computes, given, made, moves
@@ -22,7 +23,7 @@ def _softplus(x: Array) -> Any:
     return np.logaddexp(x, 0)
 
 
-def _elu(x: Array, alpha: float) -> Any:
+def _elu(x: Array, alpha: Any) -> Any:
     return np.where(x > 0, x, alpha * np.expm1(x))
 
 
@@ -37,6 +38,14 @@ def _gelu_by_tanh(x: Array) -> Any:
 def _clip(x: Array, low: Array | None, high: Array | None) -> Any:
     y = x.copy() if low is None else np.maximum(x, low.reshape(()))
     return y if high is None else np.minimum(y, high.reshape(()))
+
+
+def _hard_sigmoid(x: Array, alpha: Any, beta: Any) -> Any:
+    return np.clip(alpha * x + beta, 0, 1)
+
+
+def _float_power(x: Array, y: Array) -> Any:
+    return x * x if y.shape == () and y == 2 else np.power(x, y)  # the bits of a fused square
 
 
 def _truncating_divide(a: Array, b: Array) -> Any:
@@ -78,7 +87,7 @@ _PREPARED: dict[str, Prepare] = {
     "Selu": lambda op, _: lambda x: op.gamma * _elu(x, op.alpha),
     "LeakyRelu": lambda op, _: lambda x: np.where(x > 0, x, op.alpha * x),
     "ThresholdedRelu": lambda op, _: lambda x: np.where(x > op.alpha, x, 0),
-    "HardSigmoid": lambda op, _: lambda x: np.clip(op.alpha * x + op.beta, 0, 1),
+    "HardSigmoid": lambda op, _: lambda x: _hard_sigmoid(x, op.alpha, op.beta),
     "Swish": lambda op, _: lambda x: x * _sigmoid(op.alpha * x),
     "Gelu": lambda op, _: _gelu_by_tanh if op.approximate == "tanh" else _gelu,
     "IsInf": lambda op, _: lambda x: np.isinf(x) & np.where(x > 0, op.detect_positive, op.detect_negative),
@@ -97,18 +106,29 @@ def _power(op: Any, call: Call) -> Runner:
     if given(call, 0).dtype.kind in "iu" and given(call, 1).dtype.kind in "iu":
         # Products wrap alike with or without a sign, and mixed signs would send NumPy to float64.
         return lambda x, y: np.power(x.astype(np.uint64), y.astype(np.uint64))
-    return lambda x, y: x * x if y.shape == () and y == 2 else np.power(x, y)  # the bits of a fused square
+    return _float_power
+
+
+_STEPS: dict[str, Runner] = {
+    "Div": np.divide,
+    "Pow": _float_power,
+    "Gelu": _gelu,
+    "GeluTanh": _gelu_by_tanh,
+    "Elu": _elu,
+    "Clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    "HardSigmoid": _hard_sigmoid,
+}
 
 
 @computes("Elementwise")
 def _chain(op: Any, call: Call) -> Runner:
-    functions = _FUNCTIONS | {"Div": np.divide}
+    functions, dtype = _FUNCTIONS | _STEPS, working_dtype(made(call).dtype)
     steps, shape = op.instructions(len(call.inputs)), made(call).sizes
 
     def run(*inputs: Array) -> Any:
         values = list(inputs)
         for name, operands in steps:
-            values.append(functions[name](*[values[operand] for operand in operands]))
+            values.append(np.asarray(functions[name](*[values[operand] for operand in operands]), dtype))
         return values[-1] if values[-1].shape == shape else np.broadcast_to(values[-1], shape).copy()
 
     return run

@@ -57,6 +57,16 @@ def emitting(function: Code, dtype: np.dtype[Any]) -> Iterator[None]:
         _current.reset(token)
 
 
+@contextmanager
+def computing_in(dtype: np.dtype[Any]) -> Iterator[None]:
+    """Let the block compute in another dtype than the kernel's."""
+    token = _current.set(Context(emit(), dtype))
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
 def external(name: str, returns: Code, arguments: Sequence[Code]) -> Code:
     """Call an LLVM intrinsic or a C function."""
     module, signature = emit().module, ir.FunctionType(returns, [argument.type for argument in arguments])

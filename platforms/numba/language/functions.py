@@ -13,14 +13,14 @@ _SATURATED = 9.75  # the fit has passed 1 by here
 
 # 2^r = (r² + a + b r) / (r² + a - b r) on [-1/2, 1/2], fitted for the least relative error.
 _A, _B = 25.039127349853516, 8.67784595489502
-_LOG2_E = 1 / math.log(2)
+LOG2_E = 1 / math.log(2)
 
 # The numerator of Padé's approximation of e^x, of degree 6. The denominator is the same in -x.
 _PADE = [math.comb(6, k) / math.perm(12, k) for k in range(7)]
 
 # ln 2 in two parts. The first has few enough bits for its multiples to be exact.
-_LN2_HIGH = 0.693359375
-_LN2_LOW = -2.1219444005469058e-4
+LN2_HIGH = 0.693359375
+LN2_LOW = -2.1219444005469058e-4
 
 
 def tanh(x: Vector) -> Vector:
@@ -38,9 +38,9 @@ def sigmoid(x: Vector) -> Vector:
     if _is_double():
         power, even, odd = _exp_fraction(-x.clip(_largest_exponent()))
         return (even - odd) / fma(even + odd, power, even - odd)
-    x = x.at_least(-128 / _LOG2_E).at_most(127 / _LOG2_E)  # where the power becomes infinity, and zero
-    count, power = nearest_power(x, -_LOG2_E)
-    r = fma(x, -_LOG2_E, -count)
+    x = x.at_least(-128 / LOG2_E).at_most(127 / LOG2_E)  # where the power becomes infinity, and zero
+    count, power = nearest_power(x, -LOG2_E)
+    r = fma(x, -LOG2_E, -count)
     even = fma(r, r, _A)
     above, below = fma(r, _B, even), fma(-r, _B, even)
     return below / fma(above, power, below)
@@ -89,8 +89,8 @@ def _exp_fraction(x: Vector) -> tuple[Vector, Vector, Vector]:
 
 def _reduce(x: Vector) -> tuple[Vector, Vector]:
     """e^x as power * e^reduced."""
-    count, power = nearest_power(x, _LOG2_E)
-    return power, fma(count, -_LN2_LOW, fma(count, -_LN2_HIGH, x))
+    count, power = nearest_power(x, LOG2_E)
+    return power, fma(count, -LN2_LOW, fma(count, -LN2_HIGH, x))
 
 
 def _largest_exponent() -> float:

@@ -35,6 +35,7 @@ class Vector(Value):
     __mul__ = __rmul__ = _arithmetic("fmul")
     __truediv__, __rtruediv__ = _arithmetic("fdiv"), _arithmetic("fdiv", swapped=True)
     __lt__, __le__, __gt__, __ge__ = _comparison("<"), _comparison("<="), _comparison(">"), _comparison(">=")
+    equals = _comparison("==")
 
     def __neg__(self) -> Vector:
         return Vector(emit().fneg(self.code))
@@ -60,6 +61,16 @@ class Vector(Value):
 
     def at_most(self, bound: Real) -> Vector:
         return where(self > bound, bound, self)
+
+    def maximum(self, other: Vector) -> Vector:
+        """The larger of the two, and NaN if either is."""
+        return where(other.equals(other), self.at_least(other), other)
+
+    def minimum(self, other: Vector) -> Vector:
+        return where(other.equals(other), self.at_most(other), other)
+
+    def with_sign_of(self, other: Vector) -> Vector:
+        return self._intrinsic("copysign", other)
 
     def clip(self, bound: Real) -> Vector:
         return self.at_most(bound).at_least(-bound)
