@@ -217,7 +217,10 @@ def _apply(operation: Operation, a: Any, b: Any, low: Callable[[Any, Any], float
     if type(symbolic) is not SymInt or symbolic.is_pinned:
         return value
     if max(abs(first), abs(second), abs(value)) > _LARGEST:
-        return ARITHMETIC[operation](int(a), int(b))
+        if operation < _MINIMUM:
+            return ARITHMETIC[operation](int(a), int(b))
+        if not -(2**63) <= min(first, second) <= max(first, second) < 2**63:  # then no size can change the outcome
+            return value if operation in (_LESS, _EQUAL) else a if value == first else b
     return symbolic.guards.symbol(operation, a, b, value, low(_low(a), _low(b)) if low else -math.inf)
 
 

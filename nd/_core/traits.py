@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from nd.shapes import Size, Spec
 
@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 class Viewing:
     """The outputs can be strided views of the first input, so that a plan moves no element for them."""
+
+    always_views: ClassVar[bool] = True
+    """Whether they can be for every call, at least where that input is in C order without gaps."""
 
     def view(self, call: Call, data: Buffer) -> Sequence[Buffer] | None:
         """The outputs of this call, or None if it needs a kernel."""
@@ -100,7 +103,7 @@ class Control:
     def subgraph_names(self) -> Sequence[str]:
         raise NotImplementedError
 
-    passes_outputs_on: bool = False
+    passes_outputs_on: ClassVar[bool] = False
     """Whether the node's outputs are those of a subgraph, so that one which nobody reads can be left out."""
 
     def chosen(self, *inputs: Spec | None) -> int | None:

@@ -18,7 +18,7 @@ from nd._core.executor.inputs import Inputs, Sizes
 from nd._core.executor.linking import Ownership, link
 from nd._core.executor.plan import Plan
 from nd._core.executor.table import Held, Table
-from nd._core.traits import Reshaping, Viewing
+from nd._core.traits import Viewing
 from nd.call import MOST_VALUES
 from nd.errors import blaming
 from nd.kernels import Runner
@@ -93,8 +93,12 @@ class _Lowering:
         dispatch.check_sizes(node.call)
         if isinstance(node.op, Viewing) and self._table.is_compiled and not outside_platform(node):
             data = self.array(node.inputs[0])
-            if isinstance(data, Buffer) and (views := node.op.view(node.call, data) or self._view_of_copy(node, data)):
-                return views
+            if isinstance(data, Buffer) or node.op.always_views:
+                data = self._table.buffer(data)
+                if views := node.op.view(node.call, data):
+                    return views
+                if node.op.always_views:  # a reshape that the strides do not allow
+                    return node.op.view(node.call, self._table.dense(data)) or ()
         values = [*node.inputs, *[None] * (len(node.call.inputs) - len(node.inputs))]
         giving = shape_giving(type(node.op))
         return lower_call(self._table, node.call, node.platform, kernel, lambda at: self.array(values[at]), giving)
@@ -113,9 +117,6 @@ class _Lowering:
         run = rest(Graph(inputs, nodes, results))
         held = self._table.python(lambda _: run, [self.array(value) for value in inputs], [None] * len(results))
         self.arrays.update(zip(results, held, strict=True))
-
-    def _view_of_copy(self, node: Any, data: Buffer) -> Sequence[Buffer] | None:
-        return node.op.view(node.call, self._table.dense(data)) if isinstance(node.op, Reshaping) else None
 
 
 def _is_solved(node: Node) -> bool:

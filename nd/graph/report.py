@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
 import numpy as np
 
 from nd._core import dispatch
 from nd._core.declaration import changed_attributes
+from nd._core.traits import Viewing
 from nd.constants import Array
 from nd.errors import Error, UnsupportedError
 from nd.shapes import Spec
 
 from .passes import MODEL_PASSES, PLAN_PASSES, simplify
+from .passes.offers import outside_platform
 from .planning import Planner, Times
 from .structure import Graph, Node, Value, present
 
@@ -42,8 +44,9 @@ def plain_spec(value: Value) -> Spec | None:
 
 
 def list_nodes(graph: Graph, within: tuple[str, ...] = ()) -> Iterator[NodeReport]:
+    compiled = _compiled_platform(graph.nodes)
     for node in graph.nodes:
-        yield _report(node, within)
+        yield _report(node, compiled, within)
         for name, subgraph in zip(getattr(node.op, "subgraph_names", ()), node.subgraphs, strict=False):
             yield from list_nodes(_as_it_would_run(subgraph), (*within, name))
 
@@ -66,16 +69,25 @@ def profile(graph: Graph, arrays: Sequence[Array], repeats: int) -> list[NodeRep
         planner.run(*arrays)
         for node, seconds in times.items():
             taken[node].append(seconds)
-    return [_report(node, (), float(np.median(seconds))) for node, seconds in taken.items() if node]
+    compiled = _compiled_platform(filter(None, taken))
+    return [_report(node, compiled, (), float(np.median(seconds))) for node, seconds in taken.items() if node]
 
 
-def _report(node: Node, within: tuple[str, ...], seconds: float | None = None) -> NodeReport:
+def _report(node: Node, compiled: str | None, within: tuple[str, ...], seconds: float | None = None) -> NodeReport:
     inputs, outputs = (tuple(map(plain_spec, present(values))) for values in (node.inputs, node.outputs))
     attributes = changed_attributes(node.op)
-    return NodeReport(node.name, node.op.name, attributes, inputs, outputs, _platform(node), within, seconds)
+    return NodeReport(node.name, node.op.name, attributes, inputs, outputs, _platform(node, compiled), within, seconds)
 
 
-def _platform(node: Node) -> str | None:
+def _compiled_platform(nodes: Iterable[Node]) -> str | None:
+    """The platform whose machine runs the plan of these nodes, if any of them has a compiled kernel."""
+    kernels = (dispatch.choose_compiled(node.call, node.platform) for node in nodes if node.call)
+    return next((kernel.platform for kernel in kernels if kernel), None)
+
+
+def _platform(node: Node, compiled: str | None) -> str | None:
+    if compiled and node.call and isinstance(node.op, Viewing) and node.op.always_views and not outside_platform(node):
+        return compiled
     try:
         return dispatch.choose(node.call, node.platform).platform if node.call else None
     except UnsupportedError:

@@ -87,6 +87,7 @@ class Gather(traits.Viewing, traits.RangeChecked, Op):
     """The slices of data at these indices along an axis."""
 
     axis: int = 0
+    always_views = False
     examples = (Example((2, 5, 3), [[4, 0], [-1, 2]], axis=1), Example([5, 6, 7], np.array(1)))
 
     def infer(self, data: Spec, indices: Spec) -> Outputs:

@@ -39,6 +39,7 @@ class Reduction(traits.Viewing, Op):
     on_sizes: ClassVar[np.ufunc | None] = None
     keeps_a_lone_element: ClassVar[bool] = False
     """Whether the result over just one element is that element."""
+    always_views = False
     shape_giving = ("axes",)
     examples = (Example((2, 3, 4), [0, -1]), Example((2, 3)))
 

@@ -21,6 +21,7 @@ from ..traits import Range, RangeChecked
 from .buffers import Buffer
 from .frame import Run
 from .inputs import Sizes
+from .plan import MOST_SHAPES
 from .pool import Pool
 from .table import Held, Table
 
@@ -34,7 +35,7 @@ def lower_call(
     """The outputs of a call. `kernel` is its compiled one, if it has one. `giving` are the inputs that give shapes."""
     positions = range(len(call.inputs))
     if kernel is None:
-        prepare = functools.partial(_prepare, call, platform)
+        prepare = _for_each_size(call, functools.partial(_prepare, platform))
         return table.python(prepare, [*map(argument, positions)], [*call.outputs.values()])
     assert kernel.lower
     buffers = [None if at in giving or (given := argument(at)) is None else table.buffer(given) for at in positions]
@@ -42,6 +43,22 @@ def lower_call(
         _check_values(table, call, buffers)
     with blaming(call.op.name):
         return kernel.lower(table, call, *buffers)
+
+
+def _for_each_size(call: Call, make: Callable[[Call], Runner]) -> Callable[[Sizes], Runner]:
+    """Makes a runner only when the sizes of this very call are new, which those of most nodes seldom are."""
+    specs = [spec for spec in (*call.inputs, *call.outputs.values()) if spec]
+    varying = [size for spec in specs for size in spec.shape + (spec.values or ()) if type(size) is SymInt]
+    made: dict[tuple[int, ...], Runner] = {}
+
+    def runner(sizes: Sizes) -> Runner:
+        if (run := made.get(key := tuple(map(sizes, varying)))) is None:
+            if len(made) >= MOST_SHAPES:
+                made.clear()
+            run = made[key] = make(_at_sizes(call, sizes))
+        return run
+
+    return runner
 
 
 def _at_sizes(call: Call, sizes: Sizes) -> Call:
@@ -52,8 +69,8 @@ def _at_sizes(call: Call, sizes: Sizes) -> Call:
     return attrs.evolve(call, inputs=inputs, outputs={name: sizes.spec(spec) for name, spec in call.outputs.items()})
 
 
-def _prepare(call: Call, platform: str | None, sizes: Sizes) -> Runner:
-    run = dispatch.prepare(_at_sizes(call, sizes), platform)
+def _prepare(platform: str | None, call: Call) -> Runner:
+    run = dispatch.prepare(call, platform)
     return _Binding(run) if hasattr(run, "bind") else run
 
 
@@ -97,7 +114,7 @@ def _check_values(table: Table, call: Call, buffers: Sequence[Buffer | None]) ->
     """Ranges of signed integers are checked by the machine, and any other rule by Python."""
     ranges = _as_ranges(call)
     if ranges is None or any(buffers[each.position].dtype.kind != "i" for each in ranges):  # type: ignore[union-attr]
-        table.python(functools.partial(_checker, call), buffers, [])
+        table.python(_for_each_size(call, _checker), buffers, [])
         return
     for position, low, high in ranges:
         values: Any = buffers[position]
@@ -121,8 +138,8 @@ def _bound(bound: Any, default: int) -> Any:
     return bound if type(bound) in (int, SymInt) else default
 
 
-def _checker(call: Call, sizes: Sizes) -> Runner:
-    check = _at_sizes(call, sizes).check_values
+def _checker(call: Call) -> Runner:
+    check = call.check_values
     return lambda *inputs: check(inputs) or ()
 
 

@@ -23,7 +23,7 @@ from .steps import Launches, Step
 if TYPE_CHECKING:
     from .table import Table
 
-_MOST_SHAPES = 512
+MOST_SHAPES = 512
 """A plan keeps its Python kernels prepared for so many sets of input shapes."""
 
 _NO_LIMIT = 2**62
@@ -70,7 +70,7 @@ class Plan:
             for slot, (make, subject) in self._makers.items():
                 with _blaming(subject):
                     slots[slot - len(arrays)] = make(sizes)
-        if len(self._prepared) >= _MOST_SHAPES:
+        if len(self._prepared) >= MOST_SHAPES:
             self._prepared.clear()
         self._prepared[key] = slots
         return slots

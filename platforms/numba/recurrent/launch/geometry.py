@@ -27,7 +27,8 @@ _ACTIVATION_COST = 100  # of one unit's activations, in multiply-adds of the sam
 
 
 class Geometry:
-    def __init__(self, sweep: Sweep, stored: np.dtype[Any]) -> None:
+    def __init__(self, sweep: Sweep, stored: np.dtype[Any], has_constant_weights: bool = False) -> None:
+        self._has_constant_weights = has_constant_weights
         self.sweep, self.stored, self.dtype = sweep, stored, working_dtype(stored)
         self.cell = cell = KERNELS[type(sweep.cell)]
         self.steps, self.rows, self.inputs = sweep.x.shape
@@ -62,9 +63,9 @@ class Geometry:
         return self.steps * self.rows * self.row_cost
 
     @property
-    def has_few_rows(self) -> bool:
-        """Whether all steps together have so few rows that it would not pay to pack weights which are not constants."""
-        return bool(self.steps * self.rows <= FEW_ROWS)
+    def reads_in_place(self) -> bool:
+        """Whether matrices that are not constants stay unpacked, since all steps together have so few rows."""
+        return not self._has_constant_weights and bool(self.steps * self.rows <= FEW_ROWS)
 
     @property
     def chunk_rows(self) -> Any:
@@ -92,7 +93,7 @@ class Geometry:
         scratch = int8.scratch_bytes(chunk, max(self.inputs, sweep.h_width)) // self.dtype.itemsize + 1
         gate_columns = len(cell.gate_blocks) * block
         is_dense = self.is_dense and not saves
-        may_pair = self.span < sweep.units and rows <= MOST_PAIRED_ROWS and not self.has_few_rows
+        may_pair = self.span < sweep.units and rows <= MOST_PAIRED_ROWS and self.steps != 1 and not self.reads_in_place
         is_paired = is_dense and may_pair and (team == 1 or pairs_in_a_team(sweep))
         _, *sizes = Workspace.named(
             schedule=None,

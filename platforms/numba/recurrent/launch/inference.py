@@ -15,7 +15,6 @@ from nd.call import Call
 from nd.constants import Array
 from nd.ops.recurrent.precision import Precision
 from nd.ops.recurrent.recurrence import RecurrentOp, Sweep, steps_left, sweeps_of
-from nd.ops.recurrent.views import View
 from nd.shapes import Spec
 from nd.shapes.symint import is_symbolic, less, minimum, select, settled
 
@@ -53,8 +52,14 @@ def lower(table: Table, call: Call, *inputs: Buffer | None) -> list[Buffer]:
             table.fill(output, first.coding.zeros((), output.dtype) if first.coding else 0)
     if rows == 0:
         return outputs
-    prepared = [PreparedSweep(sweep, np.dtype(np.float32) if first.coding else outputs[0].dtype) for sweep in sweeps]
-    parameters = [_parameters(table, each, inputs) for each in prepared]
+    sources = _weight_sources(sweeps)
+    weights = [buffer if at in sources else None for at, buffer in enumerate(inputs[: max(sources, default=-1) + 1])]
+    stored, are_constant = (
+        np.dtype(np.float32) if first.coding else outputs[0].dtype,
+        all(w.is_constant for w in weights if w),
+    )
+    prepared = [PreparedSweep(sweep, stored, are_constant) for sweep in sweeps]
+    parameters = [table.derive(functools.partial(_pack, each.parameters), *weights) for each in prepared]
     lengths = _lengths(table, first, buffers)
     calls = [_sweep_call(table, *each, buffers, lengths) for each in zip(prepared, parameters, strict=True)]
     listed, routine = table.record(calls), compiled(run_sweeps, ANY_DTYPE)
@@ -76,7 +81,7 @@ def _with_fixed_widths(call: Call) -> tuple[Call, Sequence[Sweep]]:
     """The call with every size but the steps and the rows as a number, since weights are packed for those."""
     sweeps = sweeps_of(call)
     inputs: Any = call.inputs
-    sources = {view.source for sweep in sweeps for view in _weights(sweep)}
+    sources = _weight_sources(sweeps)
     widths = [*(sweep.x.shape[2] for sweep in sweeps), *(size for source in sources for size in inputs[source].shape)]
     if not is_symbolic(*widths):
         return call, sweeps
@@ -91,23 +96,31 @@ def _with_fixed_widths(call: Call) -> tuple[Call, Sequence[Sweep]]:
     return call, sweeps_of(call)
 
 
-def _weights(sweep: Sweep) -> list[View]:
-    blocks = (*sweep.Wx, *sweep.Wr, *sweep.b, *sweep.br, *sweep.peepholes, *sweep.gate_gain, *sweep.weight_scales)
-    return [view for view in (*blocks, sweep.projection, sweep.cell_gain, sweep.cell_bias) if view]
+def _weight_sources(sweeps: Sequence[Sweep]) -> set[int]:
+    """The positions of the inputs that hold weights."""
+    views = [
+        view
+        for s in sweeps
+        for view in (
+            *s.Wx,
+            *s.Wr,
+            *s.b,
+            *s.br,
+            *s.peepholes,
+            *s.gate_gain,
+            *s.weight_scales,
+            s.projection,
+            s.cell_gain,
+            s.cell_bias,
+        )
+    ]
+    return {view.source for view in views if view.source is not None}
 
 
-def _parameters(table: Table, prepared: PreparedSweep, inputs: Sequence[Buffer | None]) -> Any:
-    """The word for `job.Parameters`."""
-    sources = {view.source for view in _weights(prepared.sweep)}
-    weights = [buffer if position in sources else None for position, buffer in enumerate(inputs)]
-    are_constant = all(buffer.is_constant for buffer in weights if buffer)
-    packer = ParameterPacker(prepared, reads_in_place=not are_constant and prepared.has_few_rows)
-
-    def pack(*arrays: Array | None) -> tuple[int, object]:
-        parameters = packer.of(arrays)
-        return id(parameters), parameters
-
-    return table.derive(pack, *weights[: max(packer.sources, default=-1) + 1])
+def _pack(packer: ParameterPacker, *arrays: Array | None) -> tuple[int, object]:
+    """The word for `job.Parameters`, and what it points to."""
+    parameters = packer.of(arrays)
+    return id(parameters), parameters
 
 
 def _lengths(table: Table, sweep: Sweep, buffers: Sequence[Any]) -> Buffer | None:

@@ -42,11 +42,10 @@ _LARGEST_REFILLED = 512 * 1024
 class ParameterPacker:
     """Lays out `job.Parameters` for one call shape."""
 
-    def __init__(self, geometry: Geometry, backward: bool = False, reads_in_place: bool = False) -> None:
-        """With `reads_in_place`, matrices that are not constants are not packed either."""
+    def __init__(self, geometry: Geometry, backward: bool = False) -> None:
         sweep, (Wx, Wr, projection) = geometry.sweep, geometry.matrices
         self._matrices = [
-            _Matrix(views, _layouts(geometry, index, backward, reads_in_place), geometry.dtype)
+            _Matrix(views, _layouts(geometry, index, backward), geometry.dtype)
             for index, views in enumerate((Wx + sweep.weight_scales, Wr + sweep.weight_scales, projection))
         ]
         self.vectors = _Vectors(geometry)
@@ -132,7 +131,7 @@ class _Vectors:
         return buffer
 
 
-def _layouts(geometry: Geometry, matrix: int, backward: bool, reads_in_place: bool) -> _Layouts:
+def _layouts(geometry: Geometry, matrix: int, backward: bool) -> _Layouts:
     """For Wx, Wr or the projection, by its place in `geometry.matrices`."""
     sweep, arrangement = geometry.sweep, geometry.arrangements[matrix]
     if matrix < 2 and (low := low_precision.layout_for(sweep)):
@@ -141,7 +140,9 @@ def _layouts(geometry: Geometry, matrix: int, backward: bool, reads_in_place: bo
     if backward:
         return _Layouts("transposed", packed_transposed, functools.partial(packed_transposed, is_kept=False))
     layout = functools.partial(packed, arrangement)
-    return _Layouts(str(arrangement), layout, unpacked if reads_in_place else functools.partial(layout, is_kept=False))
+    return _Layouts(
+        str(arrangement), layout, unpacked if geometry.reads_in_place else functools.partial(layout, is_kept=False)
+    )
 
 
 def _sources(views: Sequence[View]) -> list[int]:

@@ -26,8 +26,8 @@ from .schedule import schedules
 class PreparedSweep(Geometry):
     """A Sweep with all that can be worked out before the arrays come. Its steps and rows may be SymInts."""
 
-    def __init__(self, sweep: Sweep, stored: np.dtype[Any]) -> None:
-        super().__init__(sweep, stored)
+    def __init__(self, sweep: Sweep, stored: np.dtype[Any], has_constant_weights: bool = False) -> None:
+        super().__init__(sweep, stored, has_constant_weights)
         views = [sweep.x, sweep.mask, sweep.h0, sweep.c0, sweep.h, sweep.c, sweep.squashed, sweep.h_last, sweep.c_last]
         self._operands = [*views, *sweep.gates, *[ABSENT] * (4 - len(sweep.gates))]
         self._full_schedules: dict[int, Sequence[Array]] = {}
@@ -59,7 +59,7 @@ class PreparedSweep(Geometry):
 
     @functools.cached_property
     def parameters(self) -> ParameterPacker:
-        return ParameterPacker(self, reads_in_place=self.has_few_rows)
+        return ParameterPacker(self)
 
     @functools.cached_property
     def backward_parameters(self) -> ParameterPacker:
