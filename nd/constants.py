@@ -1,7 +1,7 @@
 """Arrays that can never change, and the values that platforms derive from them."""
 
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -19,9 +19,8 @@ _Entry: TypeAlias = tuple[Any, ...]
 _derived: dict[_Entry, Any] = {}
 _entries_of: dict[int, set[_Entry]] = {}
 
-constant_ids = _entries_of.keys()
-find_derived = _derived.get
-"""Look up a value that `derived` has cached, by its `_Entry`."""
+constant_ids: Container[int] = _entries_of
+"""The `id` of every constant."""
 
 
 def freeze(array: Array) -> Array:

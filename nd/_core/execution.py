@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from nd.call import Call, solve, spec_of
-from nd.constants import Array
+from nd.constants import Array, constant_ids
 from nd.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, blaming
 from nd.ndarray import NDArray, as_array
 from nd.settings import preferred_platform
@@ -16,12 +16,15 @@ from . import destinations, dispatch, spellings
 from .binding import Binding, bind
 from .declaration import Op
 from .dispatch import Explanation
+from .executor.single import constants_among
 from .limits import out_of_memory
 from .operands import unwrap as _unwrap
 from .plugins import require_platform
 from .registry import revision
 from .sites import shape_values, site_for
 from .traced import Traced
+
+_LISTS = (list, tuple)
 
 
 def execute(
@@ -45,29 +48,38 @@ def execute(
     for each output. The outputs are NDArrays if any argument is an NDArray but no constant, else NumPy arrays.
     """
     lists = None if iargs is targs is bargs is None else spellings.frozen(iargs, targs, bargs)
-    key: object = None
-    site = None
+    site: Any = None
     try:
-        key = (op, type(inputs), len(inputs), lists, outputs, platform, preferred_platform(), revision(), *keywords)
+        values = [*inputs, *keywords.values(), None] if type(inputs) in _LISTS else []
+        key: object = (op, lists, outputs, platform, preferred_platform(), revision(), *keywords, *map(type, values))
         if spelling := spellings.known.get(key):
-            values = (*inputs, *keywords.values(), None)
-            site = spelling.sites.get(spelling.attributes(values))
-    except TypeError:  # something has no length or no hash, such as a list of outputs
+            pick, handles, attributes, sites = spelling
+            site = sites.get(attributes and attributes(values))
+    except TypeError:  # something has no hash, such as a list of outputs
         key = None
     try:
-        if site and spelling and (result := site.run(spelling.inputs(values), out)) is not None:
-            return result
-        written = dict(keywords)
+        if site:
+            constants: tuple[int, ...] = ()
+            wrap = False
+            for at, position in handles:
+                values[at] = array = values[at]._array
+                if id(array) in constant_ids:
+                    constants += (position, id(array))
+                else:
+                    wrap = True
+            return site.run(pick(values), constants, out, wrap)
+        names = [*keywords]
         binding, arrays = bind(op, inputs, (iargs, targs, bargs), outputs, keywords)
         if isinstance(kind := _unwrap(binding, arrays), Traced):
             if out is not None:
                 raise UnsupportedError(f"{binding.op.name}: out= cannot be used while a graph is traced")
             return kind.record(binding.op, arrays, binding.outputs, platform)
-        result = (site := site_for(binding, platform)).run(arrays, out, kind)
+        site = site_for(binding, platform, arrays)
+        result = site.run(tuple(arrays), constants_among(arrays), out, kind)
     except MemoryError as error:
         raise out_of_memory(op if isinstance(op, str) else op.name, error) from None
-    if key:
-        spellings.remember(key, site, [*written], (*inputs, *written.values(), None))
+    if key and values:
+        spellings.remember(key, site, names, values)
     return result
 
 
@@ -96,8 +108,7 @@ def vjp(
     if isinstance(wrap, Traced):
         raise UnsupportedError(f"{op}: vjp cannot be used while a graph is traced")
     try:
-        prepared: Any = site_for(binding, platform).prepared(arrays, "gradient")
-        call, run = prepared.call, prepared.run
+        call, run, _, _ = site_for(binding, platform, arrays).prepared(arrays, "gradient")
         targets = None if out is None else destinations.check(call, out)
         # The backward pass may read an input that a target overwrites.
         made, pull_back = run(*(destinations.apart_from(targets, arrays) if targets else arrays))

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
-
-from numpy import ndarray
 
 from nd import kernels
 from nd.call import Call, result_type, solve
-from nd.constants import Array, constant_ids
+from nd.constants import Array
 from nd.errors import DTypeError, ShapeError
 from nd.kernels import Kernel, Purpose, Runner
 from nd.ndarray import NDArray
@@ -19,9 +18,12 @@ from nd.shapes import Spec, is_float
 
 from . import destinations, dispatch
 from .binding import Binding
-from .executor.single import CallPlans
+from .executor.single import CallPlans, Constants
 from .limits import MOST_ITEMS
 
+Picker = Callable[[Sequence[Any]], tuple[Any, ...]]
+
+_form_of = attrgetter("dtype", "shape")
 _new_tuple = tuple.__new__
 
 
@@ -35,101 +37,80 @@ class Prepared(NamedTuple):
     """The compiled kernel, if plans for other sizes may use it too."""
 
 
-def site_for(binding: Binding, platform: Any) -> Site:
-    return _site(binding, None if platform is None else str(platform), preferred_platform(), kernels.revision())
+def picker(places: Sequence[int]) -> Picker:
+    """A function that gives the items at these places as a tuple."""
+    return itemgetter(*places) if len(places) > 1 else lambda items: tuple([items[at] for at in places])
+
+
+def site_for(binding: Binding, platform: Any, arrays: Sequence[Array | None]) -> Site:
+    present = tuple([at for at in binding.supplied if arrays[at] is not None])
+    return _site(
+        binding, None if platform is None else str(platform), present, preferred_platform(), kernels.revision()
+    )
 
 
 @functools.lru_cache(maxsize=1024)
-def _site(binding: Binding, platform: str | None, *_settings: object) -> Site:
-    return Site(binding, platform)
+def _site(binding: Binding, platform: str | None, present: tuple[int, ...], *_settings: object) -> Site:
+    return Site(binding, platform, present)
 
 
 class Site:
-    """One op with its attributes, its outputs and the inputs that are supplied, under one choice of platforms."""
+    """One op with its attributes, its outputs and the inputs that are present, under one choice of platforms."""
 
-    def __init__(self, binding: Binding, platform: str | None) -> None:
-        self.binding, self.platform, self._supplied = binding, platform, binding.supplied
-        self._plans: CallPlans | None = None
+    def __init__(self, binding: Binding, platform: str | None, present: tuple[int, ...]) -> None:
+        self.binding, self.platform, self.present, self._pick = binding, platform, present, picker(present)
+        self._giving = [at for at in binding.shape_giving if at in present]
+        self._plans = CallPlans(platform, is_general=True)
+        self._entries = self._plans.entries
 
-    def run(self, values: Sequence[Any], out: Any = None, wrap: bool = False) -> Any:
-        """The result for inputs in declared order. None if one is not an array or an NDArray, or is wrongly absent."""
-        arrays = [*values]
-        constants: tuple[int, ...] = ()
-        for at in self._supplied:
-            if type(value := arrays[at]) is NDArray:
-                arrays[at] = value = value._array
-                if id(value) in constant_ids:
-                    constants += (at, id(value))
-                else:
-                    wrap = True
-            elif id(value) in constant_ids:
-                constants += (at, id(value))
-        if out is not None:
-            return self._fill(arrays, constants, out, wrap)
-        if not self._plans or (found := self._plans.run(tuple(arrays), constants)) is None:
-            if (prepared := self.prepared(arrays)) is None:
-                return None
-            found = self._plan(prepared, tuple(arrays), constants) or (prepared.result, prepared.run(*arrays))
-        return _new_tuple(found[0], map(NDArray, found[1]) if wrap else found[1])
-
-    def prepared(self, arrays: list[Any], purpose: Purpose = "kernel") -> Prepared | None:
-        """The call on these inputs, which it makes native-endian. None as for `run`."""
-        binding, forms = self.binding, list[Any]()
-        for at in self._supplied:
-            if type(array := arrays[at]) is ndarray:
-                forms += (array.dtype, array.shape)
-            elif array is None and at not in binding.flagged:
-                forms += (None, None)
+    def run(self, arrays: tuple[Any, ...], constants: Constants, out: Any, wrap: bool) -> Any:
+        """The result for NumPy arrays in declared order."""
+        # A plan takes the arrays of `out` as further inputs, and checks them by its guards.
+        given = arrays if out is None else (*arrays, *out) if type(out) in (list, tuple) and out else ()
+        for result, instance in self._entries.get(constants, ()):  # noqa: B007
+            if (made := instance.run(given)) is not None:
+                break
+        else:
+            if self._giving:
+                call, run, result, kernel = self.prepared(arrays, "kernel")
             else:
-                return None
-        giving: Any = binding.shape_giving
-        values = giving and tuple(
-            [(at, shape_values(binding, at, arrays[at])) for at in giving if arrays[at] is not None]
-        )
-        prepared, swapped = _prepare(self, purpose, values, *forms)
-        for at in swapped:
-            arrays[at] = arrays[at].astype(arrays[at].dtype.newbyteorder("="))
-        return prepared
+                call, run, result, kernel = _prepare(self, "kernel", (), *map(_form_of, self._pick(arrays)))
+            if out is not None:
+                return self._fill(call, run, kernel, arrays, constants, out, wrap)
+            made = self._plans.run(call, kernel, arrays, constants) if kernel else run(*arrays)
+        return _new_tuple(result, map(NDArray, made) if wrap else made)
 
-    def _plan(self, prepared: Prepared, arrays: tuple[Any, ...], constants: tuple[int, ...]) -> Any:
-        if prepared.kernel is None:
-            return None
-        self._plans = plans = self._plans or CallPlans(self.platform, is_general=True)
-        return plans.run_new(prepared.call, prepared.kernel, arrays, constants)
+    def prepared(self, arrays: Sequence[Any], purpose: Purpose) -> Prepared:
+        values = tuple([(at, shape_values(self.binding, at, arrays[at])) for at in self._giving])
+        return _prepare(self, purpose, values, *map(_form_of, self._pick(arrays)))
 
-    def _fill(self, arrays: list[Any], constants: tuple[int, ...], out: Any, wrap: bool) -> Any:
-        """The result of a call with `out=`. A plan takes the targets as further inputs, and checks them by guards."""
-        if (
-            self._plans
-            and type(out) in (list, tuple)
-            and out
-            and (found := self._plans.run((*arrays, *out), constants))
-        ):
-            return _new_tuple(found[0], map(NDArray, found[1]) if wrap else found[1])
-        if (prepared := self.prepared(arrays)) is None:
-            return None
-        targets = destinations.check(prepared.call, out)
-        found = destinations.are_plain(targets) and self._plan(prepared, (*arrays, *targets), constants)
-        made = found[1] if found else destinations.fill(targets, prepared.run(*arrays))
-        return destinations.result(prepared.call, out, made, wrap)
+    def _fill(
+        self, call: Call, run: Runner, kernel: Kernel | None, arrays: Any, constants: Constants, out: Any, wrap: bool
+    ) -> Any:
+        targets = destinations.check(call, out)
+        made = None
+        if kernel and destinations.are_plain(targets):
+            made = self._plans.run(call, kernel, (*arrays, *targets), constants)
+        return destinations.result(call, out, made or destinations.fill(targets, run(*arrays)), wrap)
 
 
 @functools.lru_cache(maxsize=1024)
-def _prepare(site: Site, purpose: Purpose, values: Any, *forms: Any) -> tuple[Prepared, list[int]]:
-    """`forms` are the dtype and the shape of each supplied input in turn. `values` pairs positions with values.
-
-    Also returns the inputs whose bytes are in the other order.
-    """
+def _prepare(site: Site, purpose: Purpose, values: Any, *forms: Any) -> Prepared:
+    """`forms` are the dtype and the shape of each input that is present. `values` pairs positions with values."""
     binding = site.binding
     specs: list[Spec | None] = [None] * len(binding.names)
-    given = [form for form in zip(binding.supplied, forms[::2], forms[1::2], strict=True) if form[2] is not None]
-    for position, dtype, shape in given:
+    for position, (dtype, shape) in zip(site.present, forms, strict=True):
         specs[position] = Spec(dtype, shape, dict(values).get(position))
     call = solve(binding.op, specs, binding.outputs)
-    run = dispatch.prepare(call, site.platform, purpose)
-    kernel = dispatch.choose_compiled(call, site.platform) if purpose == "kernel" else None
-    prepared = Prepared(call, run, result_type(call.op.name, tuple(call.outputs)), kernel)
-    return prepared, [position for position, dtype, _ in given if not dtype.isnative]
+    run, result = dispatch.prepare(call, site.platform, purpose), result_type(call.op.name, tuple(call.outputs))
+    if not all(dtype.isnative for dtype, _ in forms):
+        return Prepared(call, functools.partial(_run_native, run, call), result, None)
+    return Prepared(call, run, result, dispatch.choose_compiled(call, site.platform) if purpose == "kernel" else None)
+
+
+def _run_native(run: Runner, call: Call, *arrays: Any) -> Any:
+    pairs = zip(arrays, call.inputs, strict=True)
+    return run(*[spec and array.astype(spec.dtype, copy=False) for array, spec in pairs])
 
 
 def shape_values(binding: Binding, position: int, array: Array) -> tuple[Any, ...]:

@@ -2,52 +2,72 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from operator import itemgetter
 from typing import Any, NamedTuple
 
-from .sites import Site
+from numpy import ndarray
+
+from nd.ndarray import NDArray
+
+from .binding import Binding
+from .sites import Picker, Site, picker
 
 _MOST_KNOWN = 256
+_PLAIN = (ndarray, NDArray, type(None))
 
 
 class Spelling(NamedTuple):
     """Where a call's arguments are among its values: the listed inputs, then the keywords' values, and then a None."""
 
-    inputs: Callable[[Sequence[Any]], Sequence[Any]]
+    inputs: Picker
     """Picks the inputs in declared order."""
-    attributes: Callable[[Sequence[Any]], object]
+    handles: tuple[tuple[int, int], ...]
+    """For each NDArray: its place among the values, and among the inputs."""
+    attributes: Picker | None
     sites: dict[object, Site]
     """By the values of the attributes."""
 
 
 known: dict[object, Spelling] = {}
-"""By all of a call but the values: its op and options, the count and names of its arguments, and the settings."""
+"""By all of a call but the values: its op and options, the names and types of its arguments, and the settings."""
 
 
-def frozen(*lists: Any) -> tuple[Any, ...]:
-    """iargs, targs and bargs as part of a key. Anything but a list, a tuple or None leaves it without a hash."""
-    return tuple([None if each is None else tuple(each) if type(each) in (list, tuple) else [] for each in lists])
+def frozen(iargs: Any, targs: Any, bargs: Any) -> tuple[Any, ...]:
+    """The three lists as part of a key. Anything but a list, a tuple or None leaves it without a hash."""
+    return (
+        tuple(iargs) if type(iargs) is list else iargs if type(iargs) in _HASHABLE else [],
+        tuple(targs) if type(targs) is list else targs if type(targs) in _HASHABLE else [],
+        tuple(bargs) if type(bargs) is list else bargs if type(bargs) in _HASHABLE else [],
+    )
+
+
+_HASHABLE = (tuple, type(None))
 
 
 def remember(key: object, site: Site, keywords: Sequence[str], values: Sequence[Any]) -> None:
-    """Do so unless the inputs' ranks tell which input each is, or a trace must see the call."""
-    binding, request = site.binding, site.binding.request
-    if binding.random or not isinstance(request.listed, int):
-        return
-    if (spelling := known.get(key)) is None:
-        places = {name: at for at, name in enumerate(keywords, request.listed)}
-        given = [*range(request.listed), *map(places.__getitem__, request.named), -1]
-        inputs = [given[source] for source in binding.sources]
-        pick = itemgetter(*inputs) if len(inputs) > 1 else lambda values: [values[at] for at in inputs]
-        spelling = Spelling(pick, itemgetter(*[places[name] for name, _ in request.attributes] or [-1]), {})
+    if spelling := known.get(key) or _spelling(site.binding, keywords, values):
         _keep(known, key, spelling)
-    with suppress(TypeError):  # an attribute is a list
-        _keep(spelling.sites, spelling.attributes(values), site)
+        with suppress(TypeError):  # an attribute is a list
+            _keep(spelling.sites, spelling.attributes and spelling.attributes(values), site)
+
+
+def _spelling(binding: Binding, keywords: Sequence[str], values: Sequence[Any]) -> Spelling | None:
+    """None if an input must be converted, if the inputs' ranks tell which each is, or if a trace must see the call."""
+    request = binding.request
+    if binding.random or not isinstance(request.listed, int):
+        return None
+    places = {name: at for at, name in enumerate(keywords, request.listed)}
+    given = [*range(request.listed), *map(places.__getitem__, request.named), -1]
+    if not all(type(values[at]) in _PLAIN for at in given):
+        return None
+    inputs = [given[source] for source in binding.sources]
+    handles = tuple((at, position) for position, at in enumerate(inputs) if type(values[at]) is NDArray)
+    attributes = [places[name] for name, _ in request.attributes]
+    return Spelling(picker(inputs), handles, picker(attributes) if attributes else None, {})
 
 
 def _keep(cache: dict[object, Any], key: object, value: object) -> None:
-    if len(cache) >= _MOST_KNOWN:
+    if len(cache) >= _MOST_KNOWN and key not in cache:
         cache.clear()
     cache[key] = value

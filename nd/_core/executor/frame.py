@@ -42,6 +42,8 @@ class Frame:
         self.words = words.data
         self.arena = np.empty(0, np.uint8)
         self.nbytes: int = words.nbytes
+        self.is_kept = True
+        """Whether it is small enough to wait for the next run."""
         self._kept: dict[object, tuple[object, Any, int]] = {}
         self.views: dict[int, tuple[list[int], Array]] = {}
 
@@ -69,8 +71,10 @@ class Run:
 
     __slots__ = ("frame", "values")
 
-    def __init__(self, frame: Frame, values: list[Any]) -> None:
-        self.frame, self.values = frame, values
+    def __init__(self, frame: Frame, inputs: tuple[Any, ...], slots: Any, outputs: tuple[Any, ...]) -> None:
+        self.frame = frame
+        self.values: list[Any] = [*inputs, *slots, (inputs, slots, outputs)]
+        """By slot. The last keeps alive all memory that is not the arena's."""
 
     def read(self, word: int, count: int) -> list[int]:
         return self.frame.words[word : word + count].tolist()

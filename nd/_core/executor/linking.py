@@ -36,7 +36,6 @@ class Ownership(enum.Enum):
 
 def link(table: Table, outputs: Sequence[Buffer | Held], ownership: Ownership) -> Plan:
     table.subject = None
-    # The machine returns its outputs as a tuple, which comes last among Python's values.
     made: list[Buffer] = []
     places: list[int] = []
     for output in outputs:

@@ -51,12 +51,13 @@ class Plan:
         self.has_python = max(outputs, default=-1) >= 0 or not all(type(step) is Launches for step in self.steps)
         self._guards, self._valued = table.inputs.guards.expected, table.inputs.valued
         self._slots, self._makers = table.slots, table.makers
+        self.fixed_slots = table.slots if program and not table.makers else None
         self._prepared: dict[object, list[Any] | None] = {}
 
     def slots(self, arrays: tuple[Any, ...]) -> list[Any] | None:
         """The constants and the prepared Python kernels. None if the arrays do not meet the guards."""
-        if self.program and not self._makers:
-            return self._slots
+        if self.fixed_slots:
+            return self.fixed_slots
         key: Any = tuple([(a.dtype, a.shape) if type(a) is np.ndarray else type(a) for a in arrays])
         if self._valued:
             key += tuple([arrays[at].tobytes() if type(arrays[at]) is np.ndarray else None for at in self._valued])
@@ -84,33 +85,27 @@ class Instance:
         if plan.program:
             machine = plan.program.machine
             self._bind, self._launch, self._brief = machine.bind, machine.run, machine.brief_work
-            self._count = len(plan.launches)
+            self._count, self._has_python = len(plan.launches), plan.has_python
 
     def run(self, arrays: tuple[Any, ...], times: defaultdict[Any, float] | None = None) -> Any:
         """The outputs, or None if the arrays do not meet the guards. `times` gets the seconds of each subject."""
-        plan = self.plan
-        if plan.program is None:
-            return self._run_steps(None, arrays, (), times)
         try:
             frame = self._frames.pop()
         except IndexError:
-            frame = Frame(plan.program.image, plan.program.references)
+            if (program := self.plan.program) is None:
+                return self._run_steps(None, arrays, (), times)
+            frame = Frame(program.image, program.references)
         made = self._bind(frame.address, arrays)
         if made is False:
             made = self._make_ready(frame, arrays)
-        if made is None:
-            pass
-        elif plan.has_python or times is not None:
-            made = self._run_steps(frame, arrays, made, times)
-        elif (stop := self._launch(frame.address, 0, self._count, self._brief)) < self._count:
-            self._resume(self._start(frame, arrays, made), stop, self._count)
-        if frame.nbytes <= pool.MOST_BYTES:
+        if made is not None:
+            if self._has_python or times is not None:
+                made = self._run_steps(frame, arrays, made, times)
+            elif (stop := self._launch(frame.address, 0, self._count, self._brief)) < self._count:
+                self._resume(Run(frame, arrays, self.plan.slots(arrays), made), stop, self._count)
+        if frame.is_kept:
             self._frames.append(frame)
         return made
-
-    def _start(self, frame: Any, arrays: tuple[Any, ...], made: tuple[Any, ...]) -> Any:
-        slots = self.plan.slots(arrays)
-        return slots if slots is None else Run(frame, [*arrays, *slots, (arrays, made, slots)])
 
     def _make_ready(self, frame: Frame, arrays: tuple[Any, ...]) -> Any:
         """Give a frame a larger arena, and a new one also what is derived from constants."""
@@ -121,17 +116,19 @@ class Instance:
             needed = max(needed, min(2 * needed, pool.MOST_BYTES // 2))
         self._frames.make_room(frame.nbytes + needed)
         frame.grow(needed)
+        frame.is_kept = frame.nbytes <= pool.MOST_BYTES
         if self.plan.once:
-            run = self._start(frame, arrays, ())
+            run = Run(frame, arrays, self.plan.slots(arrays), ())
             for derivation in self.plan.once:
                 derivation(run)
                 frame.keep(derivation, None, run.values[derivation.owner])
         return self._bind(frame.address, arrays)
 
     def _run_steps(self, frame: Any, arrays: tuple[Any, ...], made: tuple[Any, ...], times: Any) -> Any:
-        plan, run = self.plan, self._start(frame, arrays, made)
-        if run is None:
+        plan = self.plan
+        if (slots := plan.fixed_slots or plan.slots(arrays)) is None:
             return None
+        run = Run(frame, arrays, slots, made)
         for step in plan.steps if times is None else self._timed(times):
             if isinstance(step, Launches):
                 if (stop := self._launch(frame.address, step.first, step.last, self._brief)) < step.last:

@@ -8,10 +8,10 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from nd.call import Call, result_type, solve
-from nd.constants import Array, is_constant
+from nd.constants import Array, constant_ids
 from nd.kernels import Kernel, Runner
 from nd.shapes import Spec
-from nd.shapes.symint import Operation, hint, less, maximum, minimum, surely
+from nd.shapes.symint import Operation, hint, is_symbolic, less, maximum, minimum, surely
 
 from .. import dispatch
 from ..declaration import shape_giving
@@ -27,50 +27,58 @@ _MOST_CONSTANTS = 1024
 """Sets of constants that one kind of call remembers, as the layers of a deep network are."""
 
 
+Constants = tuple[int, ...]
+"""The position and then the `id` of each input that is a constant, in turn."""
+
+
 class _Entry(NamedTuple):
     result: type[tuple[Any, ...]]
     instance: Instance
 
 
-class CallPlans:
-    """The plans of one kind of call. Each set of constants has its own frames, which hold its packed weights.
+def constants_among(arrays: Sequence[Array | None]) -> Constants:
+    return tuple([number for at, array in enumerate(arrays) if id(array) in constant_ids for number in (at, id(array))])
 
-    `constants` is the position and then the `id` of each input that is a constant, in turn.
-    """
+
+class CallPlans:
+    """The plans of one kind of call. Each set of constants has its own frames, which hold its packed weights."""
 
     def __init__(self, platform: str | None, is_general: bool) -> None:
         self._platform, self._is_general = platform, is_general
-        self._plans: dict[tuple[int, ...], list[tuple[Any, Plan]]] = {}
+        self._plans: dict[tuple[int, ...], list[Plan]] = {}
         """By the positions of the constants."""
-        self._entries: dict[tuple[int, ...], list[_Entry]] = {}
-        self._watchers: dict[tuple[int, ...], list[weakref.ref[Array]]] = {}
+        self._sizes: dict[tuple[int, int], int | None] = {}
+        self.entries: dict[Constants, list[_Entry]] = {}
+        self._watchers: dict[Constants, list[weakref.ref[Array]]] = {}
 
-    def run(self, arrays: tuple[Any, ...], constants: tuple[int, ...]) -> Any:
-        """The class of the result and the outputs, or None if these constants have no plan for these arrays yet."""
-        for result, instance in self._entries.get(constants, ()):
+    def run(self, call: Call, kernel: Kernel, arrays: tuple[Any, ...], constants: Constants) -> Any:
+        """The outputs, by a plan that these or other constants have used, or a new one. None if there can be none."""
+        for _, instance in self.entries.get(constants, ()):
             if (made := instance.run(arrays)) is not None:
-                return result, made
-        return None
-
-    def run_new(self, call: Call, kernel: Kernel, arrays: tuple[Any, ...], constants: tuple[int, ...]) -> Any:
-        """As `run`, with a plan that other constants have used or with a new one. None if there can be no plan."""
-        if found := self.run(arrays, constants):
-            return found
+                return made
         shared = self._plans.get(positions := constants[::2], [])
-        for result, known in shared:
-            if (made := (instance := Instance(known)).run(arrays)) is not None:
-                self._keep(_Entry(result, instance), arrays, constants)
-                return result, made
-        if (plan := plan_call(call, self._platform, kernel, arrays, positions, self._is_general)) is None:
-            return None
-        result = result_type(call.op.name, tuple(call.outputs))
-        self._plans[positions] = [(result, plan), *shared[: MOST_PLANS - 1]]
-        self._keep(_Entry(result, instance := Instance(plan)), arrays, constants)
-        return result, run_first(instance, arrays)
+        for instance in map(Instance, shared):
+            if (made := instance.run(arrays)) is not None:
+                break
+        else:
+            if (plan := plan_call(call, self._platform, kernel, arrays, positions, self._varying(arrays))) is None:
+                return None
+            self._plans[positions] = [plan, *shared[: MOST_PLANS - 1]]
+            made = run_first(instance := Instance(plan), arrays)
+        self._keep(_Entry(result_type(call.op.name, tuple(call.outputs)), instance), arrays, constants)
+        return made
 
-    def _keep(self, entry: _Entry, arrays: tuple[Any, ...], constants: tuple[int, ...]) -> None:
+    def _varying(self, arrays: tuple[Any, ...]) -> set[tuple[int, int]]:
+        """The inputs and axes that have had another size before. A plan for fixed sizes is quicker to make and run."""
+        for position, array in enumerate(arrays if self._is_general else ()):
+            for axis, size in enumerate(() if array is None else array.shape):
+                if self._sizes.setdefault((position, axis), size) != size:
+                    self._sizes[position, axis] = None
+        return {place for place, size in self._sizes.copy().items() if size is None}
+
+    def _keep(self, entry: _Entry, arrays: tuple[Any, ...], constants: Constants) -> None:
         """Until one of the constants goes, after which its `id` may be another array's."""
-        entries, watchers = self._entries, self._watchers
+        entries, watchers = self.entries, self._watchers
         if len(entries) >= _MOST_CONSTANTS:
             entries.clear()
             watchers.clear()
@@ -86,12 +94,7 @@ class CallPlans:
 def as_runner(call: Call, kernel: Kernel) -> Runner:
     """A compiled kernel in the form of a prepared one. It checks the value rules itself."""
     plans = CallPlans(None, is_general=False)
-
-    def run(*arrays: Array | None) -> Any:
-        constants = [number for at, array in enumerate(arrays) if is_constant(array) for number in (at, id(array))]
-        return plans.run_new(call, kernel, arrays, tuple(constants))[1]
-
-    return run
+    return lambda *arrays: plans.run(call, kernel, arrays, constants_among(arrays))
 
 
 def plan_call(
@@ -100,20 +103,22 @@ def plan_call(
     kernel: Kernel,
     arrays: Sequence[Array | None],
     constants: Collection[int],
-    is_general: bool,
+    varying: Collection[tuple[int, int]],
 ) -> Plan | None:
-    """A plan for this call or, if `is_general`, for all like it of other sizes that this kernel takes.
+    """A plan for this call and for all like it that this kernel takes, with other sizes on these inputs and axes.
 
     After the inputs, `arrays` may have one to fill, or None, for each output. There is no plan if those might overlap.
     """
     inputs, giving = Inputs(arrays), shape_giving(type(call.op))
-    specs: list[Spec | None] = [
-        None
-        if array is None
-        else inputs.spec(at, _free_axes(array, is_general and at not in constants), at in giving, is_general)
-        for at, array in enumerate(arrays[: len(call.inputs)])
-    ]
-    if is_general:
+    specs: list[Spec | None] = [None] * len(call.inputs)
+
+    def free_axes(position: int) -> list[int]:
+        return [axis for at, axis in varying if at == position and at not in constants]
+
+    for at, array in enumerate(arrays[: len(specs)]):
+        if array is not None:
+            specs[at] = inputs.spec(at, free_axes(at), at in giving, frees_values=True)
+    if any(is_symbolic(*spec.shape, *spec.values or ()) for spec in specs if spec):
         call = solve(call.op, specs, tuple(call.outputs))
         dispatch.check_sizes(call)
         kernel.declines(call)  # for the guards
@@ -122,7 +127,7 @@ def plan_call(
     targets = {}
     for number, position in enumerate(range(len(call.inputs), len(arrays))):
         if arrays[position] is not None:
-            shape = inputs.spec(position, _free_axes(arrays[position], is_general)).shape
+            shape = inputs.spec(position, free_axes(position)).shape
             is_writable = inputs.symbol(Operation.IS_WRITABLE, position) == 1
             if not is_writable or shape != outputs[number].spec.shape:  # type: ignore[union-attr]
                 return None
@@ -133,10 +138,6 @@ def plan_call(
         # The results are copied only when all are there, so a target may overlap an input.
         outputs[number] = table.copy(table.buffer(outputs[number]), target)
     return link(table, outputs, Ownership.ANY)
-
-
-def _free_axes(array: Any, is_free: bool) -> Collection[int]:
-    return range(array.ndim) if is_free else ()
 
 
 def _are_apart(buffers: Collection[Buffer]) -> bool:

@@ -15,6 +15,7 @@ from nd.call import Call
 from nd.constants import Array
 from nd.ops.recurrent.precision import Precision
 from nd.ops.recurrent.recurrence import RecurrentOp, Sweep, steps_left, sweeps_of
+from nd.ops.recurrent.views import View
 from nd.shapes import Spec
 from nd.shapes.symint import is_symbolic, less, minimum, select, settled
 
@@ -54,10 +55,8 @@ def lower(table: Table, call: Call, *inputs: Buffer | None) -> list[Buffer]:
         return outputs
     sources = _weight_sources(sweeps)
     weights = [buffer if at in sources else None for at, buffer in enumerate(inputs[: max(sources, default=-1) + 1])]
-    stored, are_constant = (
-        np.dtype(np.float32) if first.coding else outputs[0].dtype,
-        all(w.is_constant for w in weights if w),
-    )
+    stored = np.dtype(np.float32) if first.coding else outputs[0].dtype
+    are_constant = all(weight.is_constant for weight in weights if weight)
     prepared = [PreparedSweep(sweep, stored, are_constant) for sweep in sweeps]
     parameters = [table.derive(functools.partial(_pack, each.parameters), *weights) for each in prepared]
     lengths = _lengths(table, first, buffers)
@@ -98,22 +97,10 @@ def _with_fixed_widths(call: Call) -> tuple[Call, Sequence[Sweep]]:
 
 def _weight_sources(sweeps: Sequence[Sweep]) -> set[int]:
     """The positions of the inputs that hold weights."""
-    views = [
-        view
-        for s in sweeps
-        for view in (
-            *s.Wx,
-            *s.Wr,
-            *s.b,
-            *s.br,
-            *s.peepholes,
-            *s.gate_gain,
-            *s.weight_scales,
-            s.projection,
-            s.cell_gain,
-            s.cell_bias,
-        )
-    ]
+    views: list[View] = []
+    for s in sweeps:
+        views += (*s.Wx, *s.Wr, *s.b, *s.br, *s.peepholes, *s.gate_gain, *s.weight_scales)
+        views += (s.projection, s.cell_gain, s.cell_bias)
     return {view.source for view in views if view.source is not None}
 
 

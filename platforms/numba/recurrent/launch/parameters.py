@@ -4,12 +4,12 @@ import functools
 import sys
 import weakref
 from collections.abc import Callable, Sequence
-from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from nd._core.executor.pool import Pool
+from nd._core.sites import picker
 from nd.constants import Array, derived, is_constant
 from nd.ops.recurrent.views import Arrays, View
 
@@ -51,12 +51,26 @@ class ParameterPacker:
         self.vectors = _Vectors(geometry)
         parts: list[_Matrix | _Vectors] = [*self._matrices, self.vectors]
         self.sources = [source for part in parts for source in part.sources]
-        self._pick = _picker(self.sources)
+        self._pick = picker(self.sources)
+        self._matrix_sources = [source for matrix in self._matrices for source in matrix.sources]
+        self._reads_in_place = not backward and geometry.reads_in_place
+        self._in_place: tuple[object, Any] = (None, None)
         self.key = sys.intern(repr([part.key for part in parts]))
 
     def of(self, arrays: Arrays) -> tuple[Any, ...]:
         """The kernel's tuple, which ends in the memory that its headers point into."""
-        return derived(self._pick(arrays), self.key, self._build, arrays)
+        if not self._reads_in_place:
+            return derived(self._pick(arrays), self.key, self._build, arrays)
+        # The headers of matrices that are read in place say only where they lie, so they serve while they stay there.
+        given: Any = arrays
+        places: list[Any] = [(address_of(given[at]), given[at].strides) for at in self._matrix_sources]
+        last_places, headers = self._in_place
+        if places == last_places:
+            return *headers, self.vectors.of(arrays)
+        parameters = derived(self._pick(arrays), self.key, self._build, arrays)
+        if all(each is None or isinstance(each.memory, list) for each in parameters[-1]):
+            self._in_place = places, parameters[:3]
+        return parameters
 
     def _build(self, arrays: Arrays) -> tuple[Any, ...]:
         prepared = [matrix.of(arrays) if matrix.sources else None for matrix in self._matrices]
@@ -69,26 +83,18 @@ class _Matrix:
     def __init__(self, views: Sequence[View], layouts: _Layouts, dtype: np.dtype[Any]) -> None:
         self._views, self._layouts, self._dtype = views, layouts, dtype
         self.sources, self.key = _sources(views), sys.intern(repr((layouts.name, views)))
-        self._in_place: tuple[object, Any] = (None, None)
         self._panels = Pool[_Lent]()
 
     def of(self, arrays: Any) -> Prepared:
         sources = [arrays[source] for source in self.sources]
         if all(map(is_constant, sources)):
             return derived(sources, self.key, lambda: self._layouts.of_constant(self._blocks(arrays), self._dtype))
-        # The header of weights that are read in place says only where they lie, so it serves while they stay there.
-        places = [(address_of(source), source.strides) for source in sources]
-        last_places, header = self._in_place
-        if places == last_places:
-            return Prepared(header, sources)
         blocks = self._blocks(arrays)
         last = self._panels.take()
         if last and last.user() is None:
             (prepared := last.prepared).refill(blocks)
         else:
             prepared = self._layouts.of_plain(blocks, self._dtype)
-        if prepared.memory is blocks:
-            self._in_place = places, prepared.header
         if not prepared.refill:
             return cast(Prepared, prepared)
         # The call holds this view of the header for as long as it reads the panels.
@@ -147,7 +153,3 @@ def _layouts(geometry: Geometry, matrix: int, backward: bool) -> _Layouts:
 
 def _sources(views: Sequence[View]) -> list[int]:
     return list({view.source: None for view in views if view.source is not None})
-
-
-def _picker(places: Sequence[int]) -> Callable[[Any], Sequence[Array]]:
-    return itemgetter(*places) if len(places) > 1 else lambda arrays: [arrays[place] for place in places]
