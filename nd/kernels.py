@@ -153,7 +153,8 @@ def _registrar(
             registry._override(declared, "__main__" if is_built_in(function) else _module_of(function))
         else:
             _kernels[key] = made
-        count_change()
+        if not built_in:  # nd's own are loaded before any choice that they could change
+            count_change()
         return function
 
     return register

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _changes = bytearray()
 
 revision = _changes.__len__
-"""Grows whenever a user declares an op or anyone registers a kernel. A plan that is keyed by it is never stale."""
+"""Grows whenever a user declares an op or registers a kernel. A plan that is keyed by it is never stale."""
 
 on_change: list[Callable[[], object]] = []
 """Called when a name comes to mean another class, to empty the caches that are keyed by name."""
