@@ -50,7 +50,7 @@ def execute(
     lists = None if iargs is targs is bargs is None else spellings.frozen(iargs, targs, bargs)
     site: Any = None
     try:
-        values = [*inputs, *keywords.values(), None] if type(inputs) in _LISTS else []
+        values: list[Any] = [*inputs, *keywords.values(), None] if type(inputs) in _LISTS else []
         key: object = (op, lists, outputs, platform, preferred_platform(), revision(), *keywords, *map(type, values))
         if spelling := spellings.known.get(key):
             pick, handles, attributes, sites = spelling
