@@ -8,8 +8,10 @@ import numpy as np
 from nd.errors import UnsupportedError
 
 from . import machine
+from .matmul.indirect import Lanes, multiply_windows
 from .matmul.kernel import Form, product
 from .matmul.packing import pack
+from .matmul.stacks import multiply_stacks
 from .recurrent.cells import KERNELS
 from .recurrent.kernels.backward import sweep_backward
 from .recurrent.kernels.dense import sweep_dense
@@ -40,6 +42,8 @@ def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[s
     yield convolve_tiles, np.dtype(np.float32), {}
     for dtype in map(np.dtype, ("float32", "float64")):
         yield from ((function, dtype, {}) for function in (pack, convolve, apply_chain, softmax_rows))
+        yield multiply_stacks, dtype, {}
+        yield from ((multiply_windows, dtype, {"lanes": lanes}) for lanes in Lanes)
         for form in Form:
             if dtype == np.float32 or form not in (Form.FLOAT16, Form.INT8):
                 yield product, dtype, {"form": form}

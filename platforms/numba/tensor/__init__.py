@@ -1,5 +1,5 @@
 """The tensor ops that take most of a recurrent model's remaining time."""
 
-from . import convolution, elementwise, matrices, movement, softmax
+from . import convolution, einsum, elementwise, matrices, movement, softmax
 
-__all__ = ["convolution", "elementwise", "matrices", "movement", "softmax"]
+__all__ = ["convolution", "einsum", "elementwise", "matrices", "movement", "softmax"]

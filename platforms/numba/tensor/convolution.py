@@ -1,7 +1,6 @@
-"""Conv in one and two dimensions."""
+"""Conv and ConvTranspose in one and two dimensions."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,21 +9,16 @@ from nd._core.executor.buffers import Buffer
 from nd._core.executor.table import Table
 from nd.call import Call
 from nd.constants import Array
-from nd.shapes.symint import maximum, minimum
+from nd.shapes.symint import equal, maximum, minimum, surely
 
-from ..language import TARGET
-from ..language.buffers import shape_for
 from ..machine import lowers
-from ..runtime.loader import compiled
-from .launching import Extent, declines_dtype, launch, output_of
-from .sliding import Axis, Sliding, describe
-from .winograd import FILTERS_AT_ONCE, PATCH, POINTS, TILE, convolve_tiles, filters_at_points
+from . import tiling
+from .filters import Layout
+from .launching import declines_dtype, output_of
+from .sliding import Axis, Filters, Sliding, Taps
 
-# With less, the transforms and the fourfold weights cost more than Winograd's method saves.
-_FEWEST_CHANNELS = 16
-_FEWEST_POSITIONS = 64  # in one image
-
-_TILES_AT_ONCE = 48
+_CHANNELS_LAST = (0, 2, 3, 1)
+_MOST_PHASES = 4096
 
 
 def _declines(call: Call) -> str | None:
@@ -32,54 +26,97 @@ def _declines(call: Call) -> str | None:
     return declines_dtype(call) or (f"it slides over one or two axes, not {spec.ndim - 2}" if spec.ndim > 4 else None)
 
 
+def _declines_transposed(call: Call) -> str | None:
+    op: Any = call.op
+    has_too_many = math.prod(op.strides or ()) > _MOST_PHASES
+    return _declines(call) or (f"the product of its strides is over {_MOST_PHASES}" if has_too_many else None)
+
+
 @lowers("Conv", _declines)
 def _lower(table: Table, call: Call, X: Buffer, W: Buffer, B: Buffer | None) -> list[Buffer]:
-    """The output has its channels innermost."""
     op: Any = call.op
-    at, groups = op.geometry(*call.inputs), op.group
-    axes = list(map(Axis, at.output, map(int, at.kernel), at.strides, at.dilations, at.before))
-    taps = [_taps_that_meet_data(axis, size) for axis, size in zip(axes, at.input, strict=True)]
-    used = [
-        axis._replace(taps=each.stop - each.start, pad=axis.pad - each.start * axis.dilation)
-        for axis, each in zip(axes, taps, strict=True)
-    ]
-    x = X.transpose((0, 2, 3, 1)) if X.ndim == 4 else X.transpose((0, 2, 1))[:, None]
-    sliding = Sliding(table, x, used[0] if len(used) == 2 else Axis(1), used[-1], groups, W.shape[0] // groups)
+    at, (filters, channels, *kernel), groups = op.geometry(*call.inputs), map(int, W.shape), op.group
+    axes = map(_axis, at.input, at.output, kernel, at.strides, at.dilations, at.before)
+    shape = (groups, filters // groups, channels, *[1, *kernel][-2:])
 
-    def matrices(weights: Array) -> Sequence[Array]:
-        taps_first = np.moveaxis(weights[:, :, *taps], 1, -1)
-        return np.split(taps_first.reshape(len(weights), np.prod(taps_first.shape[1:])).T, groups, axis=1)
+    def arrange(weights: Array) -> Array:
+        return weights.reshape(shape).transpose(0, 1, 3, 4, 2)
 
-    filters = sliding.pack(W, f"Conv {groups} {taps}", matrices)
-    rows = _by_winograd(sliding, at, W, filters, B) if _suits_winograd(op, at, W) else sliding.launch(filters, B)
-    images, channels, *spatial = output_of(call).shape
-    return [table.reshape(rows, (images, *spatial, channels)).transpose((0, 3, 1, 2) if X.ndim == 4 else (0, 2, 1))]
+    return [_slide(table, call, X, W, B, list(axes), arrange, channels)]
 
 
-def _suits_winograd(op: Any, at: Any, W: Buffer) -> bool:
-    """Weights that are not constant would be transformed on every call, and float64 is chosen for the least error."""
-    is_plain = (at.kernel, at.strides, at.dilations, op.group) == ((3, 3), (1, 1), (1, 1), 1)
-    if not (W.is_constant and W.dtype == np.float32 and is_plain and min(W.shape[:2]) >= _FEWEST_CHANNELS):
-        return False
-    return math.prod(at.output) >= _FEWEST_POSITIONS and all(size >= TILE for size in at.output)
+@lowers("ConvTranspose", _declines_transposed)
+def _lower_transposed(table: Table, call: Call, X: Buffer, W: Buffer, B: Buffer | None) -> list[Buffer]:
+    op: Any = call.op
+    at, (channels, filters, *kernel), groups = op.geometry(*call.inputs), map(int, W.shape), op.group
+    axes = map(_transposed_axis, at.output, kernel, at.strides, at.dilations, map(int, at.before))
+    shape = (groups, channels // groups, filters, *[1, *kernel][-2:])
+
+    def arrange(weights: Array) -> Array:
+        return weights.reshape(shape).transpose(0, 2, 3, 4, 1)
+
+    return [_slide(table, call, X, W, B, list(axes), arrange, channels // groups)]
 
 
-def _by_winograd(sliding: Sliding, at: Any, W: Buffer, filters: Any, B: Buffer | None) -> Buffer:
-    table, dtype, (images, *_, channels) = sliding.table, sliding.dtype, sliding.x.shape
-    down, across = (Axis(-(-size // TILE), PATCH, TILE, 1, pad) for size, pad in zip(at.output, at.before, strict=True))
-    tiles = images * down.outputs * across.outputs
-    rows = maximum(minimum(tiles, _TILES_AT_ONCE), 1)
-    widths = [(TILE, channels), (rows, TARGET.padded(channels, dtype)), (rows, FILTERS_AT_ONCE)]
-    at_points = sliding.pack(W, "Conv at points", filters_at_points)
-    settings = [table.record(describe(down, across, channels=channels)), at_points, sliding.record, filters]
-    operands, scratch = sliding.operands(B), [(dtype, shape_for(n, POINTS * width, dtype)) for n, width in widths]
-    routine = compiled(convolve_tiles, dtype)
-    launch(table, routine, settings, operands, [Extent(tiles), sliding.filters], sliding.work, scratch)
-    return operands[-1]
+def _axis(size: Any, outputs: Any, taps: int, stride: int, dilation: int, pad: Any) -> Axis:
+    """It leaves out the taps at either end that fall in the padding for every output, as on a stream's short rows."""
+    first = int(maximum(-((stride * (outputs - 1) - pad) // dilation), 0))
+    last = int(minimum(-(-(size + pad) // dilation), taps))
+    used = range(first, last) or range(1)
+    return Axis(outputs, (Taps(used),), stride, dilation if len(used) > 1 else 1, pad - used.start * dilation)
 
 
-def _taps_that_meet_data(axis: Axis, size: Any) -> slice:
-    """Leaves out those at either end that fall in the padding for every output, as on the short rows of a stream."""
-    first = int(maximum(-((axis.stride * (axis.outputs - 1) - axis.pad) // axis.dilation), 0))
-    last = int(minimum(-(-(size + axis.pad) // axis.dilation), axis.taps))
-    return slice(first, last) if first < last else slice(0, 1)
+def _transposed_axis(outputs: Any, taps: int, stride: int, dilation: int, before: int) -> Axis:
+    """Output `q * stride + phase` takes tap k of the input `q + (phase + before - k * dilation) / stride`, if whole."""
+    common, found = math.gcd(stride, dilation), {}
+    for tap in range(taps):
+        shift, phase = divmod(tap * dilation - before, stride)
+        found[phase] = Taps(range(tap, -1, -stride // common), -shift)
+    pad = -min(each.skip for each in found.values())
+    phases = [Taps(found[at].weights, found[at].skip + pad) if at in found else Taps(range(0)) for at in range(stride)]
+    return Axis(outputs, tuple(phases), 1, dilation // common, pad)
+
+
+def _slide(
+    table: Table, call: Call, X: Buffer, W: Buffer, B: Buffer | None, axes: list[Axis], arrange: Any, channels: int
+) -> Buffer:
+    """The output has its channels innermost. `channels` are those of one group."""
+    op: Any = call.op
+    spec = output_of(call)
+    Y, columns = table.allocate(spec.dtype, spec.shape, (0, *range(2, spec.ndim), 1)), int(spec.shape[1])
+    if Y.size == 0:
+        return Y
+    x, out = (
+        each.transpose(_CHANNELS_LAST) if each.ndim == 4 else each.transpose((0, 2, 1))[:, None] for each in (X, Y)
+    )
+    if channels * op.group > 1 and not surely(equal(x.strides[3], x.dtype.itemsize)):
+        x = table.copy(x, table.allocate(x.dtype, x.shape))
+    down, across = [Axis(1), *axes][-2:]
+    if down.span == down.stride == len(down.phases) == 1 and surely(
+        equal(down.pad, 0), equal(down.outputs, x.shape[1])
+    ):
+        x, out = _as_one_image(x, out)
+        down = down._replace(outputs=x.shape[1])
+    layout = Layout.choose(
+        spec.dtype, op.group, channels, columns // op.group, (down.taps, across.taps), across.dilation
+    )
+    sliding = Sliding(table, down, across, Filters(W, arrange, op.name, layout))
+    bias = table.dense(B) if B else table.constant(np.zeros(columns, spec.dtype))
+    if tiling.suits_winograd(sliding):
+        tiling.launch_tiles(sliding, x, bias, out)
+    else:
+        sliding.launch(x, bias, out)
+    return Y
+
+
+def _as_one_image(x: Buffer, out: Buffer) -> tuple[Buffer, Buffer]:
+    """The images one under the other if the strides allow, so that a block may have rows of several."""
+    (images, height, *_), (image_stride, row_stride, *_) = x.shape, x.strides
+    is_flat = surely(equal(height, 1))
+    if not is_flat and not surely(equal(image_stride, height * row_stride)):
+        return x, out
+    x, out = (
+        each.strided((1, images * height, *each.shape[2:]), (0, each.strides[0 if is_flat else 1], *each.strides[2:]))
+        for each in (x, out)
+    )
+    return x, out

@@ -1,41 +1,152 @@
-"""MatMul and Gemm: rows times one matrix, plus a bias."""
+"""MatMul and Gemm, as products of stacks of matrices."""
 
 import math
 from typing import Any
 
-from nd._core.executor.buffers import Buffer
+import numpy as np
+
+from nd._core.executor.buffers import Buffer, dense_strides, merged_axes
 from nd._core.executor.table import Table
 from nd.call import Call
+from nd.constants import Array, derived
+from nd.shapes.symint import equal, hint, less, maximum, minimum, select, surely
 
+from ..language import CACHE_LINE, TARGET
+from ..language.buffers import shape_for
 from ..machine import lowers
-from .launching import declines_dtype, output_of
-from .sliding import Axis, Sliding
+from ..matmul.kernel import FEW_ROWS, Form, product_routine
+from ..matmul.packing import pack
+from ..matmul.stacks import Stacks, multiply_stacks, packed_weights
+from ..runtime.loader import compiled
+from ..runtime.tasks import as_word
+from .launching import Extent, declines_dtype, launch, output_of
+
+_PACKED_VECTORS = 24  # of a computed matrix's columns at a time
+_NEAR_BYTES = 16 * 1024  # a matrix no larger stays in the nearest cache without being packed
+_CACHE_WAY = 4096  # rows a multiple of so many bytes apart evict each other from that cache
 
 
-def _declines(call: Call) -> str | None:
-    _, B, C = (*call.inputs, None)[:3]
-    alpha, beta = getattr(call.op, "alpha", 1), getattr(call.op, "beta", 1)
-    if B and B.ndim > 2:
-        return "B is a batch of matrices, and it packs only one"
-    if alpha != 1 or (C and beta != 1):
-        return f"it takes alpha = beta = 1, not {alpha} and {beta}"
-    if C and any(size != 1 for size in C.shape[:-1]):
-        return "C has rows, and it adds only a bias"
-    return declines_dtype(call)
-
-
-@lowers("MatMul", _declines)
-@lowers("Gemm", _declines)
+@lowers("MatMul", declines_dtype)
+@lowers("Gemm", declines_dtype)
 def _lower(table: Table, call: Call, A: Buffer, B: Buffer, C: Buffer | None = None) -> list[Buffer]:
-    trans_b = getattr(call.op, "trans_b", False)
-    if getattr(call.op, "trans_a", False) and A.ndim > 1:
-        A = A.transpose([*range(A.ndim - 2), A.ndim - 1, A.ndim - 2])
-    *outer, height, width, depth = [1, 1, *A.shape]
-    x = table.reshape(A, (math.prod(outer), height, width, depth))
-    sliding = Sliding(table, x, Axis(height), Axis(width), 1, math.prod(B.shape[:1] if trans_b else B.shape[1:]))
+    op, spec = call.op, output_of(call)
+    alpha, beta = getattr(op, "alpha", 1.0), getattr(op, "beta", 1.0)
+    Y = table.allocate(spec.dtype, spec.shape)
 
-    def matrices(weights: Any) -> list[Any]:
-        return [weights.T if trans_b else weights if weights.ndim == 2 else weights[:, None]]
+    def as_matrices(array: Buffer) -> Buffer:
+        """With the axes that a product with a vector lacks."""
+        array = array[..., None] if B.ndim == 1 else array
+        return array[..., None, :] if A.ndim == 1 else array
 
-    filters = sliding.pack(B, "transposed" if trans_b else "matrix", matrices)
-    return [table.reshape(sliding.launch(filters, C and table.flat(C)), output_of(call).shape)]
+    a = A[None] if A.ndim == 1 else _transposed(A) if getattr(op, "trans_a", False) else A
+    b = B[:, None] if B.ndim == 1 else _transposed(B) if getattr(op, "trans_b", False) else B
+    c = as_matrices(_with_whole_rows(table, C, spec.shape).broadcast_to(spec.shape)) if C and beta else None
+    multiply(table, a, b, as_matrices(Y), B, c, alpha, beta)
+    return [Y]
+
+
+def _transposed(stack: Buffer) -> Buffer:
+    return stack.transpose([*range(stack.ndim - 2), stack.ndim - 1, stack.ndim - 2])
+
+
+def _with_whole_rows(table: Table, C: Buffer, shape: tuple[Any, ...]) -> Buffer:
+    return _by_rows(table, C.broadcast_to((*C.shape[:-1], shape[-1])))
+
+
+def _is_by_rows(stack: Buffer) -> bool:
+    """Whether the elements of a row are surely contiguous."""
+    return surely(equal(stack.strides[-1], stack.dtype.itemsize)) or surely(less(stack.shape[-1], 2))
+
+
+def _by_rows(table: Table, stack: Buffer) -> Buffer:
+    return stack if _is_by_rows(stack) else table.copy(stack, table.allocate(stack.dtype, stack.shape))
+
+
+def multiply(
+    table: Table,
+    a: Buffer,
+    b: Buffer,
+    out: Buffer,
+    whole_b: Buffer,
+    c: Buffer | None = None,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+) -> None:
+    """out = alpha * a @ b + beta * c, where the stacks a and b broadcast. The rows of c and out are contiguous.
+
+    If b is a view of a constant, `whole_b`, it is packed just once.
+    """
+    if out.size == 0:
+        return
+    dtype, (*stack, rows, columns), depth = out.dtype, out.shape, a.shape[-1]
+    a = _spread_rows(table, a).broadcast_to((*stack, rows, depth))
+    is_packed = whole_b.is_constant and b.storage is whole_b.storage and b.size != 0
+    if is_packed:
+        packed, numbers = _pack_once(table, b, whole_b), dense_strides(b.shape[:-2], 1)
+        b = b.strided(b.shape, (*numbers, 0, 0))
+    else:
+        packed, b = 0, b if _is_by_rows(_transposed(b)) else _by_rows(table, b)
+    b = b.broadcast_to((*stack, depth, columns))
+    # Matrices that share one b are rows of a single product, where their strides allow.
+    steps = [a.strides[:-1], (*b.strides[:-2], 0), (c or out).strides[:-1], out.strides[:-1]]
+    axes = merged_axes((*stack, rows), *steps)
+    rows, (a_stride, _, c_stride, out_stride) = (
+        axes.pop() if axes and surely(equal(axes[-1][1][1], 0)) else (1, [0] * 4)
+    )
+    fields, scratch = ({}, (0, 0)) if is_packed else _reading(b, rows)
+    words = Stacks.words(
+        axes=len(axes),
+        depth=depth,
+        a_stride=a_stride,
+        c_stride=c_stride,
+        out_stride=out_stride,
+        alpha=alpha,
+        beta=beta,
+        is_scaled=alpha != 1,
+        **fields,
+    )
+    record = table.record([*words, *(word for size, strides in reversed(axes) for word in (size, *strides))])
+    count = math.prod(size for size, _ in axes)
+    # Threads divide the longest extent. Whole matrices are best, as no two threads then pack the same one.
+    extents = [Extent(count), Extent(rows), Extent(columns, CACHE_LINE // 4)]
+    work = count * rows * (depth + 8) * TARGET.padded(columns, dtype)
+    operands = [a, None if is_packed else b, c, out]
+    launch(table, compiled(multiply_stacks, dtype), [record, packed], operands, extents, work, [(dtype, scratch)])
+
+
+def _spread_rows(table: Table, a: Buffer) -> Buffer:
+    """The stack with contiguous rows, which do not crowd one another out of the cache."""
+    *outer, rows, depth = a.shape
+    is_crowded = hint(rows) > FEW_ROWS and hint(a.strides[-2]) and not hint(a.strides[-2]) % _CACHE_WAY
+    if not is_crowded:
+        return _by_rows(table, a)
+    spacious = table.allocate(a.dtype, (*outer, rows, depth + CACHE_LINE // a.dtype.itemsize))
+    return table.copy(a, spacious.strided(a.shape, spacious.strides))
+
+
+def _pack_once(table: Table, b: Buffer, whole: Buffer) -> Any:
+    """The word for the `Weights` of a view of a constant. The view starts where the constant does."""
+    dtype, shape, strides = b.dtype, tuple(map(int, b.shape)), tuple(map(int, b.strides))
+
+    def pack_view(array: Array) -> tuple[int, object]:
+        def build() -> Any:
+            view = np.lib.stride_tricks.as_strided(array, shape, strides, writeable=False)
+            return packed_weights([view[index] for index in np.ndindex(shape[:-2])], dtype)
+
+        packed = derived([array], ("matrices", shape, strides), build)
+        return as_word(packed[0]), packed
+
+    return table.derive(pack_view, whole)
+
+
+def _reading(b: Buffer, rows: Any) -> tuple[dict[str, Any], tuple[Any, ...]]:
+    """How the kernel reads a computed b: the fields of `Stacks`, and the shape of the array that it packs b into."""
+    dtype, (depth, columns), lanes = b.dtype, b.shape[-2:], TARGET.lanes(b.dtype)
+    pays = less(FEW_ROWS, rows) * less(_NEAR_BYTES, depth * b.strides[-2])
+    packs = pays if _is_by_rows(b) else 1
+    routines = (product_routine(form, dtype) for form in (Form.PACKED, Form.ROWS))
+    fields = dict(routine=select(packs, *routines), pack=packs * compiled(pack, dtype).address)
+    # `pack` goes by the stride of the columns, and takes the rows to be contiguous if those are not.
+    fields |= dict(b_stride=b.strides[-2], b_column_stride=dtype.itemsize if _is_by_rows(b) else b.strides[-1])
+    vectors = maximum(minimum((columns + lanes - 1) // lanes, _PACKED_VECTORS), 1)
+    return fields, shape_for(packs * vectors, packs * depth * lanes, dtype)

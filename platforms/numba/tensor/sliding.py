@@ -1,104 +1,168 @@
-"""Launching the convolution kernel, which also serves matrix products: those are convolutions with one tap."""
+"""Launching the convolution kernel: its phases, its blocks and its packed filters."""
 
-from collections.abc import Callable, Sequence
+import itertools
+import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from nd._core.executor.buffers import Buffer
 from nd._core.executor.table import Table
 from nd.constants import Array, derived, is_constant
 from nd.shapes.symint import maximum, minimum
 
-from ..language import CACHE_LINE, TARGET, address_of
+from ..language import TARGET
 from ..language.buffers import shape_for
-from ..matmul.kernel import FEW_ROWS, Form, product_routine
-from ..matmul.packing import Panels, pack_beside
+from ..matmul.indirect import Lanes, multiply_windows
 from ..runtime.loader import compiled
-from ..runtime.tasks import as_word
+from .filters import Layout
 from .launching import Extent, launch
-from .windows import Convolution, Filters, convolve
+from .windows import MOST_POSITIONS, Convolution, Phase, convolve
 
-_WINDOWS_AT_ONCE = 48  # windows gathered at a time
+_BLOCK_BYTES = 192 * 1024  # of input and output, which stay in the second-level cache beside a panel
+_WHOLE_TILES = 24  # positions that every height of tile divides
+_FEWEST_POSITIONS = 96  # in a block, so that it pays for reading the weights
+_SEGMENT_BYTES = 3072  # a block's rows are no shorter, so that the CPU sees them coming
+_SPARSE_SPAN = 8  # rows that a dilated window skips; with more, a block is one row and only its taps are padded
+
+
+class Taps(NamedTuple):
+    """Those of one phase along an axis."""
+
+    weights: range
+    """Where they are in the kernel."""
+    skip: int = 0
+    """From the start of a position's window to the first of them."""
 
 
 class Axis(NamedTuple):
     outputs: Any
-    taps: Any = 1
+    phases: tuple[Taps, ...] = (Taps(range(1)),)
     stride: int = 1
     dilation: int = 1
     pad: Any = 0
 
+    @property
+    def positions(self) -> Any:
+        return (self.outputs + len(self.phases) - 1) // len(self.phases)
+
+    @property
+    def taps(self) -> int:
+        """The most that a phase has."""
+        return max(len(phase.weights) for phase in self.phases)
+
+    @property
+    def span(self) -> int:
+        """Of a position's window, which has those of all its phases."""
+        return max(1, *(phase.skip + (len(phase.weights) - 1) * self.dilation + 1 for phase in self.phases))
+
+    def reach(self, positions: Any) -> Any:
+        """The extent of the input that so many positions read."""
+        return (positions - 1) * self.stride + self.span
+
+
+class Filters(NamedTuple):
+    weights: Buffer
+    arrange: Callable[[Array], Array]
+    """Views the weights as [groups, filters, down, across, channels]."""
+    key: str
+    """Tells this view from others of the same weights."""
+    layout: Layout
+
 
 class Sliding:
-    """One convolution of x [N, H, W, C]. The kernel writes a row of all the filters' results for each position."""
+    """One convolution, of arrays [N, H, W, C] whose channels are contiguous."""
 
-    def __init__(self, table: Table, x: Buffer, down: Axis, across: Axis, groups: int, filters: Any) -> None:
-        """`filters` are those of one group."""
-        self.table, self.x, self.dtype, channels = table, x, x.dtype, x.shape[3] // groups
-        self.is_depthwise = bool(groups > 1 and channels == filters == 1)
-        if self.is_depthwise:
-            groups, channels, filters = 1, groups, groups
-        self.positions, self.columns = x.shape[0] * down.outputs * across.outputs, groups * filters
-        self.depth = down.taps * across.taps * channels
-        self.work = self.positions * self.depth * (TARGET.lanes(x.dtype) if self.is_depthwise else self.columns)
-        # Threads that divide the filters each read their own weights. The depthwise loop cannot be divided so.
-        self.filters = Extent(0 if self.is_depthwise else filters, CACHE_LINE // 4)
-        fields = dict(groups=groups, channels=channels, filters=filters, is_depthwise=self.is_depthwise)
-        self.record = table.record(describe(down, across, **fields))
+    def __init__(self, table: Table, down: Axis, across: Axis, filters: Filters) -> None:
+        self.table, self.down, self.across, self.filters = table, down, across, filters
+        self.layout = layout = filters.layout
+        self.channels, self.columns = layout.groups * layout.channels, layout.groups * layout.filters
+        self._phases = list(itertools.product(down.phases, across.phases))
 
-    def pack(self, weights: Buffer, key: str, matrices: Callable[[Array], Sequence[Array]]) -> Any:
-        """The word for `windows.Filters`. `matrices` gives a matrix [depth, filters] for each group."""
-        dtype, is_depthwise = self.dtype, self.is_depthwise
-        reads_in_place = not weights.is_constant and self.positions <= FEW_ROWS
+    def launch(self, x: Buffer, bias: Buffer, out: Buffer) -> None:
+        down, across, dtype = self.down, self.across, x.dtype
+        is_sparse = len(down.phases) == 1 and down.dilation > 1 and down.span - down.taps >= _SPARSE_SPAN
+        height, width = self._block(is_sparse)
+        counts = parts(down.positions, height), parts(across.positions, width)
+        padded = shape_for(down.taps if is_sparse else down.reach(height), across.reach(width) * self.channels, dtype)
+        settings = [self.describe((height, width), counts, is_sparse), self.pack()]
+        extents = [Extent(x.shape[0] * math.prod(counts)), Extent(self.layout.groups * self.layout.panels)]
+        operands = [x, bias, out]
+        launch(self.table, compiled(convolve, dtype), settings, operands, extents, self.work(out), [(dtype, padded)])
+
+    def work(self, out: Buffer) -> Any:
+        """In multiply-adds, with those of idle lanes."""
+        layout, taps = self.layout, (self.down.taps, self.across.taps)
+        each = layout.groups * layout.panels * layout.panel_bytes(taps) // layout.dtype.itemsize
+        slowness = 3 if layout.lanes is Lanes.CHANNELS else 2 if layout.filters == 1 else 1  # these wait for loads
+        return math.prod(out.shape[:3]) * (each * slowness + 8 * TARGET.padded(self.columns, layout.dtype))
+
+    def _block(self, is_one_row: bool) -> tuple[Any, Any]:
+        """The height and the width of a block, in positions."""
+        down, across, itemsize = self.down, self.across, self.layout.dtype.itemsize
+        each = (self.channels * down.stride * across.stride + self.columns * len(self._phases)) * itemsize
+        most = min(max(_BLOCK_BYTES // each, _FEWEST_POSITIONS), MOST_POSITIONS) // _WHOLE_TILES * _WHOLE_TILES
+        # Blocks share the rows between them, so where windows are tall, a block is too.
+        segment = min(max(_SEGMENT_BYTES // max(self.channels * itemsize, 1), _WHOLE_TILES), most // 4)
+        widest = most if is_one_row or down.taps == 1 else maximum(most // down.positions, segment)
+        width = _even(across.positions, widest, 8)
+        return 1 if is_one_row else _even(down.positions, maximum(most // width, 1), 1), width
+
+    def describe(self, sizes: tuple[Any, Any], counts: tuple[Any, Any], skips_rows: bool) -> Any:
+        """The `windows.Convolution` for so many blocks each way. A block of one row may skip rows of x."""
+        layout, fields = self.layout, {}
+        for name, axis, size, count in zip(("down", "across"), (self.down, self.across), sizes, counts, strict=True):
+            own = dict(stride=axis.stride, dilation=axis.dilation, pad=axis.pad, span=axis.span)
+            own |= dict(phases=len(axis.phases), block=size, blocks=count)
+            fields |= {f"{field}_{name}": value for field, value in own.items()}
+        if skips_rows:
+            fields |= dict(dilation_down=1, span_down=self.down.taps)
+        words = Convolution.words(
+            routine=compiled(multiply_windows, layout.dtype, lanes=layout.lanes).address,
+            phases=self.table.record(self._phase_words()),
+            channels=layout.channels,
+            filters=layout.filters,
+            panel_filters=layout.panel_filters,
+            panels=layout.panels,
+            pitch=self.channels * layout.dtype.itemsize,
+            row_step=self.down.dilation if skips_rows else 1,
+            **fields,
+        )
+        return self.table.record(words)
+
+    def _phase_words(self) -> list[int]:
+        words, offset, layout = [], 0, self.layout
+        for number, (down, across) in enumerate(self._phases):
+            taps = len(down.weights), len(across.weights)
+            (row, column), (lines, runs, run) = divmod(number, len(self.across.phases)), layout.window(taps)
+            place = dict(row=row, column=column, skip_down=down.skip, skip_across=across.skip)
+            size = layout.panel_bytes(taps)
+            words += Phase.words(**place, lines=lines, runs=runs, run=run, weights=offset, panel_bytes=size)
+            offset += layout.groups * layout.panels * size
+        return words
+
+    def pack(self) -> Any:
+        """The word for the address of the panels."""
+        weights, arrange, key, layout = self.filters
+        taps = tuple((down.weights, across.weights) for down, across in self._phases)
 
         def pack(W: Array) -> tuple[int, object]:
-            is_kept = is_constant(W)
-            packed = derived([W], key, lambda: _lay_out(matrices(W), dtype, is_depthwise, is_kept, reads_in_place))
-            return as_word(packed[0]), packed
+            def build() -> Any:
+                return layout.pack([arrange(W)[:, :, *map(_as_slice, each)] for each in taps], is_constant(W))
+
+            panels = derived([W], (key, layout, taps), build)
+            return panels.address, panels
 
         return self.table.derive(pack, weights)
 
-    def operands(self, bias: Buffer | None) -> list[Buffer]:
-        """Those of `windows.ConvOperands` that threads share, with a new output last."""
-        table = self.table
-        bias = bias or table.constant(np.zeros(self.columns if type(self.columns) is int else (), self.dtype))
-        return [
-            self.x,
-            table.dense(bias.broadcast_to((self.columns,))),
-            table.allocate(self.dtype, (self.positions, self.columns)),
-        ]
 
-    def launch(self, filters: Any, bias: Buffer | None) -> Buffer:
-        """The rows of output."""
-        windows = shape_for(maximum(minimum(self.positions, _WINDOWS_AT_ONCE), 1), self.depth, self.dtype)
-        operands, extents = self.operands(bias), [Extent(self.positions), self.filters]
-        routine = compiled(convolve, self.dtype)
-        launch(self.table, routine, [self.record, filters], operands, extents, self.work, [(self.dtype, windows)])
-        return operands[-1]
+def _as_slice(taps: range) -> slice:
+    return slice(taps.start, taps.stop if taps.stop >= 0 else None, taps.step) if taps else slice(0)
 
 
-def _lay_out(
-    matrices: Sequence[Array], dtype: np.dtype[Any], is_depthwise: bool, is_kept: bool, reads_in_place: bool
-) -> tuple[bytes, object]:
-    """`windows.Filters`, and the memory behind it."""
-    first = matrices[0]
-    if is_depthwise:
-        panels = Panels.holding(np.pad(np.hstack(matrices), ((0, 0), (0, TARGET.lanes(dtype)))))
-        return Filters.pack(start=panels.address, stride=panels.stride), panels
-    if reads_in_place and not is_kept and len(matrices) == 1 and first.strides[1] == first.itemsize:
-        unpacked = dict(start=address_of(first), stride=first.strides[0], vector_pitch=TARGET.vector_bytes)
-        return Filters.pack(routine=product_routine(Form.ROWS, dtype), **unpacked), first
-    panels = pack_beside(matrices, dtype, is_kept).panels
-    placed = dict(start=panels.address, stride=panels.stride, vector_pitch=panels.stride)
-    routine = product_routine(Form.PACKED, dtype)
-    return Filters.pack(routine=routine, group_stride=panels.memory.size // len(matrices), **placed), panels
+def parts(count: Any, size: Any) -> Any:
+    return (count + size - 1) // size
 
 
-def describe(down: Axis, across: Axis, **more: Any) -> list[Any]:
-    """The words of a `windows.Convolution`."""
-    return Convolution.words(
-        **dict(zip(["out_height", "taps_down", "stride_down", "dilation_down", "pad_top"], down, strict=True)),
-        **dict(zip(["out_width", "taps_across", "stride_across", "dilation_across", "pad_left"], across, strict=True)),
-        **more,
-    )
+def _even(count: Any, most: Any, multiple: int) -> Any:
+    """The size of the fewest parts, of at most `most`, that share the count about equally."""
+    return maximum(minimum(parts(parts(count, maximum(parts(count, most), 1)), multiple) * multiple, count), 1)

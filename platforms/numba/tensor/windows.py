@@ -1,10 +1,14 @@
-"""The convolution kernel: gather the windows of some positions into lines, then multiply those by the weights.
+"""The convolution kernel: it walks the output in blocks, and has the indirect product compute each.
 
-Arrays have their channels last here, whatever their strides: x is [N, H, W, C], and out has a row for each position.
+Arrays have their channels last and contiguous here: x is [N, H, W, C], and out [N, H, W, filters]. A block reads x in
+place unless it meets the padding. Then it reads a padded copy of its part.
+
+A transposed convolution is several phases. Each is a convolution with some of the taps, whose outputs lie a stride
+apart. A plain one has a single phase, and a position is then one output.
 """
 
 from ..language import (
-    Area,
+    NO,
     Arrays,
     Bool,
     Int,
@@ -13,143 +17,222 @@ from ..language import (
     Pointer,
     Record,
     Variable,
+    call,
     context,
     each,
     either,
     flushing_denormals,
-    fma,
     greatest,
     least,
-    repeat_while,
+    on_stack,
     select,
+    splat,
+    subroutine,
     when,
 )
-from ..language.buffers import as_matrix, capacity
-from ..language.copying import copy_run
-from ..matmul.kernel import multiply
+from ..language.buffers import as_matrix
+from ..matmul.indirect import TALLEST, Windows
 
-_CACHE_WAY = 4096  # lines a multiple of so many bytes apart evict each other from the nearest cache
+MOST_POSITIONS = 512
+"""In one block."""
 
 
-class Filters(Record):
-    routine: Pointer
-    start: Pointer
-    stride: Int
-    vector_pitch: Int
-    group_stride: Int
-
-    def matrix(self, group: Int, left: Int) -> Matrix:
-        """The weights of a group, from the filter `left` on."""
-        return Matrix(self.start + group * self.group_stride + left // context().lanes * self.vector_pitch, self.stride)
+class Phase(Record):
+    row: Int
+    column: Int
+    """Of its output, among those of a position."""
+    skip_down: Int
+    skip_across: Int
+    """From the corner of a position's window to the first tap."""
+    lines: Int
+    runs: Int
+    run: Int
+    """The shape of its windows, as in `Windows`."""
+    weights: Int
+    """The offset of its panels."""
+    panel_bytes: Int
 
 
 class Convolution(Record):
-    groups: Int
+    routine: Pointer
+    phases: Pointer
     channels: Int  # in one group
     filters: Int  # in one group
-    is_depthwise: Bool
-    """Each filter sees one channel of its own. Then there is one group, and the weights are a line for each tap."""
+    panel_filters: Int
+    panels: Int  # in one group
+    pitch: Int  # the bytes of all the channels
+    row_step: Int
+    """A block of one row may read just one row of x in so many. The dilation and the span down count those."""
 
-    out_height: Int
-    taps_down: Int
     stride_down: Int
     dilation_down: Int
-    pad_top: Int
-    out_width: Int
-    taps_across: Int
+    pad_down: Int
+    span_down: Int
+    phases_down: Int
+    block_down: Int
+    blocks_down: Int
+
     stride_across: Int
     dilation_across: Int
-    pad_left: Int
+    pad_across: Int
+    span_across: Int
+    phases_across: Int
+    block_across: Int
+    blocks_across: Int
+
+
+class Block(Record):
+    """Some positions of one image, and some panels of filters, counted through the groups."""
+
+    image: Int
+    top: Int
+    left: Int
+    height: Int
+    width: Int
+    first_panel: Int
+    last_panel: Int
 
 
 class ConvOperands(Arrays):
     x: Operand
     bias: Operand
     out: Operand
-    windows: Operand
+    padded: Operand
 
 
 def convolve(
-    c: Convolution, filters: Filters, arrays: ConvOperands, start: Int, stop: Int, left: Int, right: Int
+    c: Convolution, weights: Pointer, arrays: ConvOperands, start: Int, stop: Int, left: Int, right: Int
 ) -> None:
-    """Compute the positions `start..stop`, for the filters `left..right` of each group."""
-    windows, depth = as_matrix(arrays.windows), c.taps_down * c.taps_across * c.channels
-    bias, in_place = Matrix(arrays.bias.data, 0), _is_its_own_windows(c, arrays.x)
+    """Compute the blocks `start..stop`, for the panels `left..right`."""
     with flushing_denormals():
-        for first in each(start, stop, capacity(arrays.windows)):
-            count = least(stop - first, capacity(arrays.windows))
-            out = Matrix(arrays.out.at(first), arrays.out.stride(0))
-            for group in each(0, c.groups):
-                with when(~in_place):
-                    gather(c, arrays.x, first, count, group, windows)
-                unpacked = Matrix(arrays.x.data, arrays.x.stride(2)).from_(first, group * c.channels)
-                weights, column = filters.matrix(group, left), group * c.filters + left
-                for is_depthwise in either(c.is_depthwise):
-                    if is_depthwise:
-                        _sum_taps(c, windows, weights, bias, out, count)
-                    else:
-                        size, a = (count, right - left, depth), select(in_place, unpacked, windows)
-                        multiply(filters.routine, size, a, weights, out.from_(0, column), bias.from_(0, column))
+        for index in each(start, stop):
+            image, down, across = place_of(index, c.blocks_down, c.blocks_across)
+            corner = dict(image=image, top=down * c.block_down, left=across * c.block_across)
+            block = Block.build(**corner, height=c.block_down, width=c.block_across, first_panel=left, last_panel=right)
+            convolve_block(c, weights, arrays, block)
 
 
-def place_of(c: Convolution, position: Int) -> tuple[Int, Int, Int]:
+def place_of(index: Int, height: Int, width: Int) -> tuple[Int, Int, Int]:
     """The image, the row and the column."""
-    rows = position // c.out_width
-    return rows // c.out_height, rows % c.out_height, position % c.out_width
+    rows, column = divided(index, width)
+    return *divided(rows, height), column
 
 
-def _is_its_own_windows(c: Convolution, x: Operand) -> Bool:
-    """Whether each position reads just its own channels, and those lie in evenly spaced lines."""
-    images, height, width, pitch = x.size(0), x.size(1), x.size(2), x.stride(2)
-    is_pointwise = (c.taps_down * c.taps_across * c.stride_down * c.stride_across).equals(1) & ~c.is_depthwise
-    is_unpadded = c.pad_top.equals(0) & c.pad_left.equals(0) & c.out_height.equals(height) & c.out_width.equals(width)
-    is_even = ((height < 2) | x.stride(1).equals(width * pitch)) & (
-        (images < 2) | x.stride(0).equals(height * width * pitch)
-    )
-    is_spread = pitch % _CACHE_WAY > 0
-    return is_pointwise & is_unpadded & is_even & is_spread & x.stride(3).equals(context().dtype.itemsize)
+def divided(number: Int, divisor: Int) -> tuple[Int, Int]:
+    """`divmod`. A division takes as long as a small tile, so there is none where the quotient is plain."""
+    quotient = Variable(select(divisor.equals(1), number, 0))
+    with when((number >= divisor) & (divisor > 1)):
+        quotient.value = number // divisor
+    return quotient.value, number - quotient.value * divisor
 
 
-def gather(c: Convolution, x: Operand, first: Int, count: Int, group: Int, windows: Matrix) -> None:
-    """Copy the windows of so many positions into lines."""
-    # The taps of a row are one run if each ends where the next begins.
-    row_stride, tap_stride, pitch = c.dilation_down * x.stride(1), c.dilation_across * x.stride(2), x.stride(2)
-    stride = select(c.channels.equals(1), tap_stride, x.stride(3))
-    is_one_run, taps, width = tap_stride.equals(c.channels * stride), c.taps_down * c.taps_across, x.size(2)
-    done = Variable(Int.of(0))
-    with repeat_while(lambda: done.value < count):
-        image, row, start = place_of(c, first + done.value)
-        top = row * c.stride_down - c.pad_top
-        first_down, last_down = _inside(top, c.taps_down, c.dilation_down, x.size(1))
-        corner = x.at(image, top, 0, group * c.channels)
-        for column in each(start, least(start + count - done.value, c.out_width)):
-            window, left = windows.from_(done.value), column * c.stride_across - c.pad_left
-            first_across, last_across = _inside(left, c.taps_across, c.dilation_across, width)
-            across = greatest(last_across - first_across, 0)
-            with when(greatest(last_down - first_down, 0) * across < taps):
-                window.clear(Area(Int.of(1), Int.of(0), taps * c.channels))
-            together = select(is_one_run, greatest(across, 1), 1)
-            for down in each(first_down, last_down):
-                for tap in each(first_across, last_across, together):
-                    source = corner + left * pitch + down * row_stride + tap * tap_stride
-                    target = window.at(0, (down * c.taps_across + tap) * c.channels)
-                    copy_run(target, source, stride, together * c.channels)
-            done.value += 1
+@subroutine
+def convolve_block(c: Convolution, weights: Pointer, arrays: ConvOperands, b: Block) -> None:
+    """The block may reach past the output."""
+    out, itemsize = arrays.out, context().dtype.itemsize
+    top, left = b.top * c.phases_down, b.left * c.phases_across
+
+    def extent(row: Int, column: Int) -> tuple[Int, Int]:
+        """Of the positions at which this phase has an output."""
+        rows, _ = divided(out.size(1) - top - row + c.phases_down - 1, c.phases_down)
+        columns, _ = divided(out.size(2) - left - column + c.phases_across - 1, c.phases_across)
+        return least(rows, b.height), least(columns, b.width)
+
+    height, width = extent(Int.of(0), Int.of(0))
+    corner = b.image, b.top * c.stride_down - c.pad_down, b.left * c.stride_across - c.pad_across
+    size = (height - 1) * c.stride_down + c.span_down, (width - 1) * c.stride_across + c.span_across
+    x = patch_of(arrays, corner, size, c.pitch, c.row_step)
+    places = on_stack(16 * (MOST_POSITIONS + TALLEST))
+    first_group, first_in_group = divided(b.first_panel, c.panels)
+    for number in each(0, c.phases_down * c.phases_across):
+        phase = Phase(c.phases + number * len(Phase.pack()))
+        rows, columns = extent(phase.row, phase.column)
+        sources = Matrix(x.at(phase.skip_down) + phase.skip_across * c.pitch, x.stride * c.stride_down)
+        targets = Matrix(out.at(b.image, top + phase.row, left + phase.column), out.stride(1) * c.phases_down)
+        _list_places(
+            places, rows, columns, sources, c.stride_across * c.pitch, targets, c.phases_across * out.stride(2)
+        )
+        group, in_group = Variable(first_group), Variable(first_in_group)
+        for panel in each(b.first_panel, b.last_panel):
+            skipped = in_group.value * c.panel_filters
+            column, w = group.value * c.filters + skipped, weights + phase.weights + panel * phase.panel_bytes
+            following = w.address + phase.panel_bytes
+            fetches = (panel + 1 < b.last_panel) & (rows * columns > TALLEST)
+            windows = Windows.build(
+                count=rows * columns,
+                places=places,
+                x_offset=group.value * c.channels * itemsize,
+                out_offset=column * itemsize,
+                lines=phase.lines,
+                line_stride=x.stride * c.dilation_down,
+                runs=phase.runs,
+                run_stride=c.pitch * c.dilation_across,
+                run=phase.run,
+                filters=least(c.filters - skipped, c.panel_filters),
+                w=w,
+                bias=arrays.bias.data.elements(column),
+                next_start=select(fetches, following, w.address),
+                next_stop=select(fetches, following + phase.panel_bytes, 0),
+            )
+            call(c.routine, windows)
+            ends_group = (in_group.value + 1).equals(c.panels)
+            group.value += select(ends_group, 1, 0)
+            in_group.value = select(ends_group, 0, in_group.value + 1)
 
 
-def _inside(origin: Int, taps: Int, dilation: Int, size: Int) -> tuple[Int, Int]:
-    """The range of taps that fall on the input, and not in its padding."""
-    first, last = Variable(Int.of(0)), Variable(taps)
-    with when((origin < 0) | (origin + (taps - 1) * dilation >= size)):  # division is slow
-        first.value, beyond = ((greatest(edge - origin, 0) + dilation - 1) // dilation for edge in (0, size))
-        last.value = least(beyond, taps)
-    return first.value, last.value
+def _list_places(
+    places: Pointer, rows: Int, columns: Int, sources: Matrix, source_step: Int, targets: Matrix, target_step: Int
+) -> None:
+    """Write the table of `Windows.places`."""
+    cursor = Variable(places)
+
+    def add(row: Int, column: Int) -> None:
+        cursor.value.write((sources.at(row) + column * source_step).address.code)
+        (cursor.value + 8).write((targets.at(row) + column * target_step).address.code)
+        cursor.value += 16
+
+    for row in each(0, rows):
+        for column in each(0, columns):
+            add(row, column)
+    for _ in range(TALLEST):
+        add(rows - 1, columns - 1)
 
 
-def _sum_taps(c: Convolution, windows: Matrix, weights: Matrix, bias: Matrix, out: Matrix, count: Int) -> None:
-    for window in each(0, count):
-        for channel in each(0, c.channels, context().lanes):
-            total = Variable(bias.at(0, channel).load_first(c.channels - channel))
-            for tap in each(0, c.taps_down * c.taps_across):
-                total.value = fma(windows[window, tap * c.channels + channel], weights[tap, channel], total.value)
-            out.at(window, channel).store_first(c.channels - channel, total.value)
+def patch_of(
+    arrays: ConvOperands,
+    corner: tuple[Int, Int, Int],
+    size: tuple[Int, Int],
+    pitch: Int,
+    step: Int,
+    must_copy: Bool = NO,
+) -> Matrix:
+    """A rectangle of x and its padding, with pixels `pitch` bytes apart. It has one row of x in every `step`."""
+    x, (image, top, left), (height, width) = arrays.x, corner, size
+    is_inside = (top >= 0) & (left >= 0) & (top + (height - 1) * step < x.size(1)) & (left + width <= x.size(2))
+    start, stride = Variable(x.at(image, top, left)), Variable(x.stride(1) * step)
+    with when(must_copy | ~is_inside | ~x.stride(2).equals(pitch)):
+        start.value, stride.value = as_matrix(arrays.padded).parts
+        _pad(Matrix(start.value, stride.value), x, image, top, left, height, width, step)
+    return Matrix(start.value, stride.value)
+
+
+@subroutine
+def _pad(target: Matrix, x: Operand, image: Int, top: Int, left: Int, height: Int, width: Int, step: Int) -> None:
+    """A row is written from left to right in whole vectors, each of which covers what the one before overshot."""
+    lanes, channels = context().lanes, x.size(3)
+    is_dense = x.stride(2).equals(channels * context().dtype.itemsize)
+    for row in each(0, height):
+        y = top + row * step
+        first = select((y >= 0) & (y < x.size(1)), least(greatest(0 - left, 0), width), width)
+        last = greatest(least(x.size(2) - left, width), first)
+        for at in each(0, first * channels, lanes):
+            target[row, at] = splat(0.0)
+        together = select(is_dense, greatest(last - first, 1), 1)
+        for pixel in each(first, last, together):
+            source, line, count = x.at(image, y, left + pixel), target.at(row, pixel * channels), together * channels
+            for at in each(0, count, lanes):
+                for is_whole in either(count - at >= lanes):
+                    run = source.elements(at)
+                    line.elements(at).store(run.load() if is_whole else run.load_first(count - at))
+        for at in each(last * channels, width * channels, lanes):
+            target[row, at] = splat(0.0)

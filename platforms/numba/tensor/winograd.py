@@ -3,6 +3,7 @@
 A tile of 4x4 outputs reads a patch of 6x6 inputs. Taken as polynomials and evaluated at six points along each axis,
 patch and filter need only be multiplied point by point: 36 matrix products over the channels, for all tiles at once.
 Tiles are counted from an image's corner, so its bits depend neither on the batch nor on the threads.
+With a dilation down the image, a tile's rows are that far apart, and so many rows of tiles interleave.
 """
 
 import functools
@@ -21,6 +22,8 @@ from ..language import (
     Int,
     Matrix,
     Operand,
+    Pointer,
+    Record,
     Variable,
     Vector,
     context,
@@ -39,11 +42,13 @@ from ..language import (
 )
 from ..language.buffers import as_matrix, capacity
 from ..matmul.kernel import FEW_ROWS, multiply
-from .windows import Convolution, ConvOperands, Filters, convolve, gather, place_of
+from ..matmul.stacks import Weights
+from .windows import Block, Convolution, ConvOperands, convolve_block, divided, patch_of, place_of
 
 TILE, PATCH = 4, 6
 POINTS = PATCH * PATCH
 FILTERS_AT_ONCE = 48  # so that their products are still in the second-level cache when they are summed
+TILES_AT_ONCE = 48
 _DEEPEST_FETCHED = 128  # with more channels, fetching a strip's share of weights ahead would stall it
 
 # The points are 0, ±_NEAR, ±_FAR and infinity. These round several times less than the textbook's 1 and 2.
@@ -67,39 +72,59 @@ class TiledOperands(ConvOperands):
     products: Operand  # a line for each tile: [POINTS, FILTERS_AT_ONCE]
 
 
+class _Tile(Record):
+    image: Int
+    top: Int
+    left: Int
+    height: Int
+    width: Int
+
+
 def convolve_tiles(
-    tiling: Convolution,
-    at_points: Filters,
     c: Convolution,
-    filters: Filters,
+    weights: Pointer,
+    at_points: Weights,
     arrays: TiledOperands,
     start: Int,
     stop: Int,
     left: Int,
     right: Int,
 ) -> None:
-    """Compute the tiles `start..stop` of `c`, for the filters `left..right`. A patch is a window of `tiling`."""
-    window, patches, products = as_matrix(arrays.windows), as_matrix(arrays.patches), as_matrix(arrays.products)
-    width = round_up(c.channels, context().lanes)
+    """Compute the tiles `start..stop`, for the filters `left..right`. The blocks of `c` are the tiles."""
+    patches, products, lanes = as_matrix(arrays.patches), as_matrix(arrays.products), context().lanes
+    width, tiles = round_up(c.channels, lanes), Matrix(on_stack(TILES_AT_ONCE * 40), 40)
     with flushing_denormals():
         for first in each(start, stop, capacity(arrays.patches)):
             count = least(stop - first, capacity(arrays.patches))
-            for tile in each(0, count):
-                gather(tiling, arrays.x, first + tile, Int.of(1), Int.of(0), window)
-                for channel in each(0, c.channels, context().lanes):
-                    patch = [window[0, c.channels * index + channel] for index in range(POINTS)]
-                    for index, value in enumerate(_along_both_axes(_evaluate, patch)):
-                        patches[tile, width * index + channel] = value
+            for number in each(0, count):
+                tile = _locate(c, arrays.out, first + number, tiles.at(number))
+                corner = tile.image, tile.top - c.pad_down, tile.left - c.pad_across
+                size, overshoots = (Int.of(PATCH), Int.of(PATCH)), width > c.channels
+                patch = patch_of(arrays, corner, size, c.pitch, c.row_step, must_copy=overshoots)
+                for channel in each(0, c.channels, lanes):
+                    square = [patch[row, c.channels * at + channel] for row in range(PATCH) for at in range(PATCH)]
+                    for index, value in enumerate(_along_both_axes(_evaluate, square)):
+                        patches[number, width * index + channel] = value
                 # A NaN makes `_finish_tile` compute the tile directly.
-                patches[tile, 0] = where(_is_lopsided(window, c.channels), math.nan, patches[tile, 0])
+                patches[number, 0] = where(_is_lopsided(patch, c.channels), math.nan, patches[number, 0])
             for column in each(left, right, FILTERS_AT_ONCE):
                 columns = least(right - column, FILTERS_AT_ONCE)
                 for point in each(0, POINTS):
                     a, out = patches.from_(0, point * width), products.from_(0, point * FILTERS_AT_ONCE)
-                    size = (count, round_up(columns, context().lanes), c.channels)
-                    _multiply_at(at_points, point, column, size, a, out)
-                for tile in each(0, count):
-                    _finish_tile(tiling, c, filters, arrays, first + tile, products.from_(tile), column, columns)
+                    _multiply_at(at_points, point, column, (count, round_up(columns, lanes), c.channels), a, out)
+                for number in each(0, count):
+                    _finish_tile(c, weights, arrays, _Tile(tiles.at(number)), products.from_(number), column, columns)
+
+
+def _locate(c: Convolution, out: Operand, number: Int, record: Pointer) -> _Tile:
+    """Write where a tile lies, and how much of it is within the output."""
+    image, down, across = place_of(number, c.blocks_down, c.blocks_across)
+    band, offset = divided(down, c.row_step)
+    top, left = band * TILE * c.row_step + offset, across * TILE
+    height = sum(select(top + row * c.row_step < out.size(1), 1, 0) for row in range(TILE))
+    for index, value in enumerate([image, top, left, Int.of(height), least(out.size(2) - left, TILE)]):
+        (record + 8 * index).write(value.code)
+    return _Tile(record)
 
 
 def _is_lopsided(patch: Matrix, channels: Int) -> Bool:
@@ -110,8 +135,8 @@ def _is_lopsided(patch: Matrix, channels: Int) -> Bool:
         squares = [Variable(splat(0.0)) for _ in range(PATCH)]
         for start, stop, is_last in ((Int.of(0), whole, False), (whole, channels, True)):
             for channel in each(start, stop, lanes):
-                for index, total in enumerate(squares, row * PATCH):
-                    value = patch[0, channels * index + channel]
+                for index, total in enumerate(squares):
+                    value = patch[row, channels * index + channel]
                     value = value.first(channels - channel) if is_last else value
                     total.value = fma(value, value, total.value)
         across.append(_sums_of_three([total.value for total in squares]))
@@ -128,7 +153,7 @@ def _sums_of_three(e: Sequence[Vector]) -> list[Vector]:
     return [e[0] + early, early + e[3], e[2] + late, late + e[5]]
 
 
-def _multiply_at(at_points: Filters, point: Int, left: Int, size: tuple[Int, Int, Int], a: Matrix, out: Matrix) -> None:
+def _multiply_at(at_points: Weights, point: Int, left: Int, size: tuple[Int, Int, Int], a: Matrix, out: Matrix) -> None:
     """A weight serves few rows and comes from far memory, so each strip of rows fetches a share of the next point's."""
     rows, columns, depth = size
     fetches = (rows > FEW_ROWS) & (depth <= _DEEPEST_FETCHED)
@@ -143,19 +168,10 @@ def _multiply_at(at_points: Filters, point: Int, left: Int, size: tuple[Int, Int
 
 
 def _finish_tile(
-    tiling: Convolution,
-    c: Convolution,
-    filters: Filters,
-    arrays: ConvOperands,
-    tile: Int,
-    products: Matrix,
-    left: Int,
-    columns: Int,
+    c: Convolution, weights: Pointer, arrays: ConvOperands, tile: _Tile, products: Matrix, left: Int, columns: Int
 ) -> None:
-    image, down, across = place_of(tiling, tile)
-    corner = (image * c.out_height + down * TILE) * c.out_width + across * TILE
-    height, width = least(c.out_height - down * TILE, TILE), least(c.out_width - across * TILE, TILE)
-    out = Matrix(arrays.out.at(corner, left), arrays.out.stride(0))
+    height, width = tile.height, tile.width
+    out = Matrix(arrays.out.at(tile.image, tile.top, tile.left, left), arrays.out.stride(1) * c.row_step)
     poison = Variable(splat(0.0))
     for column in each(0, columns, context().lanes):
         sums = _along_both_axes(
@@ -166,7 +182,7 @@ def _finish_tile(
         for is_whole in either((height * width).equals(TILE * TILE) & (columns - column >= context().lanes)):
             for index, total in enumerate(sums):
                 row, position = divmod(index, TILE)
-                target = out.at(c.out_width * row + position, column)
+                target = out.at(row, c.filters * position + column)
                 if is_whole:
                     target.store(total + bias)
                     continue
@@ -176,8 +192,10 @@ def _finish_tile(
     verdict = on_stack(TARGET.vector_bytes)
     verdict.store(poison.value.fold(operator.add))
     with when(~verdict.word().equals(0)):
-        for first in each(corner, corner + height * c.out_width, c.out_width):
-            convolve(c, filters, arrays, first, first + width, left, left + columns)
+        panels = dict(first_panel=left // c.panel_filters, last_panel=(left + columns - 1) // c.panel_filters + 1)
+        for top in each(tile.top, tile.top + height * c.row_step, c.row_step):
+            line = Block.build(image=tile.image, top=top, left=tile.left, height=1, width=width, **panels)
+            convolve_block(c, weights, arrays, line)
 
 
 def _along_both_axes(transform: Callable[..., list[Vector]], square: Sequence[Vector]) -> list[Vector]:

@@ -1,0 +1,67 @@
+"""Which convolutions go by Winograd's method, and launching them."""
+
+from typing import Any
+
+import numpy as np
+
+from nd._core.executor.buffers import Buffer
+from nd.constants import Array, derived
+from nd.shapes.symint import maximum, minimum
+
+from ..language import TARGET
+from ..language.buffers import shape_for
+from ..matmul.stacks import packed_weights
+from ..runtime.loader import compiled
+from ..runtime.tasks import as_word
+from .launching import Extent, launch
+from .sliding import Sliding, parts
+from .winograd import FILTERS_AT_ONCE, PATCH, POINTS, TILE, TILES_AT_ONCE, convolve_tiles, filters_at_points
+
+# With less, the transforms and the fourfold weights cost more than the method saves.
+_FEWEST_CHANNELS = 16
+_FEWEST_POSITIONS = 64  # in one image
+
+
+def suits_winograd(sliding: Sliding) -> bool:
+    """Weights that are not constant would be transformed on every call, and float64 is chosen for the least error."""
+    down, across, layout = sliding.down, sliding.across, sliding.layout
+    is_plain = all((len(axis.phases), axis.taps, axis.stride) == (1, 3, 1) for axis in (down, across))
+    if not (is_plain and across.dilation == layout.groups == 1 and layout.dtype == np.float32):
+        return False
+    if not sliding.filters.weights.is_constant or min(layout.channels, layout.filters) < _FEWEST_CHANNELS:
+        return False
+    has_whole_tiles = down.outputs >= TILE * down.dilation and across.outputs >= TILE
+    return bool(has_whole_tiles and down.outputs * across.outputs >= _FEWEST_POSITIONS)
+
+
+def launch_tiles(sliding: Sliding, x: Buffer, bias: Buffer, out: Buffer) -> None:
+    table, down, across, dtype = sliding.table, sliding.down, sliding.across, x.dtype
+    # A tile that is computed directly takes whole panels, and those must not reach into another thread's filters.
+    layout = sliding.layout.in_panels_of(3)
+    direct = Sliding(table, down, across, sliding.filters._replace(layout=layout))
+    counts = parts(down.outputs, TILE * down.dilation) * down.dilation, parts(across.outputs, TILE)
+    tiles = x.shape[0] * counts[0] * counts[1]
+    rows = maximum(minimum(tiles, TILES_AT_ONCE), 1)
+    shapes = [
+        shape_for(PATCH, PATCH * layout.channels, dtype),
+        shape_for(rows, POINTS * TARGET.padded(layout.channels, dtype), dtype),
+        shape_for(rows, POINTS * FILTERS_AT_ONCE, dtype),
+    ]
+    settings = [direct.describe((TILE, TILE), counts, skips_rows=True), direct.pack(), _pack_at_points(sliding)]
+    extents, scratch = [Extent(tiles), Extent(layout.filters, FILTERS_AT_ONCE)], [(dtype, shape) for shape in shapes]
+    launch(table, compiled(convolve_tiles, dtype), settings, [x, bias, out], extents, direct.work(out), scratch)
+
+
+def _pack_at_points(sliding: Sliding) -> Any:
+    weights, arrange, key, layout = sliding.filters
+    (down,), (across,) = (axis.phases for axis in (sliding.down, sliding.across))
+
+    def pack(W: Array) -> tuple[int, object]:
+        def build() -> Any:
+            taps = np.moveaxis(arrange(W)[0][:, down.weights][:, :, across.weights], -1, 1)
+            return packed_weights(filters_at_points(taps), layout.dtype)
+
+        packed = derived([W], (key, "at points", down.weights, across.weights), build)
+        return as_word(packed[0]), packed
+
+    return sliding.table.derive(pack, weights)
