@@ -67,6 +67,17 @@ class Extended:
         raise NotImplementedError
 
 
+class Epilogue(NamedTuple):
+    chain: Any
+    """An Elementwise op."""
+    inputs: Sequence[Buffer | None]
+    """Those of the chain, with None for the output that it finishes."""
+
+
+class TakesEpilogue:
+    """The op's compiled kernel takes the keyword `epilogue`, an `Epilogue`, and then returns the chain's result."""
+
+
 class Measuring:
     """The op reads only the shape of its input."""
 

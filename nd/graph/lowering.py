@@ -18,7 +18,7 @@ from nd._core.executor.inputs import Inputs, Sizes
 from nd._core.executor.linking import Ownership, link
 from nd._core.executor.plan import Plan
 from nd._core.executor.table import Held, Table
-from nd._core.traits import Viewing
+from nd._core.traits import Epilogue, Viewing
 from nd.call import MOST_VALUES
 from nd.errors import blaming
 from nd.kernels import Runner
@@ -26,6 +26,7 @@ from nd.shapes import Spec
 from nd.shapes.symint import is_symbolic
 
 from .inference import solve_node, with_values
+from .passes.epilogues import epilogues
 from .passes.offers import outside_platform
 from .structure import Graph, Node, Value, present
 
@@ -57,13 +58,19 @@ def lower_graph(graph: Graph, inputs: Inputs, subgraph: Planning, rest: Planning
             compiled[node] = kernel
     table = Table(inputs, next((kernel.machine for kernel in compiled.values()), None))
     lowering = _Lowering(table, graph, subgraph)
+    chains = {product: chain for product, chain in epilogues(graph).items() if {product, chain} <= compiled.keys()}
+    finished = set(chains.values())
     for node, is_solved in nodes:
         table.subject = node
         if times is not None:
             times[node] = 0.0
+        if node in finished:
+            continue
+        if node in chains:
+            compiled[node] = lowering.with_epilogue(compiled[node], node, chains[node])
         with blaming(node.label):
             made = lowering.node(node, compiled.get(node)) if is_solved else lowering.unsolved(node)
-        lowering.arrays.update(zip(present(node.outputs), made, strict=True))
+        lowering.arrays.update(zip(present(chains.get(node, node).outputs), made, strict=True))
     table.subject = None
     if rest and deferred:
         lowering.defer(deferred, graph.outputs, rest)
@@ -102,6 +109,11 @@ class _Lowering:
         values = [*node.inputs, *[None] * (len(node.call.inputs) - len(node.inputs))]
         giving = shape_giving(type(node.op))
         return lower_call(self._table, node.call, node.platform, kernel, lambda at: self.array(values[at]), giving)
+
+    def with_epilogue(self, kernel: Any, product: Node, chain: Node) -> Any:
+        """The product's kernel, made to return the result of the chain."""
+        inputs = [None if value in product.outputs else self._table.buffer(self.array(value)) for value in chain.inputs]
+        return attrs.evolve(kernel, lower=functools.partial(kernel.lower, epilogue=Epilogue(chain.op, inputs)))
 
     def unsolved(self, node: Node, specs: Sequence[Spec | None] | None = None) -> Sequence[Held]:
         """The outputs of a node that runs subgraphs, or that is solved as it runs."""

@@ -36,7 +36,7 @@ class NodeReport:
     within: tuple[str, ...] = ()
     """The branches that hold the node, from the outside in: `"then"` or `"else"` for each If."""
     seconds: float | None = None
-    """In a profile, the median time of a call. A node that only makes a view takes none."""
+    """In a profile, the median time of a call. A view takes none, nor a chain that the product before it runs."""
 
 
 def plain_spec(value: Value) -> Spec | None:

@@ -1,5 +1,6 @@
 """Matrix products."""
 
+from nd._core import traits
 from nd._core.declaration import Example, Op, op
 from nd.errors import ShapeError
 from nd.shapes import Spec, provably_differ, show_shape
@@ -16,7 +17,7 @@ def _need_inner(A: Spec, of_a: int, B: Spec, of_b: int) -> None:
 
 
 @op("MatMul")
-class MatMul(Op):
+class MatMul(traits.TakesEpilogue, Op):
     """A @ B, as in NumPy: the leading axes broadcast, and either may be a vector."""
 
     examples = (Example((2, 3, 4), (4, 5)), Example((2, 1, 3, 4), (6, 4, 5)), Example((4,), (4, 5)))
@@ -31,7 +32,7 @@ class MatMul(Op):
 
 
 @op("Gemm")
-class Gemm(Op):
+class Gemm(traits.TakesEpilogue, Op):
     """alpha * A @ B + beta * C, with either matrix transposed first. C broadcasts to the product.
 
     A may also be a vector or a stack of matrices.

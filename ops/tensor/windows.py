@@ -2,6 +2,7 @@
 
 import attrs
 
+from nd._core import traits
 from nd._core.declaration import Example, attributes, op
 from nd.errors import ArgumentError, ShapeError
 from nd.shapes import Spec, provably_differ, show_shape
@@ -11,7 +12,7 @@ from .rules import FLOAT, NUMBER, Outputs, is_negative, need_rank, need_shape
 
 
 @attributes
-class _Convolution(Windowed):
+class _Convolution(traits.TakesEpilogue, Windowed):
     group: int = attrs.field(default=1, validator=attrs.validators.ge(1))
     kernel_shape: tuple[int, ...] | None = None
 

@@ -11,7 +11,6 @@ from . import machine
 from .matmul.indirect import Lanes, multiply_windows
 from .matmul.kernel import Form, product
 from .matmul.packing import pack
-from .matmul.stacks import multiply_stacks
 from .recurrent.cells import KERNELS
 from .recurrent.kernels.backward import sweep_backward
 from .recurrent.kernels.dense import sweep_dense
@@ -23,6 +22,7 @@ from .runtime.thread_pool import ANY_DTYPE, run_caller, run_worker
 from .tensor.blocks import walk_blocks
 from .tensor.chains import apply_chain
 from .tensor.softmax import softmax_rows
+from .tensor.stacks import multiply_stacks
 from .tensor.windows import convolve
 from .tensor.winograd import convolve_tiles
 

@@ -45,6 +45,7 @@ def tensor_calls(new, axis, T, B, I, H, P):
     yield "Conv", [channels_last, new(2 * H, I, P + 1)], dict(group=2, strides=(2,), pads=(P, 1))
     yield "Conv", [new(B, H + 1, T + 2), new(H + 1, 1, 2), new(H + 1)], dict(group=H + 1)
     yield "Conv", [new(B, T + 1, P + 1, 2 * I).transpose(0, 3, 1, 2), new(2 * H, I, 1, 1)], dict(group=2)
+    yield "ConvTranspose", [new(B, I, T + 2), new(I, H, P + 1)], dict(strides=(3,), pads=(1, 0))
     if axis in "TH":
         yield ("Softmax", "LogSoftmax")[(T + H) % 2], [new(T, H)], {}
         yield (
@@ -54,6 +55,7 @@ def tensor_calls(new, axis, T, B, I, H, P):
         )
     if axis != "P":
         yield "MatMul", [new(T, B, I), new(I, H)], {}
+        yield "MatMul", [new(B, T + 7, I), new(B, H, I).transpose(0, 2, 1)], {}
         yield "Gemm", [new(T, I, B), new(H, I), new(H)], dict(trans_a=True, trans_b=True)
         yield "Elementwise", [new(T, 16 * H), new(16 * H)], dict(steps=("Sigmoid 0", "Mul 2 1"))
         yield "Elementwise", [new(B, T, H).T, new(H, 1, 1), new(T, B)], dict(steps=("Add 0 1", "Tanh 3", "Mul 4 2"))

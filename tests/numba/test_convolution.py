@@ -29,6 +29,20 @@ def test_tiles_are_close_to_the_exact_result(pads):
     np.testing.assert_allclose(convolve(x, pads), expected, atol=3e-6 * abs(expected).max())
 
 
+@pytest.mark.parametrize("groups", [1, 2, 34])
+@pytest.mark.parametrize("dilations", [(1, 1), (2, 1), (3, 1), (1, 2)])
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+def test_other_kinds_of_large_3x3_convolution(op, dilations, groups):
+    x, W = (rng.standard_normal(shape, np.float32) for shape in [(2, 34, 21, 13), (34, 34 // groups, 3, 3)])
+    x[1, 3, 9, 5] = np.nan
+    got = nd.execute(op, [x, nd.constant(W)], pads=(1, 0, 1, 0), dilations=dilations, group=groups, platform="numba").Y
+    convolve = torch.conv2d if op == "Conv" else torch.conv_transpose2d
+    expected = convolve(
+        *(torch.tensor(each).double() for each in (x, W)), padding=(1, 0), dilation=dilations, groups=groups
+    )
+    np.testing.assert_allclose(got, expected, atol=3e-4)
+
+
 def test_an_image_keeps_its_bits_in_any_batch_and_on_any_threads(monkeypatch):
     with nd.threads(1):
         alone = np.concatenate([convolve(image[None]) for image in x])

@@ -9,17 +9,20 @@ from collections.abc import Callable, Iterable
 from ..structure import Graph
 from .bias import fuse_biases
 from .dead import drop_dead_nodes
+from .epilogues import place_epilogues
 from .folding import fold_new_nodes
 from .fusion import fuse_elementwise
 from .idle import drop_idle_nodes
 from .lstm_cell import recognise_lstm_cells
+from .padding import fold_pads
+from .scaling import fold_scales
 
 Pass = Callable[[Graph], Graph]
 
-MODEL_PASSES: tuple[Pass, ...] = (drop_idle_nodes, recognise_lstm_cells, fuse_biases)
+MODEL_PASSES: tuple[Pass, ...] = (drop_idle_nodes, recognise_lstm_cells, fuse_biases, fold_pads, fold_scales)
 """Run once for a model, and once more for each way through its Ifs. Weights that they derive serve every plan."""
 
-PLAN_PASSES: tuple[Pass, ...] = (drop_idle_nodes, fuse_elementwise)
+PLAN_PASSES: tuple[Pass, ...] = (drop_idle_nodes, fuse_elementwise, place_epilogues)
 """Run for each plan, when it is known which sizes are 1 and which are equal."""
 
 

@@ -1,4 +1,4 @@
-"""Turning a MatMul and the Add of a constant row into one Gemm, which starts its sums from that row."""
+"""Turning a MatMul and the Add of a constant row into one Gemm."""
 
 from collections import Counter
 from typing import Any

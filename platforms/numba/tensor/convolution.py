@@ -7,12 +7,14 @@ import numpy as np
 
 from nd._core.executor.buffers import Buffer
 from nd._core.executor.table import Table
+from nd._core.traits import Epilogue
 from nd.call import Call
 from nd.constants import Array
 from nd.shapes.symint import equal, maximum, minimum, surely
 
 from ..machine import lowers
 from . import tiling
+from .epilogue import Finish
 from .filters import Layout
 from .launching import declines_dtype, output_of
 from .sliding import Axis, Filters, Sliding, Taps
@@ -33,7 +35,9 @@ def _declines_transposed(call: Call) -> str | None:
 
 
 @lowers("Conv", _declines)
-def _lower(table: Table, call: Call, X: Buffer, W: Buffer, B: Buffer | None) -> list[Buffer]:
+def _lower(
+    table: Table, call: Call, X: Buffer, W: Buffer, B: Buffer | None, epilogue: Epilogue | None = None
+) -> list[Buffer]:
     op: Any = call.op
     at, (filters, channels, *kernel), groups = op.geometry(*call.inputs), map(int, W.shape), op.group
     axes = map(_axis, at.input, at.output, kernel, at.strides, at.dilations, at.before)
@@ -42,11 +46,13 @@ def _lower(table: Table, call: Call, X: Buffer, W: Buffer, B: Buffer | None) -> 
     def arrange(weights: Array) -> Array:
         return weights.reshape(shape).transpose(0, 1, 3, 4, 2)
 
-    return [_slide(table, call, X, W, B, list(axes), arrange, channels)]
+    return [_slide(table, call, X, W, B, epilogue, list(axes), arrange)]
 
 
 @lowers("ConvTranspose", _declines_transposed)
-def _lower_transposed(table: Table, call: Call, X: Buffer, W: Buffer, B: Buffer | None) -> list[Buffer]:
+def _lower_transposed(
+    table: Table, call: Call, X: Buffer, W: Buffer, B: Buffer | None, epilogue: Epilogue | None = None
+) -> list[Buffer]:
     op: Any = call.op
     at, (channels, filters, *kernel), groups = op.geometry(*call.inputs), map(int, W.shape), op.group
     axes = map(_transposed_axis, at.output, kernel, at.strides, at.dilations, map(int, at.before))
@@ -55,7 +61,7 @@ def _lower_transposed(table: Table, call: Call, X: Buffer, W: Buffer, B: Buffer 
     def arrange(weights: Array) -> Array:
         return weights.reshape(shape).transpose(0, 2, 3, 4, 1)
 
-    return [_slide(table, call, X, W, B, list(axes), arrange, channels // groups)]
+    return [_slide(table, call, X, W, B, epilogue, list(axes), arrange)]
 
 
 def _axis(size: Any, outputs: Any, taps: int, stride: int, dilation: int, pad: Any) -> Axis:
@@ -78,12 +84,20 @@ def _transposed_axis(outputs: Any, taps: int, stride: int, dilation: int, before
 
 
 def _slide(
-    table: Table, call: Call, X: Buffer, W: Buffer, B: Buffer | None, axes: list[Axis], arrange: Any, channels: int
+    table: Table,
+    call: Call,
+    X: Buffer,
+    W: Buffer,
+    B: Buffer | None,
+    epilogue: Epilogue | None,
+    axes: list[Axis],
+    arrange: Any,
 ) -> Buffer:
-    """The output has its channels innermost. `channels` are those of one group."""
+    """The output has its channels innermost. `arrange` is that of `Filters`."""
     op: Any = call.op
     spec = output_of(call)
-    Y, columns = table.allocate(spec.dtype, spec.shape, (0, *range(2, spec.ndim), 1)), int(spec.shape[1])
+    order, channels, columns = (0, *range(2, spec.ndim), 1), int(X.shape[1]) // op.group, int(spec.shape[1])
+    Y = table.allocate(spec.dtype, spec.shape, order)
     if Y.size == 0:
         return Y
     x, out = (
@@ -102,11 +116,12 @@ def _slide(
     )
     sliding = Sliding(table, down, across, Filters(W, arrange, op.name, layout))
     bias = table.dense(B) if B else table.constant(np.zeros(columns, spec.dtype))
+    finish = Finish(table, epilogue, Y, lambda each: each.transpose(order).reshape((math.prod(out.shape[:3]), columns)))
     if tiling.suits_winograd(sliding):
-        tiling.launch_tiles(sliding, x, bias, out)
+        tiling.launch_tiles(sliding, x, bias, out, finish)
     else:
-        sliding.launch(x, bias, out)
-    return Y
+        sliding.launch(x, bias, out, finish)
+    return finish.result()
 
 
 def _as_one_image(x: Buffer, out: Buffer) -> tuple[Buffer, Buffer]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from nd._core.executor.buffers import Buffer, dense_strides, merged_axes
 from nd._core.executor.table import Table
+from nd._core.traits import Epilogue
 from nd.call import Call
 from nd.constants import Array, derived
 from nd.shapes.symint import equal, hint, less, maximum, minimum, select, surely
@@ -16,10 +17,11 @@ from ..language.buffers import shape_for
 from ..machine import lowers
 from ..matmul.kernel import FEW_ROWS, Form, product_routine
 from ..matmul.packing import pack
-from ..matmul.stacks import Stacks, multiply_stacks, packed_weights
 from ..runtime.loader import compiled
 from ..runtime.tasks import as_word
+from .epilogue import Finish
 from .launching import Extent, declines_dtype, launch, output_of
+from .stacks import Stacks, multiply_stacks, packed_weights
 
 _PACKED_VECTORS = 24  # of a computed matrix's columns at a time
 _NEAR_BYTES = 16 * 1024  # a matrix no larger stays in the nearest cache without being packed
@@ -28,7 +30,9 @@ _CACHE_WAY = 4096  # rows a multiple of so many bytes apart evict each other fro
 
 @lowers("MatMul", declines_dtype)
 @lowers("Gemm", declines_dtype)
-def _lower(table: Table, call: Call, A: Buffer, B: Buffer, C: Buffer | None = None) -> list[Buffer]:
+def _lower(
+    table: Table, call: Call, A: Buffer, B: Buffer, C: Buffer | None = None, epilogue: Epilogue | None = None
+) -> list[Buffer]:
     op, spec = call.op, output_of(call)
     alpha, beta = getattr(op, "alpha", 1.0), getattr(op, "beta", 1.0)
     Y = table.allocate(spec.dtype, spec.shape)
@@ -41,8 +45,10 @@ def _lower(table: Table, call: Call, A: Buffer, B: Buffer, C: Buffer | None = No
     a = A[None] if A.ndim == 1 else _transposed(A) if getattr(op, "trans_a", False) else A
     b = B[:, None] if B.ndim == 1 else _transposed(B) if getattr(op, "trans_b", False) else B
     c = as_matrices(_with_whole_rows(table, C, spec.shape).broadcast_to(spec.shape)) if C and beta else None
-    multiply(table, a, b, as_matrices(Y), B, c, alpha, beta)
-    return [Y]
+    out = as_matrices(Y)
+    finish = Finish(table, epilogue, Y, lambda each: each.reshape((math.prod(out.shape[:-1]), out.shape[-1])))
+    multiply(table, a, b, out, B, c, alpha, beta, finish)
+    return [finish.result()]
 
 
 def _transposed(stack: Buffer) -> Buffer:
@@ -71,6 +77,7 @@ def multiply(
     c: Buffer | None = None,
     alpha: float = 1.0,
     beta: float = 1.0,
+    finish: Finish | None = None,
 ) -> None:
     """out = alpha * a @ b + beta * c, where the stacks a and b broadcast. The rows of c and out are contiguous.
 
@@ -96,6 +103,7 @@ def multiply(
     fields, scratch = ({}, (0, 0)) if is_packed else _reading(b, rows)
     words = Stacks.words(
         axes=len(axes),
+        rows=rows,
         depth=depth,
         a_stride=a_stride,
         c_stride=c_stride,
@@ -109,9 +117,9 @@ def multiply(
     count = math.prod(size for size, _ in axes)
     # Threads divide the longest extent. Whole matrices are best, as no two threads then pack the same one.
     extents = [Extent(count), Extent(rows), Extent(columns, CACHE_LINE // 4)]
-    work = count * rows * (depth + 8) * TARGET.padded(columns, dtype)
-    operands = [a, None if is_packed else b, c, out]
-    launch(table, compiled(multiply_stacks, dtype), [record, packed], operands, extents, work, [(dtype, scratch)])
+    work = count * rows * (depth + 8) * TARGET.padded(columns, dtype) + (finish.work if finish else 0)
+    operands, settings = [a, None if is_packed else b, c, out], [record, packed, finish.record() if finish else 0]
+    launch(table, compiled(multiply_stacks, dtype), settings, operands, extents, work, [(dtype, scratch)])
 
 
 def _spread_rows(table: Table, a: Buffer) -> Buffer:

@@ -14,6 +14,7 @@ from ..language import TARGET
 from ..language.buffers import shape_for
 from ..matmul.indirect import Lanes, multiply_windows
 from ..runtime.loader import compiled
+from .epilogue import Finish
 from .filters import Layout
 from .launching import Extent, launch
 from .windows import MOST_POSITIONS, Convolution, Phase, convolve
@@ -78,16 +79,16 @@ class Sliding:
         self.channels, self.columns = layout.groups * layout.channels, layout.groups * layout.filters
         self._phases = list(itertools.product(down.phases, across.phases))
 
-    def launch(self, x: Buffer, bias: Buffer, out: Buffer) -> None:
+    def launch(self, x: Buffer, bias: Buffer, out: Buffer, finish: Finish) -> None:
         down, across, dtype = self.down, self.across, x.dtype
         is_sparse = len(down.phases) == 1 and down.dilation > 1 and down.span - down.taps >= _SPARSE_SPAN
         height, width = self._block(is_sparse)
         counts = parts(down.positions, height), parts(across.positions, width)
         padded = shape_for(down.taps if is_sparse else down.reach(height), across.reach(width) * self.channels, dtype)
-        settings = [self.describe((height, width), counts, is_sparse), self.pack()]
+        settings = [self.describe((height, width), counts, is_sparse), self.pack(), finish.record()]
         extents = [Extent(x.shape[0] * math.prod(counts)), Extent(self.layout.groups * self.layout.panels)]
-        operands = [x, bias, out]
-        launch(self.table, compiled(convolve, dtype), settings, operands, extents, self.work(out), [(dtype, padded)])
+        operands, work = [x, bias, out], self.work(out) + finish.work
+        launch(self.table, compiled(convolve, dtype), settings, operands, extents, work, [(dtype, padded)])
 
     def work(self, out: Buffer) -> Any:
         """In multiply-adds, with those of idle lanes."""

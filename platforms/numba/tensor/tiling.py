@@ -10,11 +10,13 @@ from nd.shapes.symint import maximum, minimum
 
 from ..language import TARGET
 from ..language.buffers import shape_for
-from ..matmul.stacks import packed_weights
+from ..matmul.indirect import Lanes
 from ..runtime.loader import compiled
 from ..runtime.tasks import as_word
+from .epilogue import Finish
 from .launching import Extent, launch
 from .sliding import Sliding, parts
+from .stacks import packed_weights
 from .winograd import FILTERS_AT_ONCE, PATCH, POINTS, TILE, TILES_AT_ONCE, convolve_tiles, filters_at_points
 
 # With less, the transforms and the fourfold weights cost more than the method saves.
@@ -26,7 +28,8 @@ def suits_winograd(sliding: Sliding) -> bool:
     """Weights that are not constant would be transformed on every call, and float64 is chosen for the least error."""
     down, across, layout = sliding.down, sliding.across, sliding.layout
     is_plain = all((len(axis.phases), axis.taps, axis.stride) == (1, 3, 1) for axis in (down, across))
-    if not (is_plain and across.dilation == layout.groups == 1 and layout.dtype == np.float32):
+    is_dense = layout.groups == 1 and layout.lanes is not Lanes.CHANNELS
+    if not (is_plain and is_dense and across.dilation == 1 and layout.dtype == np.float32):
         return False
     if not sliding.filters.weights.is_constant or min(layout.channels, layout.filters) < _FEWEST_CHANNELS:
         return False
@@ -34,7 +37,7 @@ def suits_winograd(sliding: Sliding) -> bool:
     return bool(has_whole_tiles and down.outputs * across.outputs >= _FEWEST_POSITIONS)
 
 
-def launch_tiles(sliding: Sliding, x: Buffer, bias: Buffer, out: Buffer) -> None:
+def launch_tiles(sliding: Sliding, x: Buffer, bias: Buffer, out: Buffer, finish: Finish) -> None:
     table, down, across, dtype = sliding.table, sliding.down, sliding.across, x.dtype
     # A tile that is computed directly takes whole panels, and those must not reach into another thread's filters.
     layout = sliding.layout.in_panels_of(3)
@@ -49,7 +52,8 @@ def launch_tiles(sliding: Sliding, x: Buffer, bias: Buffer, out: Buffer) -> None
     ]
     settings = [direct.describe((TILE, TILE), counts, skips_rows=True), direct.pack(), _pack_at_points(sliding)]
     extents, scratch = [Extent(tiles), Extent(layout.filters, FILTERS_AT_ONCE)], [(dtype, shape) for shape in shapes]
-    launch(table, compiled(convolve_tiles, dtype), settings, [x, bias, out], extents, direct.work(out), scratch)
+    routine, work = compiled(convolve_tiles, dtype), direct.work(out) + finish.work
+    launch(table, routine, [*settings, finish.record()], [x, bias, out], extents, work, scratch)
 
 
 def _pack_at_points(sliding: Sliding) -> Any:

@@ -32,6 +32,7 @@ from ..language import (
 )
 from ..language.buffers import as_matrix
 from ..matmul.indirect import TALLEST, Windows
+from .chains import apply_epilogue
 
 MOST_POSITIONS = 512
 """In one block."""
@@ -101,15 +102,56 @@ class ConvOperands(Arrays):
 
 
 def convolve(
-    c: Convolution, weights: Pointer, arrays: ConvOperands, start: Int, stop: Int, left: Int, right: Int
+    c: Convolution,
+    weights: Pointer,
+    epilogue: Pointer,
+    arrays: ConvOperands,
+    start: Int,
+    stop: Int,
+    left: Int,
+    right: Int,
 ) -> None:
     """Compute the blocks `start..stop`, for the panels `left..right`."""
     with flushing_denormals():
         for index in each(start, stop):
             image, down, across = place_of(index, c.blocks_down, c.blocks_across)
-            corner = dict(image=image, top=down * c.block_down, left=across * c.block_across)
-            block = Block.build(**corner, height=c.block_down, width=c.block_across, first_panel=left, last_panel=right)
+            place = dict(image=image, top=down * c.block_down, left=across * c.block_across)
+            block = Block.build(**place, height=c.block_down, width=c.block_across, first_panel=left, last_panel=right)
             convolve_block(c, weights, arrays, block)
+            with when(epilogue.address > 0):
+                corner = image, block.top * c.phases_down, block.left * c.phases_across
+                size = block.height * c.phases_down, block.width * c.phases_across
+                finish(epilogue, arrays.out, *corner, *size, Int.of(1), *(_first_filter(c, at) for at in (left, right)))
+
+
+def _first_filter(c: Convolution, panel: Int) -> Int:
+    group, in_group = divided(panel, c.panels)
+    return group * c.filters + in_group * c.panel_filters
+
+
+@subroutine
+def finish(
+    epilogue: Pointer,
+    out: Operand,
+    image: Int,
+    top: Int,
+    left: Int,
+    height: Int,
+    width: Int,
+    step: Int,
+    first: Int,
+    last: Int,
+) -> None:
+    """Apply the epilogue to the filters `first..last` of a rectangle, as far as it is within the output.
+
+    Its rows are `step` apart.
+    """
+    bottom, width = least(top + height * step, out.size(1)), least(width, out.size(2) - left)
+    together = select(width.equals(out.size(2)) & step.equals(1), greatest(bottom - top, 1), 1)
+    for row in each(top, bottom, together * step):
+        pixel = (image * out.size(1) + row) * out.size(2) + left
+        block = Matrix(out.at(image, row, left, first), out.stride(2))
+        apply_epilogue(epilogue, block, pixel, first, together * width, last - first)
 
 
 def place_of(index: Int, height: Int, width: Int) -> tuple[Int, Int, Int]:

@@ -33,6 +33,7 @@ from ..language import (
     fma,
     least,
     on_stack,
+    repeat_while,
     round_up,
     select,
     splat,
@@ -42,8 +43,8 @@ from ..language import (
 )
 from ..language.buffers import as_matrix, capacity
 from ..matmul.kernel import FEW_ROWS, multiply
-from ..matmul.stacks import Weights
-from .windows import Block, Convolution, ConvOperands, convolve_block, divided, patch_of, place_of
+from .stacks import Weights
+from .windows import Block, Convolution, ConvOperands, convolve_block, divided, finish, patch_of, place_of
 
 TILE, PATCH = 4, 6
 POINTS = PATCH * PATCH
@@ -84,6 +85,7 @@ def convolve_tiles(
     c: Convolution,
     weights: Pointer,
     at_points: Weights,
+    epilogue: Pointer,
     arrays: TiledOperands,
     start: Int,
     stop: Int,
@@ -114,6 +116,13 @@ def convolve_tiles(
                     _multiply_at(at_points, point, column, (count, round_up(columns, lanes), c.channels), a, out)
                 for number in each(0, count):
                     _finish_tile(c, weights, arrays, _Tile(tiles.at(number)), products.from_(number), column, columns)
+            done = Variable(select(epilogue.address > 0, 0, count))
+            with repeat_while(lambda done=done, count=count: done.value < count):  # type: ignore[misc]
+                tile = _Tile(tiles.at(done.value))
+                abreast = least(c.blocks_across - tile.left // TILE, count - done.value)
+                rectangle = tile.image, tile.top, tile.left, tile.height, abreast * TILE, c.row_step
+                finish(epilogue, arrays.out, *rectangle, left, right)
+                done.value += abreast
 
 
 def _locate(c: Convolution, out: Operand, number: Int, record: Pointer) -> _Tile:

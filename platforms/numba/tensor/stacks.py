@@ -31,8 +31,9 @@ from ..language import (
     when,
 )
 from ..language.buffers import as_matrix, capacity
-from .kernel import Form, multiply, product_routine
-from .packing import Panels, pack_beside
+from ..matmul.kernel import Form, multiply, product_routine
+from ..matmul.packing import Panels, pack_beside
+from .chains import apply_epilogue
 
 _ROWS_AT_ONCE = 96  # so that they are still in cache when they are finished
 
@@ -67,6 +68,7 @@ class Stacks(Record):
     """
 
     axes: Int
+    rows: Int
     depth: Int
     a_stride: Int
     b_stride: Int
@@ -92,6 +94,7 @@ class StackOperands(Arrays):
 def multiply_stacks(
     s: Stacks,
     packed: Pointer,
+    epilogue: Pointer,
     arrays: StackOperands,
     first: Int,
     last: Int,
@@ -123,6 +126,7 @@ def multiply_stacks(
                     multiply(routine, (rows, columns, s.depth), a.from_(row), b, block, None)
                     with when(has_c | s.is_scaled):
                         _scale_and_add(s, block, c.from_(row, column), has_c, rows, columns)
+                    apply_epilogue(epilogue, block, number * s.rows + row, column, rows, columns)
 
 
 def _offsets(s: Stacks, number: Int) -> list[Int]:
