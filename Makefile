@@ -6,18 +6,24 @@ FLOOR_TESTS := tests/core tests/cli tests/onnx/test_files.py tests/onnx/test_ops
 	tests/keras/test_refusals.py tests/torch/test_weights.py tests/torch/test_living_in_torch.py \
 	tests/numba/test_accuracy.py tests/demo/test_demo.py
 
-.PHONY: generate test floors check format demo bench
+.PHONY: generate quick test floors check format demo bench
 
 # Many tests start a process, which would otherwise compile nd's sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
 # The workers already fill the cores, and BLAS and OpenMP threads would only spin.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n logical --maxprocesses 4 --dist worksteal
+
 test: .venv/dev
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n logical --maxprocesses 4 --dist worksteal --durations 25
+	$(PYTEST) --durations 25
 
 # The lowest version of every dependency and extra. torch's can take several GB: rm -r .venv/floors afterwards.
 floors: .venv/floors/ready
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 .venv/floors/bin/pytest -q $(FLOOR_TESTS)
+
+# The core, the executor, graphs and the recurrent ops, without the sweeps, soaks and real models.
+quick: .venv/dev
+	$(PYTEST) tests/core tests/executor tests/graph tests/tensor tests/recurrent
 
 check: .venv/dev
 	$(BIN)/ruff check .

@@ -96,8 +96,8 @@ def judge(case, inputs, keywords):
         clean = [None if each is None else np.asarray(each) for each in clean]
         plain = attrs.evolve(case, inputs=clean, attributes=rest, outputs=keywords["outputs"])
         if all(array is None or array.size < 10**6 for array in clean):
-            slack = nd.registry[case.name]._build(case.attributes).allowed_error
-            expected, found = Expectation(plain, run_generic, slack), made._asdict()
+            op = nd.registry[case.name]._build(case.attributes)
+            expected, found = Expectation(plain, run_generic, op), made._asdict()
             if any(array is not None and is_float(array.dtype) and not np.isfinite(array).all() for array in clean):
                 found = {name: but_for_nan(found[name], array) for name, array in expected.results.items()}
             expected.require(found, "the result is wrong")
