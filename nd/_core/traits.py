@@ -86,6 +86,8 @@ class Range(NamedTuple):
     position: int
     low: Any
     high: Any
+    column: int | None = None
+    """The place along the input's last axis that it is for, if not for all."""
 
 
 class RangeChecked:

@@ -53,6 +53,11 @@ def _check_tuples(first: int, data: Array, indices: Array) -> None:
     need_values("indices", indices, (indices >= -limits) & (indices < limits), f"an index within data's sizes {sizes}")
 
 
+def _tuple_ranges(first: int, data: Spec, indices: Any) -> list[traits.Range]:
+    sizes = [data.shape[first + column] for column in range(indices.shape[-1])]
+    return [traits.Range(1, -size, size - 1, column) for column, size in enumerate(sizes)]
+
+
 def _need_elements(axis: int, data: Spec, indices: Spec) -> None:
     INDEX.shared(indices=indices)
     axis = axis_in(data.ndim, axis, "data")
@@ -178,7 +183,7 @@ class ScatterElements(Op):
 
 
 @op("GatherND")
-class GatherND(Op):
+class GatherND(traits.RangeChecked, Op):
     """The slices of data that the tuples along the last axis of indices address, after batch_dims shared axes."""
 
     batch_dims: int = attrs.field(default=0, validator=attrs.validators.ge(0))
@@ -187,12 +192,15 @@ class GatherND(Op):
     def infer(self, data: Spec, indices: Spec) -> Outputs:
         return {"output": Spec(data.dtype, _addressed(data, indices, self.batch_dims))}
 
+    def value_ranges(self, *inputs: Any) -> Sequence[traits.Range] | None:
+        return _tuple_ranges(self.batch_dims, *inputs)
+
     def check_values(self, *inputs: Array) -> None:
         _check_tuples(self.batch_dims, *inputs)
 
 
 @op("ScatterND")
-class ScatterND(Op):
+class ScatterND(traits.RangeChecked, Op):
     """A copy of data with updates written, or combined by `reduction`, where GatherND would read."""
 
     reduction: Combination = "none"
@@ -201,6 +209,9 @@ class ScatterND(Op):
     def infer(self, data: Spec, indices: Spec, updates: Spec) -> Outputs:
         need_shape("updates", updates, _addressed(data, indices), "a slice of data for each tuple of indices")
         return {"output": _updated(data, updates, self.reduction)}
+
+    def value_ranges(self, *inputs: Any) -> Sequence[traits.Range] | None:
+        return _tuple_ranges(0, *inputs[:2])
 
     def check_values(self, *inputs: Array) -> None:
         _check_tuples(0, *inputs[:2])

@@ -21,6 +21,11 @@ from .runtime.loader import compiled
 from .runtime.thread_pool import ANY_DTYPE, run_caller, run_worker
 from .tensor.blocks import walk_blocks
 from .tensor.chains import apply_chain
+from .tensor.folding import fold_axis
+from .tensor.indexing import index_offsets
+from .tensor.mixed import apply_mixed
+from .tensor.pooling import pool_windows
+from .tensor.reductions import find_in_rows
 from .tensor.softmax import softmax_rows
 from .tensor.stacks import multiply_stacks
 from .tensor.windows import convolve
@@ -38,12 +43,13 @@ def warmup(progress: Callable[[str], object] = lambda name: None) -> None:
 
 def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[str, Any]]]:
     yield from ((function, ANY_DTYPE, {}) for function in (run_caller, run_worker, run_sweeps, *machine.ROUTINES))
-    yield walk_blocks, ANY_DTYPE, {}
+    yield from ((function, ANY_DTYPE, {}) for function in (walk_blocks, apply_mixed, index_offsets))
     yield convolve_tiles, np.dtype(np.float32), {}
     for dtype in map(np.dtype, ("float32", "float64")):
         yield from ((function, dtype, {}) for function in (pack, convolve, apply_chain, softmax_rows))
         yield multiply_stacks, dtype, {}
         yield from ((multiply_windows, dtype, {"lanes": lanes}) for lanes in Lanes)
+        yield from ((function, dtype, {}) for function in (fold_axis, find_in_rows, pool_windows))
         for form in Form:
             if dtype == np.float32 or form not in (Form.FLOAT16, Form.INT8):
                 yield product, dtype, {"form": form}

@@ -28,6 +28,8 @@ class Storage:
     last_use: int = 0
     is_output: bool = False
     """Whether each run makes a new array of it, in place of a part of the arena."""
+    replaces: Sequence[Storage] = ()
+    """Those whose memory it may take, if the launch that first writes it is the last to read them."""
 
 
 @attrs.frozen(eq=False)

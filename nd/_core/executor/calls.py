@@ -116,9 +116,11 @@ def _check_values(table: Table, call: Call, buffers: Sequence[Buffer | None]) ->
     if ranges is None or any(buffers[each.position].dtype.kind != "i" for each in ranges):  # type: ignore[union-attr]
         table.python(_for_each_size(call, _checker), buffers, [])
         return
-    for position, low, high in ranges:
+    for position, low, high, column in ranges:
         values: Any = buffers[position]
         known = values.data
+        if column is not None:
+            values, known = values[..., column], None if known is None else known[..., column]
         if known is not None and (not known.size or (low <= int(known.min()) and int(known.max()) <= high)):
             continue
         places = [buffer and table.place(buffer) for buffer in buffers]

@@ -10,7 +10,7 @@ import numpy as np
 
 from nd.constants import Array
 from nd.shapes import Spec
-from nd.shapes.symint import Operation, SymInt
+from nd.shapes.symint import Operation, SymInt, equal, surely
 
 from .buffers import Buffer, Ints, Storage, dense_strides
 from .frame import Place, Run
@@ -78,6 +78,22 @@ class Table:
         storage.nbytes = buffer.size * dtype.itemsize
         self.storages.append(storage)
         return buffer
+
+    def may_overwrite(self, target: Buffer, sources: Sequence[Buffer]) -> None:
+        """Say that the next launch, which fills this new array from these buffers, can work in place.
+
+        The target may then get the memory of one that lies just as it does and that nothing reads afterwards.
+        """
+
+        def is_alike(source: Buffer) -> bool:
+            axes = zip(target.shape, source.strides, target.strides, strict=True)
+            same = [equal(source.offset, 0), *[equal(a, b) for size, a, b in axes if size != 1]]
+            return source.dtype.itemsize == target.dtype.itemsize and surely(*same)
+
+        own = [source for source in sources if source.storage.nbytes is not None]
+        unlike = [source.storage for source in own if not is_alike(source)]
+        target.storage.replaces = [source.storage for source in own if source.storage not in unlike]
+        target.storage.first_use = self._now
 
     def constant(self, array: Array) -> Buffer:
         """The buffer of an array that never changes."""

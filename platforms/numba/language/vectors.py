@@ -8,8 +8,8 @@ from typing import TypeAlias
 import numpy as np
 from llvmlite import ir
 
-from .context import INT32, Code, context, emit, external, suffix
-from .scalars import Bool, Int, Number, Value, word
+from .context import INT32, WORD, Code, context, emit, external, suffix
+from .scalars import NO, Bool, Int, Number, Value, select, word
 
 
 def _arithmetic(instruction: str, swapped: bool = False) -> Callable[[Vector, Real], Vector]:
@@ -162,6 +162,13 @@ def first_lanes(count: Number) -> Bool:
     lanes = context().lanes
     limit = spread(emit().trunc(word(count), INT32), lanes)
     return Bool(emit().icmp_signed("<", ir.VectorType(INT32, lanes)(list(range(lanes))), limit))
+
+
+def lane_where(condition: Bool, is_last: Bool) -> Int:
+    """The first lane in which the condition holds, or the last. It is -1 if there is none."""
+    bits = emit().zext(emit().bitcast(condition.code, ir.IntType(condition.code.type.count)), WORD)
+    first, last = Int(emit().cttz(bits, NO.code)), 63 - Int(emit().ctlz(bits, NO.code))
+    return select(is_last | Int(bits).equals(0), last, first)
 
 
 def spread(scalar: Code, lanes: int) -> Code:

@@ -1,7 +1,9 @@
 """The strided copy, for elements of any dtype. All that only moves elements is made of it."""
 
-from collections.abc import Iterator
-from typing import Any
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 
@@ -11,10 +13,13 @@ from nd.shapes.symint import hint
 
 from ..language import (
     TARGET,
+    YES,
+    Bool,
     Int,
     Pointer,
     Record,
     Variable,
+    cases,
     context,
     each,
     either,
@@ -25,19 +30,26 @@ from ..language import (
     transposed,
     when,
 )
+from ..language.context import ADDRESS, external
 from ..language.vectors import spread
 from ..runtime.loader import compiled
 from ..runtime.thread_pool import ANY_DTYPE
 
 _ELEMENT_COST = 8  # in multiply-adds of the same time
-_SHORT_ROW = 4  # elements; the loop runs along a longer axis instead
+_SHORT_AXIS = 4  # elements; the loops run along longer axes instead
+_MANY_SLICES = 8
+_LONG_RUN = 16384  # bytes, from which the C library is quicker: it does not read the target into the cache first
 _TRANSPOSED_COLUMNS = 64  # at a time, so that the rows being written stay in the nearest cache
+_SINGLE_COLUMNS = 256  # likewise
+
+Axis = tuple[Any, Any]
+"""A size, and the strides of the source and the target."""
 
 
 class Copy(Record):
     """A matrix for each place on some outer axes, whose size, source stride and target stride follow the record.
 
-    With `indices` all of that is done once for each index, from that place along a further axis of the source.
+    The last fields are those of `Slices`.
     """
 
     source: Pointer
@@ -52,87 +64,103 @@ class Copy(Record):
     matrices: Int
     outer_axes: Int
 
-    indices: Pointer
+    offsets: Pointer
     count: Int
-    index_stride: Int
-    index_size: Int  # in bytes, and 0 without indices
-    indexed_size: Int
-    source_step: Int
-    target_step: Int
+    step: Int
+    scatters: Bool
 
 
-def lower_copy(table: Table, source: Buffer, target: Buffer, **indexing: Any) -> None:
-    """Copy between two buffers of one dtype and shape that do not overlap. `indexing` has the last fields of `Copy`."""
+class Slices(NamedTuple):
+    """A copy that is done many times, from places that an array gives to evenly spaced ones, or the other way."""
+
+    offsets: Buffer
+    """In bytes, as a contiguous vector of int64."""
+    step: Any
+    """The bytes between the evenly spaced places."""
+    scatters: bool = False
+    stride: Any = math.inf
+    """Of the axis that the offsets run along. Where they are many, axes outside that one are walked outside them."""
+
+
+def lower_copy(table: Table, source: Buffer, target: Buffer, slices: Slices | None = None) -> None:
+    """Copy between two buffers of one dtype and shape, which do not overlap unless they are the very same."""
     if target.size == 0:
         return
-    order, itemsize = target.order, target.dtype.itemsize
+    order, itemsize, count = target.order, target.dtype.itemsize, slices.offsets.size if slices else 1
     walked = source.transpose(order), target.transpose(order)
-    axes = [(1, (0, 0))] * 2 + merged_axes(walked[1].shape, *(each.strides for each in walked))
-    *outer, rows, columns = axes
-    contiguous = [axis for axis in axes[:-1] if hint(axis[1][0]) == itemsize]
-    if hint(columns[1][0]) not in (0, itemsize) and contiguous:  # a transposition
-        rows = contiguous[-1]
-        outer = [axis for axis in axes[:-1] if axis is not rows]
-    if hint(columns[0]) < min(_SHORT_ROW, hint(rows[0])) and hint(columns[1][0]) != itemsize:
-        rows, columns = columns, rows
-    outer = [axis for axis in outer if axis[0] != 1]
-    matrices = 1
-    for size, _ in outer:
-        matrices *= size
+    axes = merged_axes(walked[1].shape, *(each.strides for each in walked))
+    reach = abs(hint(slices.stride)) if slices and hint(count) >= _MANY_SLICES else math.inf
+    rows, columns = _matrix([axis for axis in axes if abs(hint(axis[1][0])) <= reach], itemsize)
+    outer = [axis for axis in axes if axis is not rows and axis is not columns]
     words = Copy.words(
         source=table.address(source),
         target=table.address(target),
         itemsize=itemsize,
         **dict(zip(["rows", "source_row", "target_row"], (rows[0], *rows[1]), strict=True)),
         **dict(zip(["columns", "source_column", "target_column"], (columns[0], *columns[1]), strict=True)),
-        matrices=matrices,
+        matrices=math.prod(size for size, _ in outer),
         outer_axes=len(outer),
-        **{"count": 1, **indexing},
+        count=count,
+        **dict(offsets=table.address(slices.offsets), step=slices.step, scatters=slices.scatters) if slices else {},
     )
     record = table.record([*words, *(word for size, strides in reversed(outer) for word in (size, *strides))])
-    work = _ELEMENT_COST * target.size * indexing.get("count", 1)
-    table.launch(compiled(copy_elements, ANY_DTYPE).address, [record], work)
+    table.launch(compiled(copy_elements, ANY_DTYPE).address, [record], _ELEMENT_COST * target.size * count)
+
+
+def _matrix(axes: list[Axis], itemsize: int) -> tuple[Axis, Axis]:
+    """The rows and the columns that the innermost loops walk, out of axes in the order of the target's memory."""
+    *others, columns = [(1, (0, 0)), (1, (0, 0)), *axes]
+    size, (stride, _) = hint(columns[0]), columns[1]
+    contiguous = [axis for axis in others if hint(axis[1][0]) == itemsize]
+    if hint(stride) not in (0, itemsize) and contiguous and size >= _SHORT_AXIS:  # a transposition
+        return contiguous[-1], columns
+    rows = next((axis for axis in reversed(others) if hint(axis[0]) >= _SHORT_AXIS), others[-1])
+    return (columns, rows) if size < min(_SHORT_AXIS, hint(rows[0])) and hint(stride) != itemsize else (rows, columns)
 
 
 def copy_elements(c: Copy) -> None:
-    counters = on_stack(8 * 64)
-    for number in each(0, c.count):
-        source, target = Variable(c.source), Variable(c.target + number * c.target_step)
-        with when(c.index_size > 0):
-            index = (c.indices + number * c.index_stride).integer(c.index_size)
-            source.value += select(index < 0, index + c.indexed_size, index) * c.source_step
+    counters, nothing = on_stack(8 * 64), on_stack(8)
+    for axis in each(0, c.outer_axes):
+        (counters + 8 * axis).write(Int.of(0).code)
+    nothing.write(Int.of(0).code)
+    has_slices = ~c.offsets.address.equals(0)
+    offsets, methods = select(has_slices, c.offsets, nothing), _methods(c)
+    chosen = Int.of(len(methods) - 1)
+    for number, (suits, _) in reversed(list(enumerate(methods))):
+        chosen = select(suits, number, chosen)
+    source, target = Variable(c.source), Variable(c.target)
+    is_there = c.source.address.equals(c.target.address) & ~has_slices
+    for _matrix in each(0, select(is_there, 0, c.matrices)):
+        for _, method in cases(chosen, methods):
+            for number in each(0, c.count):
+                given, even = offsets.word(number), number * c.step
+                method(
+                    c, source.value + select(c.scatters, even, given), target.value + select(c.scatters, given, even)
+                )
+        carries = Variable(YES)
         for axis in each(0, c.outer_axes):
-            (counters + 8 * axis).write(Int.of(0).code)
-        for _ in each(0, c.matrices):
-            _copy_matrix(c, source.value, target.value)
-            carry = Variable(Int.of(1))
-            for axis in each(0, c.outer_axes):
+            with when(carries.value):
                 size, source_stride, target_stride = (c.tail.word(3 * axis + field) for field in range(3))
                 before = counters.word(axis)
-                wraps = (before + carry.value).equals(size)
-                after = select(wraps, 0, before + carry.value)
+                carries.value = (before + 1).equals(size)
+                after = select(carries.value, 0, before + 1)
                 (counters + 8 * axis).write(after.code)
                 source.value += (after - before) * source_stride
                 target.value += (after - before) * target_stride
-                carry.value = select(wraps, 1, 0)
 
 
-def _copy_matrix(c: Copy, source: Pointer, target: Pointer) -> None:
+def _methods(c: Copy) -> list[tuple[Bool, Callable[[Copy, Pointer, Pointer], None]]]:
+    """The ways to copy a matrix, each with whether it suits. The first that does is taken."""
     fills_rows, length = c.target_column.equals(c.itemsize), c.columns * c.itemsize
-    for is_contiguous in either(fills_rows & c.source_column.equals(c.itemsize)):
-        if is_contiguous:
-            for width in _widest([TARGET.vector_bytes, 16, 4, 1], length):
-                for row in each(0, c.rows):
-                    _move_run(source + row * c.source_row, 1, target + row * c.target_row, length, width)
-            continue
-        repeats = fills_rows & c.source_column.equals(0) & (length >= TARGET.vector_bytes)
-        transposes = fills_rows & c.itemsize.equals(4) & c.source_row.equals(4) & (least(c.rows, c.columns) >= 4)
-        for is_special in either(repeats | transposes):
-            if not is_special:
-                _copy_singly(c, source, target)
-                continue
-            for fills in either(repeats):
-                (_fill if fills else _transpose)(c, source, target)
+    is_contiguous, widths = fills_rows & c.source_column.equals(c.itemsize), {TARGET.vector_bytes, 16, 8, 4}
+    return [
+        ((c.rows * c.columns).equals(1) & c.itemsize.equals(4), lambda _, a, b: b.write(a.read(ir.IntType(32)))),
+        (is_contiguous & (length >= _LONG_RUN), _copy_long_rows),
+        *[(is_contiguous & (length >= n), functools.partial(_copy_rows, width=n)) for n in sorted(widths)[::-1]],
+        (fills_rows & c.source_column.equals(0) & (length >= TARGET.vector_bytes), _fill),
+        (fills_rows & c.itemsize.equals(4) & c.source_row.equals(4) & (least(c.rows, c.columns) >= 4), _transpose),
+        *[(c.itemsize.equals(n), functools.partial(_copy_singly, width=n)) for n in (8, 4, 2, 1)],
+    ]
 
 
 def _widest(widths: list[int], length: Int) -> Iterator[int]:
@@ -144,6 +172,17 @@ def _widest(widths: list[int], length: Int) -> Iterator[int]:
         yield from [widths[0]] if fits else _widest(widths[1:], length)
 
 
+def _copy_long_rows(c: Copy, source: Pointer, target: Pointer) -> None:
+    for row in each(0, c.rows):
+        arguments = [target + row * c.target_row, source + row * c.source_row, c.columns * c.itemsize]
+        external("memcpy", ADDRESS, [argument.code for argument in arguments])
+
+
+def _copy_rows(c: Copy, source: Pointer, target: Pointer, width: int) -> None:
+    for row in each(0, c.rows):
+        _move_run(source + row * c.source_row, 1, target + row * c.target_row, c.columns * c.itemsize, width)
+
+
 def _move_run(source: Pointer, advances: int, target: Pointer, length: Int, width: int) -> None:
     """The last move overlaps the one before, so that nothing past the run is touched."""
     kind = ir.VectorType(ir.IntType(8), width)
@@ -152,11 +191,11 @@ def _move_run(source: Pointer, advances: int, target: Pointer, length: Int, widt
     (target + (length - width)).write((source + (length - width) * advances).read(kind))
 
 
-def _copy_singly(c: Copy, source: Pointer, target: Pointer) -> None:
-    for width in _widest([8, 4, 2, 1], c.itemsize):
+def _copy_singly(c: Copy, source: Pointer, target: Pointer, width: int) -> None:
+    for left in each(0, c.columns, _SINGLE_COLUMNS):
         for row in each(0, c.rows):
             theirs, ours = source + row * c.source_row, target + row * c.target_row
-            for column in each(0, c.columns):
+            for column in each(left, least(left + _SINGLE_COLUMNS, c.columns)):
                 (ours + column * c.target_column).write((theirs + column * c.source_column).read(ir.IntType(8 * width)))
 
 

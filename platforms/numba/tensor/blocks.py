@@ -2,6 +2,7 @@
 
 Such a routine is `routine(settings, inputs, block, pitch, row, column, rows, columns)`. The block of the output has
 its rows `pitch` bytes apart, and starts at `row` and `column` of the whole. `inputs` has a `Source` for each input.
+An input may be the output itself.
 """
 
 import math
@@ -97,6 +98,7 @@ def launch_blocks(
     walked = [each.transpose(order) for each in (out, *stretched)]
     axes = _axes(walked)
     walked[1:] = [table.dense(each) if _is_awkward(each, axes, at) else each for at, each in enumerate(walked) if at]
+    table.may_overwrite(walked[0], walked[1:])
     *outer, (rows, row_strides), (columns, column_strides) = _axes(walked)
     sources = zip(map(table.address, walked[1:]), row_strides[1:], column_strides[1:], strict=True)
     words = _Walk.words(

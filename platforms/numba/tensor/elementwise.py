@@ -13,6 +13,7 @@ from nd.shapes import Spec
 
 from ..machine import lowers
 from ..runtime.loader import compiled
+from . import mixed
 from .blocks import launch_blocks
 from .chains import apply_chain, chain_cost, chain_record
 from .launching import declines_dtype, output_of
@@ -39,11 +40,6 @@ def launch_steps(table: Table, spec: Spec, *steps: Step) -> Buffer:
     return launch_chain(table, spec, instructions, inputs)
 
 
-def per_channel(vector: Buffer, rank: int) -> Buffer:
-    """A vector as it broadcasts along axis 1 of an array of this rank."""
-    return vector[(slice(None), *[None] * (rank - 2))]
-
-
 def _declines_chain(call: Call) -> str | None:
     op: Any = call.op
     rare = FLOAT32_STEPS.intersection(step.op for step in op.instructions(len(call.inputs)))
@@ -57,29 +53,22 @@ def _lower_chain(table: Table, call: Call, *inputs: Buffer) -> list[Buffer]:
     return [launch_chain(table, output_of(call), op.instructions(len(inputs)), inputs)]
 
 
+def _is_on_integers(call: Call) -> bool:
+    return call.op.name in mixed.INTEGER_OPS and output_of(call).dtype.kind in "iu"
+
+
 def _declines_alone(call: Call) -> str | None:
+    if _is_on_integers(call):
+        return mixed.declines_dtypes(call)
     return declines_dtype(call) or (None if as_steps(call) else "it has no steps for inputs of this number or dtype")
 
 
 def _lower_alone(table: Table, call: Call, *inputs: Buffer) -> list[Buffer]:
+    if _is_on_integers(call):
+        return mixed.lower_operation(table, call, *inputs)
     steps = [tuple(inputs[at] if type(at) is int and at != LAST else at for at in step) for step in as_steps(call)]
     return [launch_steps(table, output_of(call), *steps)]
 
 
 for _name in sorted(FUSIBLE - {*COMPARISONS, "Where", "BatchNormalization"}):
     lowers(_name, _declines_alone)(_lower_alone)
-
-
-def _declines_batch_normalization(call: Call) -> str | None:
-    op: Any = call.op
-    if op.training_mode or any(spec and spec.dtype != output_of(call).dtype for spec in call.inputs):
-        return "it takes stored statistics in the dtype of X"
-    return declines_dtype(call)
-
-
-@lowers("BatchNormalization", _declines_batch_normalization)
-def _batch_normalization(table: Table, call: Call, x: Buffer, *vectors: Buffer) -> list[Buffer]:
-    op: Any = call.op
-    scale, bias, mean, variance = (per_channel(each, x.ndim) for each in vectors)
-    factor = launch_steps(table, scale.spec, ("Add", variance, float(op.epsilon)), ("Sqrt", LAST), ("Div", scale, LAST))
-    return [launch_steps(table, x.spec, ("Sub", x, mean), ("Mul", LAST, factor), ("Add", LAST, bias))]

@@ -10,7 +10,6 @@ from nd.call import Call
 from nd.shapes.symint import hint, maximum
 
 from ..machine import lowers
-from ..machine.copying import lower_copy
 from .launching import output_of
 
 
@@ -39,32 +38,17 @@ def _constant_of_shape(table: Table, call: Call, _: None) -> list[Buffer]:
     return [table.constant(value).broadcast_to(output_of(call).shape)]
 
 
-def _declines_ids(call: Call) -> str | None:
-    ids: Any = call.inputs[1]
-    return None if ids.dtype.kind == "i" else f"it takes signed integers as ids, not {ids.dtype}"
-
-
-@lowers("Gather")
-@lowers("Embedding", _declines_ids)
-def _gather(table: Table, call: Call, data: Buffer, indices: Buffer) -> list[Buffer]:
-    spec, axis, flat = output_of(call), getattr(call.op, "axis", 0) % data.ndim, table.flat(indices)
-    out = table.allocate(spec.dtype, spec.shape)
+@lowers("Tile")
+def _tile(table: Table, call: Call, data: Buffer, _: None) -> list[Buffer]:
+    repeats: Any = call.inputs[1]
+    out = table.allocate(data.dtype, output_of(call).shape, data.order)
     if out.size == 0:
         return [out]
-    rows: Any = out.reshape((*data.shape[:axis], flat.size, *data.shape[axis + 1 :]))
-    first = (*[slice(None)] * axis, 0)
-    lower_copy(
-        table,
-        data[first],
-        rows[first],
-        indices=table.address(flat),
-        count=flat.size,
-        index_stride=flat.strides[0],
-        index_size=flat.dtype.itemsize,
-        indexed_size=data.shape[axis],
-        source_step=data.strides[axis],
-        target_step=rows.strides[axis],
-    )
+    # Each axis is seen as two: the repeat, and the place within it.
+    shape = [size for pair in zip(repeats.values or (), data.shape, strict=True) for size in pair]
+    target = [step for size, stride in zip(data.shape, out.strides, strict=True) for step in (size * stride, stride)]
+    source = [step for stride in data.strides for step in (0, stride)]
+    table.copy(data.strided(shape, source), out.strided(shape, target))
     return [out]
 
 

@@ -1,0 +1,183 @@
+"""Elementwise ops on integers and masks, and those whose dtypes differ: Cast, the comparisons and Where.
+
+A tile of each input is widened to int64 or float64, the operation runs on those, and its result is narrowed.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from nd._core.executor.buffers import Buffer
+from nd._core.executor.table import Table
+from nd.call import Call
+from nd.shapes import Spec
+
+from ..language import TARGET, Int, Matrix, Pointer, Record, cases, each, least, on_stack, select, when
+from ..language.context import WORD, Code, emit
+from ..language.vectors import spread
+from ..machine import lowers
+from ..runtime.loader import compiled
+from ..runtime.thread_pool import ANY_DTYPE
+from .blocks import SOURCE_BYTES, Source, launch_blocks
+from .launching import output_of
+
+_TILE = 256
+_LANES = TARGET.vector_bytes // 8
+_ELEMENT_COST = 12  # for each array, in multiply-adds of the same time
+_DTYPES = [np.dtype(name) for name in ("uint8", "int8", "int16", "int32", "int64", "float32", "float64")]
+_LOADS = [(dtype, as_float) for dtype in _DTYPES for as_float in (False, True)]
+
+
+def _compare(relation: str, as_floats: bool) -> Callable[..., Code]:
+    def operate(a: Code, b: Code, _: Code) -> Code:
+        if not as_floats:
+            return emit().zext(emit().icmp_signed(relation, a, b), a.type)
+        compare = emit().fcmp_unordered if relation == "!=" else emit().fcmp_ordered
+        return emit().zext(compare(relation, *(emit().bitcast(x, _wide(True, _LANES)) for x in (a, b))), a.type)
+
+    return operate
+
+
+def _instruction(name: str) -> Callable[..., Code]:
+    return lambda a, b, _: operator.methodcaller(name, a, b)(emit())
+
+
+_OPERATIONS: dict[Any, Callable[..., Code]] = {
+    **{name: _instruction(name) for name in ("add", "sub", "mul", "and_", "or_", "xor")},
+    "max": lambda a, b, _: emit().select(emit().icmp_signed(">", a, b), a, b),
+    "min": lambda a, b, _: emit().select(emit().icmp_signed("<", a, b), a, b),
+    "abs": lambda a, *_: emit().select(emit().icmp_signed("<", a, a.type(None)), emit().neg(a), a),
+    "where": lambda a, b, c: emit().select(emit().icmp_signed("!=", a, a.type(None)), b, c),
+    **{(sign, floats): _compare(sign, floats) for sign in ("==", "!=", "<", "<=") for floats in (False, True)},
+}
+
+
+class _Mixed(Record):
+    """The tail has the place in `_LOADS` of each input."""
+
+    inputs: Int
+    operation: Int  # -1 for none
+    stored: Int
+    itemsize: Int
+
+
+def apply_mixed(
+    m: _Mixed, inputs: Pointer, block: Pointer, pitch: Int, row: Int, column: Int, rows: Int, columns: Int
+) -> None:
+    """Compute a block, as `blocks` describes."""
+    tiles = Matrix(on_stack(3 * 8 * _TILE + 64).aligned(), 8 * _TILE)
+    for line in each(0, rows):
+        for left in each(0, columns, _TILE):
+            count = least(columns - left, _TILE)
+            for index in each(0, m.inputs):
+                source = Source(inputs + SOURCE_BYTES * index)
+                start = source.start + (row + line) * source.row_stride + (column + left) * source.column_stride
+                for dtype, as_float in cases(m.tail.word(index), _LOADS):
+                    _widen(tiles.at(index), start, source.column_stride, count, dtype, as_float)
+            for operate in cases(m.operation, _OPERATIONS.values()):
+                for at in each(0, count, _LANES):
+                    made = operate(*[(tiles.at(index) + 8 * at).read(_wide(False, _LANES)) for index in range(3)])
+                    (tiles.start + 8 * at).write(made)
+            out, whole = block + line * pitch + left * m.itemsize, count - count % _LANES
+            for dtype in cases(m.stored, _DTYPES):
+                for lanes, first, last in ((_LANES, 0, whole), (1, whole, count)):
+                    for at in each(first, last, lanes):
+                        wide = (tiles.start + 8 * at).read(_wide(dtype.kind == "f", lanes))
+                        narrow = emit().fptrunc if dtype.kind == "f" else emit().trunc
+                        (out + dtype.itemsize * at).write(narrow(wide, _stored(dtype, lanes)))
+
+
+def _widen(tile: Pointer, source: Pointer, stride: Int, count: Int, dtype: np.dtype[Any], as_float: bool) -> None:
+    def load(at: Int, lanes: int) -> Code:
+        names = {"f": ("fptosi", "fpext"), "i": ("sext", "sitofp"), "u": ("zext", "uitofp")}[dtype.kind]
+        stored = (source + at * stride).read(_stored(dtype, lanes))
+        return getattr(emit(), names[as_float])(stored, _wide(as_float, lanes))
+
+    repeats = stride.equals(0)
+    with when(repeats):
+        number = spread(emit().extract_element(load(Int.of(0), 1), WORD(0)), _LANES)
+        for at in each(0, count, _LANES):
+            (tile + 8 * at).write(number)
+    whole = select(stride.equals(dtype.itemsize), count - count % _LANES, 0)
+    for lanes, first, last in ((_LANES, 0, whole), (1, whole, select(repeats, 0, count))):
+        for at in each(first, last, lanes):
+            (tile + 8 * at).write(load(at, lanes))
+
+
+def _wide(is_float: bool, lanes: int) -> Code:
+    return ir.VectorType(ir.DoubleType() if is_float else WORD, lanes)
+
+
+def _stored(dtype: np.dtype[Any], lanes: int) -> Code:
+    floats = ir.FloatType() if dtype.itemsize == 4 else ir.DoubleType()
+    return ir.VectorType(floats if dtype.kind == "f" else ir.IntType(8 * dtype.itemsize), lanes)
+
+
+def _as_number(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return _DTYPES[0] if dtype.kind == "b" else dtype
+
+
+def _launch(table: Table, spec: Spec, operation: Any, *inputs: Buffer, as_float: bool | None = None) -> Buffer:
+    """Each input is widened within its own kind, unless `as_float` says which."""
+    words = _Mixed.words(
+        inputs=len(inputs),
+        operation=list(_OPERATIONS).index(operation) if operation else -1,
+        stored=_DTYPES.index(_as_number(spec.dtype)),
+        itemsize=spec.dtype.itemsize,
+    )
+    loads = [(_as_number(each.dtype), each.dtype.kind == "f" if as_float is None else as_float) for each in inputs]
+    record, cost = table.record([*words, *map(_LOADS.index, loads)]), _ELEMENT_COST * (1 + len(inputs))
+    return launch_blocks(table, compiled(apply_mixed, ANY_DTYPE), record, spec, inputs, cost)
+
+
+def declines_dtypes(call: Call) -> str | None:
+    others = [s.dtype for s in (*call.inputs, output_of(call)) if s and _as_number(s.dtype) not in _DTYPES]
+    return f"it takes bool, {', '.join(map(str, _DTYPES))}, not {others[0]}" if others else None
+
+
+def _zero(table: Table, like: Buffer) -> Buffer:
+    return table.constant(np.zeros((), like.dtype))
+
+
+@lowers("Cast", declines_dtypes)
+@lowers("CastLike", declines_dtypes)
+def _cast(table: Table, call: Call, x: Buffer, _: Buffer | None = None) -> list[Buffer]:
+    spec = output_of(call)
+    if spec.dtype.kind == "b":
+        return [_launch(table, spec, ("!=", x.dtype.kind == "f"), x, _zero(table, x))]
+    return [_launch(table, spec, None, x, as_float=spec.dtype.kind == "f")]
+
+
+_RELATIONS = {"Equal": "==", "Less": "<", "LessOrEqual": "<=", "Greater": "<", "GreaterOrEqual": "<="}
+
+
+def _comparison(table: Table, call: Call, *inputs: Buffer) -> list[Buffer]:
+    operands = inputs[::-1] if call.op.name.startswith("Greater") else inputs
+    return [_launch(table, output_of(call), (_RELATIONS[call.op.name], inputs[0].dtype.kind == "f"), *operands)]
+
+
+INTEGER_OPS = {"Add": "add", "Sub": "sub", "Mul": "mul", "Sum": "add", "Max": "max", "Min": "min", "Abs": "abs"}
+INTEGER_OPS |= {"Neg": "sub", "Relu": "max"}
+"""Ops whose floats go to the elementwise kernel, and their operation on integers."""
+_OTHER_OPS = {"And": "and_", "Or": "or_", "Xor": "xor", "Not": ("==", False), "Where": "where"}
+
+
+def lower_operation(table: Table, call: Call, *inputs: Buffer) -> list[Buffer]:
+    name, spec = call.op.name, output_of(call)
+    operation = _OTHER_OPS.get(name) or INTEGER_OPS[name]
+    operands: Sequence[Buffer] = (_zero(table, inputs[0]), *inputs) if name in ("Neg", "Relu", "Not") else inputs
+    if name not in ("Sum", "Max", "Min"):
+        return [_launch(table, spec, operation, *operands)]
+    out = _launch(table, spec, operation if inputs[1:] else None, *inputs[:2])
+    for other in inputs[2:]:
+        out = _launch(table, spec, operation, out, other)
+    return [out]
+
+
+for _name in _RELATIONS:
+    lowers(_name, declines_dtypes)(_comparison)
+for _name in _OTHER_OPS:
+    lowers(_name, declines_dtypes)(lower_operation)
