@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import namedtuple
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -12,10 +12,12 @@ import numpy as np
 
 from . import shapes
 from ._core.declaration import Op, inputs_of, label_inputs, patterns
+from ._core.registry import is_built_in
 from ._core.results import Result, SingleResult
 from .constants import Array
-from .errors import ArgumentError, DTypeError, blaming, suggest
+from .errors import ArgumentError, DTypeError, Error, blaming, suggest
 from .shapes import Pattern, Solution, Spec, Whole, is_float
+from .shapes.symint import is_symbolic, pinned, settled
 
 __all__ = ["Call"]
 
@@ -82,12 +84,17 @@ class Call:
         return _result(self.op.name, tuple(self.outputs), values)
 
 
+_Solver = Callable[[Op, Mapping[str, Spec | None], Sequence[str] | None], Call]
+
+
 def solve(op: Op, inputs: Sequence[Spec | None], outputs: Sequence[str] | None = None) -> Call:
     """Check the inputs against the op's declaration and infer the outputs. `outputs` selects some of them by name."""
     with blaming(op.name):
         names = label_inputs(type(op), len(inputs))
         specs = (*inputs, *[None] * (len(names) - len(inputs)))
-        solver = _by_shape_function if hasattr(op, "infer") else _by_signature
+        solver: _Solver = _by_shape_function if hasattr(op, "infer") else _by_signature
+        if not is_built_in(type(op)):
+            solver = functools.partial(_outside, solver)
         return solver(op, dict(zip(names, specs, strict=True)), outputs)
 
 
@@ -111,6 +118,24 @@ def result_type(op_name: str, outputs: tuple[str, ...]) -> type[tuple[Any, ...]]
 
 def _result(op_name: str, outputs: tuple[str, ...], values: Iterable[Any]) -> Any:
     return tuple.__new__(result_type(op_name, outputs), values)
+
+
+def _outside(solver: _Solver, op: Op, inputs: Mapping[str, Spec | None], selected: Sequence[str] | None) -> Call:
+    """Solve a user's op, whose code may do things with the sizes of a plan that only real ints allow."""
+    try:
+        call = solver(op, inputs, selected)
+    except Error:
+        raise
+    except Exception:
+        if not any(is_symbolic(*spec.shape, *spec.values or ()) for spec in inputs.values() if spec):
+            raise
+        call = solver(op, {name: spec and _with_sizes(spec, pinned) for name, spec in inputs.items()}, selected)
+    # If that code has a cache, a size from it may be one that another plan has pinned.
+    return attrs.evolve(call, outputs={name: _with_sizes(spec, settled) for name, spec in call.outputs.items()})
+
+
+def _with_sizes(spec: Spec, change: Callable[[Any], Any]) -> Spec:
+    return Spec(spec.dtype, map(change, spec.shape), spec.values and map(change, spec.values))
 
 
 def _by_shape_function(op: Any, inputs: Mapping[str, Spec | None], selected: Sequence[str] | None) -> Call:

@@ -141,6 +141,11 @@ def hint(size: Any) -> Any:
     return size.hint if type(size) is SymInt else size
 
 
+def pinned(size: Any) -> Any:
+    """The value in the call at hand, with a guard."""
+    return size.pin() if type(size) is SymInt else size
+
+
 def is_symbolic(*sizes: Any) -> bool:
     return SymInt in map(type, sizes)
 
@@ -282,7 +287,7 @@ def _method(name: str, symbolic: Callable[[Any, Any], Any] | None, is_reflected:
         operands = (other, self) if is_reflected else (self, other)
         if symbolic and type(other) in (SymInt, int):
             return symbolic(*operands)
-        return concrete(*[each.pin() if type(each) is SymInt else each for each in operands])
+        return concrete(*map(pinned, operands))
 
     return method
 

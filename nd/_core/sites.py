@@ -67,7 +67,7 @@ class Site:
         """The result for NumPy arrays in declared order."""
         # A plan takes the arrays of `out` as further inputs, and checks them by its guards.
         given = arrays if out is None else (*arrays, *out) if type(out) in (list, tuple) and out else ()
-        for result, instance in self._entries.get(constants, ()):  # noqa: B007
+        for result, instance, _ in self._entries.get(constants, ()):  # noqa: B007
             if (made := instance.run(given)) is not None:
                 break
         else:

@@ -1,5 +1,6 @@
 """One plan serves many sizes, and gives at each what the ops give one by one on the reference platform."""
 
+import functools
 import gc
 import tracemalloc
 
@@ -200,6 +201,54 @@ def test_a_runner_that_offers_bind_is_bound():
     inputs = [floats(2, 3, 6) for _ in range(5)]
     np.testing.assert_array_equal([model(x)[0] for x in inputs], np.negative(inputs))
     assert calls == ["run", "run", "step", "step", "step"]
+
+    model, constant = nd.trace(lambda x: ops.Neg(x, platform="binding"), SEQUENCE), nd.constant(inputs[0])
+    for x in [constant] * 4 + inputs:
+        np.testing.assert_array_equal(model(x)[0], np.negative(x))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "int64"])
+def test_computed_weights_that_are_read_in_place_last_until_their_sweep(dtype):
+    def function(x, Wx, Wr, lengths):
+        return ops.lstmLayer(x, ops.Tanh(Wx), ops.Tanh(Wr), seqLen=lengths).h
+
+    inputs = floats(2, 2, 5), floats(5, 128), floats(32, 128), np.array([2, 1], dtype)
+    np.testing.assert_allclose(nd.trace(function, *inputs)(*inputs)[0], on_generic(function, *inputs), atol=1e-5)
+
+
+def declare_resizing(name, count):
+    """An op that makes `count(*x.shape)` ones, and asks that only of numbers."""
+
+    @nd.op(name)
+    class Resizing:
+        def infer(self, x):
+            return dict(y=nd.Spec(x.dtype, [count(*x.shape) if x.is_concrete else nd.shapes.fresh()]))
+
+    nd.kernel(name, platform="generic")(lambda op, x: np.ones(count(*x.shape), x.dtype))
+    return getattr(ops, name)
+
+
+@pytest.mark.parametrize("count", [lambda n: np.minimum(n, 5), round, lambda n: int(np.log2(np.array([n]))[0])])
+def test_a_users_shape_function_may_do_anything_with_a_size(count):
+    resized = declare_resizing("resized", count)
+    model = nd.trace(lambda x: ops.Neg(resized(x)), nd.Spec("float32", ("N",)))
+    for size in (4, 9, 17):
+        assert model(floats(size))[0].tolist() == [-1] * count(size)
+
+
+def test_a_users_shape_function_may_keep_sizes_from_one_plan_for_the_next():
+    cached = declare_resizing("cached", functools.cache(lambda n: n))
+    specs = nd.Spec("float32", ("M",)), nd.Spec("float32", ("N",))
+    first, second = nd.trace(lambda a, b: ops.Neg(cached(a)), *specs), nd.trace(lambda a, b: ops.Neg(cached(b)), *specs)
+    assert first(floats(4), floats(7))[0].tolist() == [-1] * 4
+    assert second(floats(7), floats(4))[0].tolist() == [-1] * 4
+
+
+def test_a_model_that_has_run_still_names_a_missing_input():
+    model = nd.trace(lambda x, shape: ops.Reshape(x, shape), nd.Spec("float32", ("N",)), nd.Spec("int64", (2,)))
+    assert model(floats(6), np.array([2, 3]))[0].shape == (2, 3)
+    with pytest.raises(nd.ArgumentError, match="1 inputs are given, expected 2"):
+        model(floats(6))
 
 
 def test_equal_nodes_are_merged_unless_they_may_draw_random_numbers():

@@ -42,7 +42,9 @@ def lower_call(
     if call.checks_values:
         _check_values(table, call, buffers)
     with blaming(call.op.name):
-        return kernel.lower(table, call, *buffers)
+        outputs = kernel.lower(table, call, *buffers)
+    table.end_call()
+    return outputs
 
 
 def _for_each_size(call: Call, make: Callable[[Call], Runner]) -> Callable[[Sizes], Runner]:
@@ -81,7 +83,7 @@ class _Binding:
         self._run, self._calls, self._idle = run, 0, Pool[_Tied]()
 
     def __call__(self, *inputs: Any) -> Any:
-        if (tied := self._idle.take()) is None:
+        if (tied := self._idle.take()) is None or any(inputs[at] is not tied.inputs[at] for at in tied.constants):
             self._calls += 1
             if self._calls % 3 or (tied := self._tie(inputs)) is None:
                 return self._run(*inputs)
@@ -100,12 +102,14 @@ class _Binding:
             return None
         nbytes = sum(array.nbytes for array in (*places, *bound.outputs) if array is not None)
         self._idle.make_room(nbytes)
-        return _Tied(places, bound, nbytes)
+        return _Tied(places, [at for at, array in enumerate(places) if is_constant(array)], bound, nbytes)
 
 
 @attrs.frozen
 class _Tied:
     inputs: Sequence[Any]
+    constants: Sequence[int]
+    """Their positions. A model's input may be a constant in one call, and anything in the next."""
     bound: Bound
     nbytes: int
 

@@ -49,7 +49,7 @@ class Plan:
         self.outputs, self.owns_outputs = outputs, owns_outputs
         """Each is a slot, or `~n` for the machine's output n."""
         self.has_python = max(outputs, default=-1) >= 0 or not all(type(step) is Launches for step in self.steps)
-        self._guards, self._valued = table.inputs.guards.expected, table.inputs.valued
+        self._guards, self._valued = table.inputs.guards.expected, set(table.inputs.valued)
         self._slots, self._makers = table.slots, table.makers
         self.fixed_slots = table.slots if program and not table.makers else None
         self._prepared: dict[object, list[Any] | None] = {}
@@ -60,7 +60,7 @@ class Plan:
             return self.fixed_slots
         key: Any = tuple([(a.dtype, a.shape) if type(a) is np.ndarray else type(a) for a in arrays])
         if self._valued:
-            key += tuple([arrays[at].tobytes() if type(arrays[at]) is np.ndarray else None for at in self._valued])
+            key += tuple([a.tobytes() for at, a in enumerate(arrays) if at in self._valued and type(a) is np.ndarray])
         try:
             return self._prepared[key]
         except KeyError:

@@ -34,6 +34,8 @@ Constants = tuple[int, ...]
 class _Entry(NamedTuple):
     result: type[tuple[Any, ...]]
     instance: Instance
+    watchers: list[weakref.ref[Array]]
+    """They remove the entry when one of its constants goes, after which that `id` may be another array's."""
 
 
 def constants_among(arrays: Sequence[Array | None]) -> Constants:
@@ -49,11 +51,10 @@ class CallPlans:
         """By the positions of the constants."""
         self._sizes: dict[tuple[int, int], int | None] = {}
         self.entries: dict[Constants, list[_Entry]] = {}
-        self._watchers: dict[Constants, list[weakref.ref[Array]]] = {}
 
     def run(self, call: Call, kernel: Kernel, arrays: tuple[Any, ...], constants: Constants) -> Any:
         """The outputs, by a plan that these or other constants have used, or a new one. None if there can be none."""
-        for _, instance in self.entries.get(constants, ()):
+        for _, instance, _ in self.entries.get(constants, ()):
             if (made := instance.run(arrays)) is not None:
                 return made
         shared = self._plans.get(positions := constants[::2], [])
@@ -65,7 +66,7 @@ class CallPlans:
                 return None
             self._plans[positions] = [plan, *shared[: MOST_PLANS - 1]]
             made = run_first(instance := Instance(plan), arrays)
-        self._keep(_Entry(result_type(call.op.name, tuple(call.outputs)), instance), arrays, constants)
+        self._keep(result_type(call.op.name, tuple(call.outputs)), instance, arrays, constants)
         return made
 
     def _varying(self, arrays: tuple[Any, ...]) -> set[tuple[int, int]]:
@@ -76,19 +77,12 @@ class CallPlans:
                     self._sizes[position, axis] = None
         return {place for place, size in self._sizes.copy().items() if size is None}
 
-    def _keep(self, entry: _Entry, arrays: tuple[Any, ...], constants: Constants) -> None:
-        """Until one of the constants goes, after which its `id` may be another array's."""
-        entries, watchers = self.entries, self._watchers
+    def _keep(self, result: Any, instance: Instance, arrays: tuple[Any, ...], constants: Constants) -> None:
+        entries = self.entries
         if len(entries) >= _MOST_CONSTANTS:
             entries.clear()
-            watchers.clear()
-
-        def forget(_: object) -> None:
-            entries.pop(constants, None)
-            watchers.pop(constants, None)
-
-        watchers[constants] = [weakref.ref(arrays[position], forget) for position in constants[::2]]
-        entries[constants] = [entry, *entries.get(constants, ())[: MOST_PLANS - 1]]
+        watchers = [weakref.ref(arrays[at], lambda _: entries.pop(constants, None)) for at in constants[::2]]
+        entries[constants] = [_Entry(result, instance, watchers), *entries.get(constants, ())[: MOST_PLANS - 1]]
 
 
 def as_runner(call: Call, kernel: Kernel) -> Runner:

@@ -61,6 +61,7 @@ class Table:
         self._slot(self.owned)
         self._now = 0
         self._headers: dict[Buffer, int] = {}
+        self._derived_from: list[Buffer] = []
 
     @property
     def machine(self) -> Machine:
@@ -188,7 +189,7 @@ class Table:
         """A word that Python makes from arrays, such as the address of packed weights.
 
         The function returns the word, and what must live while it is in use. It is called once if all the arrays are
-        constants, and otherwise on every run.
+        constants, and otherwise on every run. The word may point into the arrays, which last until `end_call`.
         """
         present = [buffer for buffer in buffers if buffer]
         if all(buffer.data is not None for buffer in present):
@@ -197,7 +198,13 @@ class Table:
             return word
         derivation = Derivation(self.subject, function, *self._arguments(buffers), self._slot())
         (self.once if all(buffer.is_constant for buffer in present) else self.steps).append(derivation)
+        self._derived_from += present
         return derivation
+
+    def end_call(self) -> None:
+        """Say that a kernel has written its last launch."""
+        while self._derived_from:
+            self.address(self._derived_from.pop())
 
     def python(
         self, make: Callable[[Sizes], Any], arguments: Sequence[Buffer | Held | None], results: Sequence[Spec | None]
