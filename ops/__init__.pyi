@@ -83,6 +83,9 @@ def Conv(X: ArrayLike, W: ArrayLike, B: ArrayLike | None = None, *, auto_pad: Li
     pads has the amounts before each spatial axis, then those after.
     """
 
+def ConvInteger(x: ArrayLike, w: ArrayLike, x_zero_point: ArrayLike | None = None, w_zero_point: ArrayLike | None = None, *, auto_pad: Literal['notset', 'same_upper', 'same_lower', 'valid'] = 'notset', dilations: Sequence[int] | None = None, pads: Sequence[int] | None = None, strides: Sequence[int] | None = None, group: int = 1, kernel_shape: Sequence[int] | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Conv of x - x_zero_point with w - w_zero_point, in int32. Each filter may have a zero point of its own."""
+
 def ConvTranspose(X: ArrayLike, W: ArrayLike, B: ArrayLike | None = None, *, auto_pad: Literal['notset', 'same_upper', 'same_lower', 'valid'] = 'notset', dilations: Sequence[int] | None = None, pads: Sequence[int] | None = None, strides: Sequence[int] | None = None, group: int = 1, kernel_shape: Sequence[int] | None = None, output_padding: Sequence[int] | None = None, output_shape: Sequence[int] | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The transpose of Conv, with W of shape (channels, filters / group, *kernel).
 
@@ -104,6 +107,9 @@ def DepthToSpace(input: ArrayLike, *, blocksize: int, mode: Literal['dcr', 'crd'
     The channel axis counts (row, column, depth) in mode `dcr`, and (depth, row, column) in `crd`, a pixel shuffle.
     """
 
+def DequantizeLinear(x: ArrayLike, x_scale: ArrayLike, x_zero_point: ArrayLike | None = None, *, axis: int = 1, block_size: int = 0, output_dtype: DTypeLike | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """(x - x_zero_point) * x_scale, by default in the dtype of x_scale. Scales apply as in QuantizeLinear."""
+
 def DFT(input: ArrayLike, dft_length: ArrayLike | None = None, axis: ArrayLike | None = None, *, inverse: bool = False, onesided: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The discrete Fourier transform along an axis, by default -2, of a signal cut or zero-padded to dft_length.
 
@@ -122,6 +128,21 @@ def dynamic_bidirectional_rnn(x: ArrayLike, WxF: ArrayLike, WhF: ArrayLike, bF: 
 
 def dynamic_rnn(x: ArrayLike, Wx: ArrayLike, Wh: ArrayLike, b: ArrayLike, h0: ArrayLike | None = None, lengths: ArrayLike | None = None, *, layout: Literal['tns', 'nts', 'nst'] = 'nts', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """static_rnn with a choice of layout. It is batch-major unless `layout` or the iArg timeMajor says otherwise."""
+
+def dynamicQuantizedLstmLayer(x: ArrayLike, Wx: ArrayLike, Wr: ArrayLike, b: ArrayLike | None = None, seqLen: ArrayLike | None = None, hI: ArrayLike | None = None, cI: ArrayLike | None = None, Wp: ArrayLike | None = None, WxScale: ArrayLike | None = None, WxZero: ArrayLike | None = None, WrScale: ArrayLike | None = None, WrZero: ArrayLike | None = None, *, layout: Literal['tns', 'nts', 'nst'] = 'tns', direction: Literal['forward', 'backward', 'reverse', 'sum', 'concat', 'stack'] = 'forward', keep_idle_state: bool = False, candidate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', candidate_alpha: float | None = None, candidate_beta: float | None = None, gate_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'sigmoid', gate_alpha: float | None = None, gate_beta: float | None = None, output_activation: Literal['tanh', 'relu', 'sigmoid', 'affine', 'leaky_relu', 'thresholded_relu', 'scaled_tanh', 'hard_sigmoid', 'elu', 'softsign', 'softplus', 'identity', 'clamped_sigmoid'] = 'tanh', output_alpha: float | None = None, output_beta: float | None = None, weight_dtype: Literal['int8', 'uint8'] = 'int8', gate_clip: float = 0.0, coupled_gates: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """lstmLayer on 8-bit weights, for inference: the DynamicQuantizeLSTM that onnxruntime's quantiser writes.
+
+        value of Wx = (weight − WxZero) * WxScale of its column, and likewise for Wr
+
+    Each row that is multiplied by them is first quantised as DynamicQuantizeLinear would quantise it alone, and the
+    integers' product is exact. The h that is carried on is not rounded. All else is as in lstmLayer.
+    """
+
+def DynamicQuantizeLinear(x: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """QuantizeLinear to uint8, with the scale and zero point at which the codes just span x and 0.
+
+    The scale is 1 if x is all zeros, and NaN if x holds NaN or infinity.
+    """
 
 def Einsum(*inputs: ArrayLike, equation: str, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The product of the inputs, summed over each letter that the output lacks: \"btc,c->bt\".
@@ -424,6 +445,12 @@ def LSTMUnitGradient(h0: ArrayLike, c0: ArrayLike, gates: ArrayLike, lengths: Ar
 def MatMul(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """A @ B, as in NumPy: the leading axes broadcast, and either may be a vector."""
 
+def MatMulInteger(A: ArrayLike, B: ArrayLike, a_zero_point: ArrayLike | None = None, b_zero_point: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """(A - a_zero_point) @ (B - b_zero_point) in int32, where only a sum that does not fit wraps round.
+
+    There is one zero point, or one for each row of A or column of B.
+    """
+
 def Max(*data: ArrayLike, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The elementwise maximum of the inputs."""
 
@@ -497,6 +524,13 @@ def quantizedLstmLayer(x: ArrayLike, Wx: ArrayLike, Wr: ArrayLike, Wscale: Array
     Nothing saturates silently. The codes must span [−1, 1], which h can reach. Every weight must fit a signed integer
     of `weight_bits`: −64..63 by default, because x86 without VNNI adds pairs of products in 16 bits. Direction `sum`
     needs float32 outputs.
+    """
+
+def QuantizeLinear(x: ArrayLike, y_scale: ArrayLike, y_zero_point: ArrayLike | None = None, *, axis: int = 1, block_size: int = 0, output_dtype: DTypeLike | None = None, precision: DTypeLike | None = None, saturate: bool = True, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """rint(x / y_scale) + y_zero_point, saturated to the zero point's dtype, by default uint8. NaN gives its least.
+
+    There is one scale and zero point, or one for each place on `axis`, or one for each `block_size` of those places.
+    The division is in `precision`, by default the dtype of y_scale. `saturate` concerns only 8-bit floats.
     """
 
 def RandomNormal(*, seed: float | None = None, stream: int = 0, mean: float = 0.0, scale: float = 1.0, shape: Sequence[int], dtype: DTypeLike = 'float32', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
@@ -579,6 +613,12 @@ def rnnLayer(x: ArrayLike, Wx: ArrayLike, Wr: ArrayLike, b: ArrayLike | None = N
 
 def Round(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Round to the nearest whole number, and halves to the even one."""
+
+def ScaledConvInteger(x: ArrayLike, w: ArrayLike, scale: ArrayLike, x_zero_point: ArrayLike | None = None, w_zero_point: ArrayLike | None = None, offset: ArrayLike | None = None, bias: ArrayLike | None = None, *, auto_pad: Literal['notset', 'same_upper', 'same_lower', 'valid'] = 'notset', dilations: Sequence[int] | None = None, pads: Sequence[int] | None = None, strides: Sequence[int] | None = None, group: int = 1, kernel_shape: Sequence[int] | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """float32(ConvInteger + offset) * scale + bias, with one of each or one for each filter. Graphs fuse into it."""
+
+def ScaledMatMulInteger(A: ArrayLike, B: ArrayLike, scale: ArrayLike, a_zero_point: ArrayLike | None = None, b_zero_point: ArrayLike | None = None, offset: ArrayLike | None = None, bias: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """float32(MatMulInteger + offset) * scale + bias, with one of each or one for each column. Graphs fuse into it."""
 
 def ScatterElements(data: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, axis: int = 0, reduction: Literal['none', 'add', 'mul', 'max', 'min', 'mean'] = 'none', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """A copy of data with updates written, or combined by `reduction`, where GatherElements would read."""

@@ -14,7 +14,7 @@ IMPORT_TIME = time.time()
 DEFAULT_PLATFORMS = ("numba", "onednn", "generic")
 """The built-in platforms in their order of preference, which never depends on sizes."""
 
-_RECURRENT = ("layers", "lstm", "gru", "rnn", "sru", "units", "quantized", "gradients")
+_RECURRENT = ("layers", "lstm", "gru", "rnn", "sru", "units", "quantized", "dynamic", "gradients")
 OP_FAMILIES = (*(f"nd.ops.recurrent.{module}" for module in _RECURRENT), "nd.ops.tensor")
 """The modules that declare the built-in ops. A lookup imports them in turn until it finds its op."""
 

@@ -78,6 +78,10 @@ class TakesEpilogue:
     """The op's compiled kernel takes the keyword `epilogue`, an `Epilogue`, and then returns the chain's result."""
 
 
+class Decoding:
+    """The op widens weights that are stored in few bits, so a constant is folded however much it grows."""
+
+
 class Measuring:
     """The op reads only the shape of its input."""
 

@@ -44,6 +44,9 @@ class Sweep:
     With a `coding`, x and h0 hold uint8 codes, and Wx and Wr hold int8 that stand for weight / `weight_scales`.
     h is rounded to the value of a code after every step. The outputs h and h_last hold codes if they are uint8, and
     those values if they are float32. Wherever there would be zeros, there is the code of zero.
+
+    With `Wx_coding` and `Wr_coding`, Wx and Wr hold 8-bit integers that stand for (weight - zero point) * scale, and
+    each row that is multiplied by them is quantised as by DynamicQuantizeLinear. Only nd's own platforms get these.
     """
 
     cell: Cell
@@ -72,6 +75,8 @@ class Sweep:
     weight_precision: Precision = Precision.FULL
     coding: Coding | None = None
     weight_scales: Gates = ()  # [H] each; with a coding
+    Wx_coding: Gates = ()  # [H] each: the gates' scales, and then their zero points
+    Wr_coding: Gates = ()
 
     # Outputs. A time that a row does not visit is never written, and holds zeros.
     h: View = ABSENT  # [T, B, P]
@@ -89,6 +94,10 @@ class Sweep:
     @property
     def h_width(self) -> int:
         return self.projection.shape[1] if self.projection else self.units
+
+    @property
+    def multiplies_integers(self) -> bool:
+        return bool(self.coding or self.Wx_coding or self.weight_precision is Precision.INT8)
 
     @property
     def keeps_idle_state(self) -> bool:

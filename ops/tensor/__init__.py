@@ -8,6 +8,7 @@ from . import (  # noqa: F401  (importing a module declares its ops)
     layout,
     matrices,
     normalization,
+    quantization,
     reductions,
     resizing,
     sampling,

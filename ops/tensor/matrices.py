@@ -5,7 +5,7 @@ from nd._core.declaration import Example, Op, op
 from nd.errors import ShapeError
 from nd.shapes import Spec, provably_differ, show_shape
 
-from .rules import NUMBER, Outputs, broadcast, need_broadcast_to, need_rank, replaced
+from .rules import NUMBER, Outputs, Sizes, broadcast, need_broadcast_to, need_rank, replaced
 
 
 def _need_inner(A: Spec, of_a: int, B: Spec, of_b: int) -> None:
@@ -16,6 +16,14 @@ def _need_inner(A: Spec, of_a: int, B: Spec, of_b: int) -> None:
         )
 
 
+def product_shape(A: Spec, B: Spec) -> Sizes:
+    need_rank("A", A, 1)
+    need_rank("B", B, 1)
+    _need_inner(A, A.ndim - 1, B, max(B.ndim - 2, 0))
+    batch = broadcast(**{"A's batch": A.shape[:-2], "B's batch": B.shape[:-2]})
+    return batch + A.shape[-2:-1] + (B.shape[-1:] if B.ndim > 1 else ())
+
+
 @op("MatMul")
 class MatMul(traits.TakesEpilogue, Op):
     """A @ B, as in NumPy: the leading axes broadcast, and either may be a vector."""
@@ -23,12 +31,7 @@ class MatMul(traits.TakesEpilogue, Op):
     examples = (Example((2, 3, 4), (4, 5)), Example((2, 1, 3, 4), (6, 4, 5)), Example((4,), (4, 5)))
 
     def infer(self, A: Spec, B: Spec) -> Outputs:
-        dtype = NUMBER.shared(A=A, B=B)
-        need_rank("A", A, 1)
-        need_rank("B", B, 1)
-        _need_inner(A, A.ndim - 1, B, max(B.ndim - 2, 0))
-        batch = broadcast(**{"A's batch": A.shape[:-2], "B's batch": B.shape[:-2]})
-        return {"Y": Spec(dtype, batch + A.shape[-2:-1] + (B.shape[-1:] if B.ndim > 1 else ()))}
+        return {"Y": Spec(NUMBER.shared(A=A, B=B), product_shape(A, B))}
 
 
 @op("Gemm")

@@ -145,13 +145,14 @@ class _Blocks(Op):
     to_space: ClassVar[bool]
 
     def split(self, deep: Sizes) -> tuple[Sizes, Sizes, tuple[int, ...]]:
-        """For the side with more channels, of this shape: both sides' shapes with the blocks on axes of their own,
-        and the permutation that turns this side into the other."""
+        """Both sides' shapes with the blocks on axes of their own, and the permutation from the first to the second.
+
+        `deep` is the shape of the first, the side with more channels.
+        """
         (batch, channels, height, width), side = deep, self.blocksize
         depth = channels // side**2
-        blocks, order = (side, side, depth), (0, 3, 4, 1, 5, 2)
-        if self.mode == "crd":
-            blocks, order = (depth, side, side), (0, 1, 4, 2, 5, 3)
+        blocks = (side, side, depth) if self.mode == "dcr" else (depth, side, side)
+        order = (0, 3, 4, 1, 5, 2) if self.mode == "dcr" else (0, 1, 4, 2, 5, 3)
         return (batch, *blocks, height, width), (batch, depth, height, side, width, side), order
 
     def _need_multiple(self, input: Spec, axis: int, of: int) -> None:

@@ -56,7 +56,7 @@ class DFT(Op):
         if self.onesided:
             _need_parts("input", input, (1 + self.inverse,), "onesided has a real signal and a complex spectrum")
         _need_parts("input", input, (1, 2), "real or complex")
-        given = dft_length and _count("dft_length", dft_length)
+        given = _count("dft_length", dft_length) if dft_length else None
         if (along := self.axis_of(input, axis)) is None:
             return {"output": Spec(dtype, (*unknown(input.ndim - 1), 2 - gives_real))}
         shape = [*input.shape[:-1], 2 - gives_real]

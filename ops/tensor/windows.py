@@ -8,16 +8,15 @@ from nd.errors import ArgumentError, ShapeError
 from nd.shapes import Spec, provably_differ, show_shape
 
 from .geometry import Geometry, Windowed, per_axis
-from .rules import FLOAT, NUMBER, Outputs, is_negative, need_rank, need_shape
+from .rules import FLOAT, NUMBER, Outputs, Sizes, is_negative, need_rank, need_shape
 
 
 @attributes
-class _Convolution(traits.TakesEpilogue, Windowed):
+class _Convolution(Windowed):
     group: int = attrs.field(default=1, validator=attrs.validators.ge(1))
     kernel_shape: tuple[int, ...] | None = None
 
-    def _check(self, X: Spec, W: Spec, B: Spec | None) -> None:
-        FLOAT.shared(X=X, W=W, B=B)
+    def _check(self, X: Spec, W: Spec) -> None:
         need_rank("X", X, 3)
         need_rank("W", W, X.ndim, X.ndim)
         if self.kernel_shape is not None:
@@ -28,8 +27,24 @@ class _Convolution(traits.TakesEpilogue, Windowed):
             )
 
 
+class Correlation(_Convolution):
+    """The shapes of Conv, whatever the dtypes."""
+
+    def _shape(self, X: Spec, W: Spec) -> Sizes:
+        self._check(X, W)
+        if provably_differ(X.shape[1], W.shape[1] * self.group):
+            raise ShapeError(
+                f"X has shape {show_shape(X.shape)}, expected {W.shape[1] * self.group} channels on axis 1: "
+                f"group = {self.group} times axis 1 of W, which has shape {show_shape(W.shape)}"
+            )
+        return (X.shape[0], W.shape[0], *self.geometry(X, W).output)
+
+    def geometry(self, X: Spec, W: Spec, B: Spec | None = None) -> Geometry:
+        return self._sliding(X.shape[2:], W.shape[2:])
+
+
 @op("Conv")
-class Conv(_Convolution):
+class Conv(traits.TakesEpilogue, Correlation):
     """Correlate X (batch, channels, *spatial) with the filters W (filters, channels / group, *kernel), and add B.
 
     pads has the amounts before each spatial axis, then those after.
@@ -41,21 +56,13 @@ class Conv(_Convolution):
     )
 
     def infer(self, X: Spec, W: Spec, B: Spec | None = None) -> Outputs:
-        self._check(X, W, B)
-        if provably_differ(X.shape[1], W.shape[1] * self.group):
-            raise ShapeError(
-                f"X has shape {show_shape(X.shape)}, expected {W.shape[1] * self.group} channels on axis 1: "
-                f"group = {self.group} times axis 1 of W, which has shape {show_shape(W.shape)}"
-            )
+        dtype, shape = FLOAT.shared(X=X, W=W, B=B), self._shape(X, W)
         need_shape("B", B, W.shape[:1], "one for each filter, axis 0 of W")
-        return {"Y": Spec(X.dtype, (X.shape[0], W.shape[0], *self.geometry(X, W).output))}
-
-    def geometry(self, X: Spec, W: Spec, B: Spec | None = None) -> Geometry:
-        return self._sliding(X.shape[2:], W.shape[2:])
+        return {"Y": Spec(dtype, shape)}
 
 
 @op("ConvTranspose")
-class ConvTranspose(_Convolution):
+class ConvTranspose(traits.TakesEpilogue, _Convolution):
     """The transpose of Conv, with W of shape (channels, filters / group, *kernel).
 
     pads are cut from the output, and output_padding lengthens its end. Given output_shape, the pads follow from that.
@@ -69,7 +76,8 @@ class ConvTranspose(_Convolution):
     )
 
     def infer(self, X: Spec, W: Spec, B: Spec | None = None) -> Outputs:
-        self._check(X, W, B)
+        FLOAT.shared(X=X, W=W, B=B)
+        self._check(X, W)
         need_shape("W", W, (X.shape[1], *W.shape[1:]), "axis 0 has the channels, axis 1 of X")
         filters = W.shape[1] * self.group
         need_shape("B", B, (filters,), "one for each filter, group times axis 1 of W")

@@ -8,6 +8,7 @@ import numpy as np
 from nd.errors import UnsupportedError
 
 from . import machine
+from .matmul.dynamic import dynamic_product
 from .matmul.indirect import Lanes, multiply_windows
 from .matmul.kernel import Form, product
 from .matmul.packing import pack
@@ -20,12 +21,15 @@ from .runtime import cache, loader
 from .runtime.loader import compiled
 from .runtime.thread_pool import ANY_DTYPE, run_caller, run_worker
 from .tensor.blocks import walk_blocks
+from .tensor.byte_windows import convolve_bytes
 from .tensor.chains import apply_chain
 from .tensor.folding import fold_axis
 from .tensor.indexing import index_offsets
 from .tensor.mixed import apply_mixed
 from .tensor.pooling import pool_windows
+from .tensor.quantizing import convert_codes, find_range
 from .tensor.reductions import find_in_rows
+from .tensor.resizing import resize_axis
 from .tensor.softmax import softmax_rows
 from .tensor.stacks import multiply_stacks
 from .tensor.windows import convolve
@@ -45,6 +49,8 @@ def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[s
     yield from ((function, ANY_DTYPE, {}) for function in (run_caller, run_worker, run_sweeps, *machine.ROUTINES))
     yield from ((function, ANY_DTYPE, {}) for function in (walk_blocks, apply_mixed, index_offsets))
     yield convolve_tiles, np.dtype(np.float32), {}
+    for function in (convert_codes, convolve_bytes, dynamic_product, find_range, resize_axis):
+        yield function, np.dtype(np.float32), {}
     for dtype in map(np.dtype, ("float32", "float64")):
         yield from ((function, dtype, {}) for function in (pack, convolve, apply_chain, softmax_rows))
         yield multiply_stacks, dtype, {}

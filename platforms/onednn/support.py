@@ -58,6 +58,7 @@ def _lacking(sweep: Sweep, training: bool) -> Iterator[str]:
         "cell that takes the gates' sums in place of weights": not (any(sweep.Wx) and any(sweep.Wr)),
         "per-row lengths": sweep.lengths,
         "mask": sweep.mask,
+        "dynamic quantisation": sweep.Wx_coding,
         "clipping": cell.gate_clip or (isinstance(cell, Lstm) and (cell.cell_clip or cell.projection_clip)),
         "coupled gates": isinstance(cell, Lstm) and cell.coupled,
         "layer normalisation": any(sweep.gate_gain) or sweep.cell_gain,

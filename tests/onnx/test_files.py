@@ -75,7 +75,7 @@ def test_everything_unsupported_is_listed_in_one_error(tmp_path):
     branch = graph([node("Det", ["x"], ["d"], name="inner")], (), ["d"])
     nodes = [
         node("Det", ["x"], ["a"], name="first"),
-        node("DynamicQuantizeLSTM", ["a"], ["b"], name="int8", domain="com.microsoft"),
+        node("QAttention", ["a"], ["b"], name="int8", domain="com.microsoft"),
         node("Cast", ["b"], ["c"], name="text", to=TensorProto.STRING),
         node("Pad", ["c", "c"], ["e"], name="padding", mode="mirror"),
         node("Relu", ["e"], ["f"], name="odd", slope=1.0),
@@ -85,7 +85,7 @@ def test_everything_unsupported_is_listed_in_one_error(tmp_path):
         nd.load(save(tmp_path, graph(nodes, FED)))
     for part in [
         "Det is not supported: node 'first', node 'inner'",
-        "DynamicQuantizeLSTM",
+        "QAttention",
         "string",
         "mirror",
         "slope",

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from ..structure import Graph
 from .bias import fuse_biases
 from .dead import drop_dead_nodes
+from .dequantization import fuse_dequantization
 from .epilogues import place_epilogues
 from .folding import fold_new_nodes
 from .fusion import fuse_elementwise
@@ -19,7 +20,14 @@ from .scaling import fold_scales
 
 Pass = Callable[[Graph], Graph]
 
-MODEL_PASSES: tuple[Pass, ...] = (drop_idle_nodes, recognise_lstm_cells, fuse_biases, fold_pads, fold_scales)
+MODEL_PASSES: tuple[Pass, ...] = (
+    drop_idle_nodes,
+    recognise_lstm_cells,
+    fuse_biases,
+    fuse_dequantization,
+    fold_pads,
+    fold_scales,
+)
 """Run once for a model, and once more for each way through its Ifs. Weights that they derive serve every plan."""
 
 PLAN_PASSES: tuple[Pass, ...] = (drop_idle_nodes, fuse_elementwise, place_epilogues)

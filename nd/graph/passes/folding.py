@@ -15,6 +15,7 @@ import numpy as np
 from nd._core import dispatch
 from nd._core.declaration import is_random
 from nd._core.limits import check_fit, out_of_memory
+from nd._core.traits import Decoding
 from nd.call import Call
 from nd.errors import Error, UnsupportedError, blaming
 from nd.shapes import Expr, Spec
@@ -115,7 +116,8 @@ class _Folder:
             return False
         size = sum(spec.size * spec.dtype.itemsize for spec in call.outputs.values())
         read = sum(value.data.nbytes for value in present(given) if value.data is not None)
-        if not isinstance(size, int) or size > min(read + MOST_FOLDED_GROWTH, self.allowance):
+        most = self.allowance if isinstance(node.op, Decoding) else min(read + MOST_FOLDED_GROWTH, self.allowance)
+        if not isinstance(size, int) or size > most:
             return False
         self.allowance -= size
         return True

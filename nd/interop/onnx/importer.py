@@ -21,6 +21,7 @@ from nd.graph.structure import Builder, Graph, Node, Value, constant
 from nd.ops.control import If
 
 from .ordering import captured, check_limits, in_order, name_of
+from .quantized import DYNAMIC_LSTM, QUANTIZED, dynamic_lstm_schema
 from .recurrent import RECURRENT
 from .source import Source
 from .tensors import Tensors, declared_spec
@@ -131,12 +132,14 @@ class _Importer:
         else:
             build = Builder(name_of(node))
             source = Source(node.op_type, self.opset, inputs, outputs, attributes)
-            RECURRENT.get(node.op_type, translate)(source, build)
+            (RECURRENT | QUANTIZED).get(node.op_type, translate)(source, build)
             nodes += build.nodes
         return outputs
 
     def schema(self, node: NodeProto) -> defs.OpSchema:
         kind = str(node.op_type)
+        if (node.domain, kind) == DYNAMIC_LSTM:
+            return dynamic_lstm_schema()
         if node.domain not in _DEFAULT_DOMAINS:
             raise UnsupportedError(f"the op {kind} of the domain {node.domain} is not supported")
         if kind not in ("Constant", "If", *RECURRENT, *RETIRED) and not (defs.has(kind) and kind in registry):

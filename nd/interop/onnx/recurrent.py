@@ -7,7 +7,7 @@ constants, those nodes fold away.
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from nd.errors import ArgumentError, UnsupportedError, blaming
@@ -41,11 +41,14 @@ _ACTIVATIONS: dict[str, tuple[str, dict[str, float | None]]] = {
 _DIRECTIONS = {"forward": ("forward",), "reverse": ("reverse",), "bidirectional": ("forward", "reverse")}
 
 
-def _translate(cell: _Cell, source: Source, build: Builder) -> None:
+def _translate(
+    cell: _Cell, source: Source, build: Builder, kind: str = "", more: Sequence[Value] = (), **attributes: Any
+) -> None:
+    """A variant of the cell's layer, `kind`, takes these attributes and `more` inputs, which have columns for gates."""
     with blaming(source.kind):
         orders = _choice(source, "direction", _DIRECTIONS)
         batch_first = _choice(source, "layout", {0: False, 1: True})
-        shared = dict(_options(cell, source), layout="nts" if batch_first else "tns")
+        shared = dict(_options(cell, source), layout="nts" if batch_first else "tns", **attributes)
         activations = list(_activations(cell, source, len(orders)))
         if not all(source.inputs[:3]):
             raise ArgumentError("X, W or R is missing")
@@ -59,13 +62,13 @@ def _translate(cell: _Cell, source: Source, build: Builder) -> None:
     peepholes = source.input(7) and _in_our_order("peepholes", source.input(7), source, build)
 
     def layer(own: list[Any], direction: str, functions: dict[str, Any]) -> list[Value]:
-        Wx, Wr, b, br, Wp, *initial = own
-        inputs = [x, Wx, Wr, b, lengths, *initial, Wp if cell is _LSTM else br]
+        Wx, Wr, b, br, Wp, *initial = own[len(more) :]
+        inputs = [x, Wx, Wr, b, lengths, *initial, Wp if cell is _LSTM else br, *own[: len(more)]]
         made = [Value(f"{build.name}/{name}") for name in ("h", "hL", "cL")[: 1 + cell.states]]
-        build.add(f"{cell.name}Layer", inputs, made, direction=direction, **shared, **functions)
+        build.add(kind or f"{cell.name}Layer", inputs, made, direction=direction, **shared, **functions)
         return made
 
-    stacked = [*weights, peepholes, *states]
+    stacked = [*(_in_our_order(cell.name, each, source, build) for each in more), *weights, peepholes, *states]
     if len(orders) == 2 and activations[0] == activations[1]:
         h, *last = layer(stacked, "concat", activations[0])
     else:  # a layer for each direction

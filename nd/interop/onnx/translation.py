@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 import secrets
-import typing
 from collections.abc import Callable
 from types import NoneType
+from typing import Any
 
 import numpy as np
 
@@ -68,7 +68,7 @@ def _common_attributes(source: Source) -> None:
     given, fields = source.attributes, attribute_fields(registry[source.kind])
     for name, code in list(given.items()):
         kinds = alternatives(fields[name].type) if name in fields else ()
-        if isinstance(code, int) and np.dtype in map(typing.get_origin, kinds):
+        if isinstance(code, int) and np.dtype[Any] in kinds:
             given[name] = None if code == 0 and NoneType in kinds else dtype_of(code)
     if "seed" in given and issubclass(registry[source.kind], Sampling):
         given["stream"] = secrets.randbits(62)  # each node of each loaded model starts its sequence afresh

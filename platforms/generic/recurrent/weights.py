@@ -1,6 +1,6 @@
 """A sweep's weights as linear maps. Each `back` adds to its weight's gradient and returns that of its argument."""
 
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -8,6 +8,8 @@ from nd.constants import Array
 from nd.ops.recurrent.precision import INT8_ROW_PEAK, INT8_WEIGHT_PEAK, Precision
 from nd.ops.recurrent.recurrence import Sweep
 from nd.ops.recurrent.views import ABSENT, Arrays, Gates, View
+
+from ..rounding import dynamic_codes
 
 
 class Weight:
@@ -51,6 +53,17 @@ class Int8Matrix(Matrix):
     def __call__(self, v: Array) -> Any:
         rows, steps = _integers(v, INT8_ROW_PEAK, axis=1)
         return (rows @ self.value * steps * self.steps).astype(v.dtype)
+
+
+class DynamicMatrix:
+    """8-bit weights with a scale and a zero point for each column, by which quantised rows are multiplied."""
+
+    def __init__(self, codes: Array, scale: Array, zero: Array) -> None:
+        self.value, self.scale = codes.astype(np.float64) - zero, scale
+
+    def __call__(self, v: Array) -> Any:
+        codes, scale, zero = dynamic_codes(v, axis=1)
+        return ((codes - zero) @ self.value).astype(v.dtype) * (scale * self.scale)
 
 
 def _integers(values: Array, peak: int, axis: int) -> tuple[Array, Array]:
@@ -118,6 +131,11 @@ class Weights:
         for letter, scales in zip(sweep.cell.gates, sweep.weight_scales, strict=False):
             Wx[letter].value /= scales.of(arrays)
             self.Wr[letter].value /= scales.of(arrays)
+        for matrices, coding in ((Wx, sweep.Wx_coding), (self.Wr, sweep.Wr_coding)):
+            for letter, scale, zero in zip(sweep.cell.gates, coding, coding[len(matrices) :], strict=False):
+                matrices[letter] = cast(
+                    Matrix, DynamicMatrix(matrices[letter].value, scale.of(arrays), zero.of(arrays))
+                )
         self.Wx = blocks or Wx
         self.b = by_gate(Bias, sweep.b)
         self.br = by_gate(Bias, sweep.br)

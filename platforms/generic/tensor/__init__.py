@@ -6,6 +6,7 @@ from . import (  # noqa: F401  (importing a module registers its kernels)
     layout,
     matrices,
     normalization,
+    quantization,
     reductions,
     resizing,
     sampling,

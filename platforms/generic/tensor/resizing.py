@@ -24,9 +24,9 @@ def _resize(op: Any, call: Call) -> Runner:
     if shape == given(call).sizes and not op.crops:
         return lambda x, *_: x.copy()
 
-    def run(x: Array, roi: Array | None, *_: Array | None) -> Array:
+    def run(x: Array, roi: Any, *_: Array | None) -> Any:
         is_cropped = op.crops and roi is not None and roi.size
-        regions = np.reshape(roi, (2, -1)).T.astype(_single) if is_cropped else [_single([0, 1])] * len(scalings)  # type: ignore
+        regions: Any = (roi.reshape(2, -1).T if is_cropped else np.tile([0, 1], (len(scalings), 1))).astype(_single)
         y, outside = x.copy(), np.zeros((), bool)
         for scaling, region in sorted(zip(scalings, regions, strict=True), key=lambda pair: _scale(pair[0])):
             if _scale(scaling) != 1 or tuple(region) != (0, 1):
@@ -37,7 +37,7 @@ def _resize(op: Any, call: Call) -> Runner:
         if outside.any():
             y = np.where(outside, op.extrapolation_value, y)
         if dtype.kind in "iu" and is_float(y.dtype):
-            return np.clip(np.rint(y), np.iinfo(dtype).min, np.nextafter(np.iinfo(dtype).max + 1.0, 0))  # type: ignore[no-any-return]
+            return np.clip(np.rint(y), np.iinfo(dtype).min, np.nextafter(np.iinfo(dtype).max + 1.0, 0))
         return y
 
     return run
@@ -74,7 +74,7 @@ def _coordinates(op: Any, scaling: Scaling, start: Any, end: Any) -> Any:
     return (at + 0.5) / scale - 0.5
 
 
-def _nearest(op: Any, x: Array, scaling: Scaling, places: Array) -> Array:
+def _nearest(op: Any, x: Array, scaling: Scaling, places: Array) -> Any:
     below = np.floor(places)
     fraction, mode = places - below, op.nearest_mode
     if mode == "simple":
@@ -85,7 +85,7 @@ def _nearest(op: Any, x: Array, scaling: Scaling, places: Array) -> Array:
     return x.take(np.clip(below + rounds_up[mode], 0, scaling.input).astype(np.intp), scaling.axis, mode="clip")
 
 
-def _interpolated(op: Any, x: Array, scaling: Scaling, places: Array) -> Array:
+def _interpolated(op: Any, x: Array, scaling: Scaling, places: Array) -> Any:
     """The sum of the taps around each place, weighted by a filter that antialias widens as the axis shrinks."""
     narrowing = min(float(_scale(scaling)), 1) if op.antialias else 1
     reach = math.ceil((1 if op.mode == "linear" else 2) / narrowing)
@@ -102,7 +102,7 @@ def _interpolated(op: Any, x: Array, scaling: Scaling, places: Array) -> Array:
         weights = np.where(kept.any(axis=0), kept, weights)
     weights = (weights / weights.sum(axis=0)).astype(x.dtype if is_float(x.dtype) else np.float64)
     pairs = zip(taps.astype(np.intp), weights, strict=True)
-    return sum(x.take(tap, scaling.axis, mode="clip") * _along(own, scaling.axis, x) for tap, own in pairs)  # type: ignore[return-value]
+    return sum(x.take(tap, scaling.axis, mode="clip") * _along(own, scaling.axis, x) for tap, own in pairs)
 
 
 @moves("DepthToSpace")

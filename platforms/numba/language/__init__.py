@@ -17,7 +17,7 @@ from .records import Arrays, Operand, Record
 from .routines import call, subroutine
 from .scalars import NO, YES, Bool, Int, Number, greatest, least, round_up, select
 from .storage import Storage
-from .vectors import Real, Vector, fma, from_int32, nearest_power, polynomial, splat, transposed, where
+from .vectors import Real, Vector, fma, from_int32, nearest_power, polynomial, splat, to_int32, transposed, where
 
 __all__ = [
     "CACHE_LINE",
@@ -63,6 +63,7 @@ __all__ = [
     "select",
     "splat",
     "subroutine",
+    "to_int32",
     "transposed",
     "when",
     "where",

@@ -143,6 +143,25 @@ def from_int32(vector: Vector) -> Vector:
     return Vector(emit().sitofp(emit().bitcast(vector.code, ir.VectorType(INT32, vector.lanes)), vector.code.type))
 
 
+def to_int32(vector: Vector) -> Vector:
+    """The inverse of `from_int32`, for whole numbers that fit."""
+    return Vector(emit().bitcast(emit().fptosi(vector.code, ir.VectorType(INT32, vector.lanes)), vector.code.type))
+
+
+def add_int32(first: Vector, second: Vector) -> Vector:
+    """The sum of the int32 that each lane's bits hold. It wraps round."""
+    return _of_int32(emit().add, first, second)
+
+
+def multiply_add_int32(factor: Vector, other: Vector, addend: Vector) -> Vector:
+    return add_int32(_of_int32(emit().mul, factor, other), addend)
+
+
+def _of_int32(instruction: Callable[..., Code], *operands: Vector) -> Vector:
+    words = [emit().bitcast(each.code, ir.VectorType(INT32, each.lanes)) for each in operands]
+    return Vector(emit().bitcast(instruction(*words), operands[0].code.type))
+
+
 def transposed(rows: Sequence[Vector]) -> list[Vector]:
     """Transpose a square matrix that is given as one vector for each row."""
     codes, size = [row.code for row in rows], len(rows)

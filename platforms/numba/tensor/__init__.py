@@ -1,27 +1,17 @@
 """The tensor ops that take most of a recurrent model's remaining time."""
 
-from . import (
+from . import (  # noqa: F401  (importing a module registers its kernels)
     convolution,
     einsum,
     elementwise,
     indexing,
+    integers,
     matrices,
     movement,
     normalization,
     pooling,
+    quantizing,
     reductions,
+    resizing,
     softmax,
 )
-
-__all__ = [
-    "convolution",
-    "einsum",
-    "elementwise",
-    "indexing",
-    "matrices",
-    "movement",
-    "normalization",
-    "pooling",
-    "reductions",
-    "softmax",
-]

@@ -17,7 +17,10 @@ _X86_BYTE_PRODUCTS = {
     8: ("avx2", "avx2.pmadd.ub.sw", "avx2.pmadd.wd"),
     16: ("avx512bw", "avx512.pmaddubs.w.512", "avx512.pmaddw.d.512"),
 }
+_HAS_VNNI = TARGET.has("avx512vnni") or (TARGET.has("avxvnni") and TARGET.vector_bytes < 64)
 
+BYTE_PAIRS_SATURATE = TARGET.has(_X86_BYTE_PRODUCTS[TARGET.vector_bytes // 4][0]) and not _HAS_VNNI
+"""Whether `dot_of_bytes` adds each two neighbouring products in 16 bits."""
 
 _FLUSH_TO_ZERO = 0x8040  # MXCSR's bits for denormal results and denormal operands
 
@@ -25,12 +28,16 @@ _FLUSH_TO_ZERO = 0x8040  # MXCSR's bits for denormal results and denormal operan
 def dot_of_bytes(unsigned: Vector, signed: Vector, total: Vector) -> Vector:
     """Taking each lane's bits as four bytes, add their dot product to the int32 in that lane of `total`.
 
-    The sum of two neighbouring products must fit 16 bits, since x86 saturates there.
+    With `BYTE_PAIRS_SATURATE` the sum of two neighbouring products must fit 16 bits.
     """
     builder, lanes = emit(), total.lanes
     as_bytes, shorts, words = (ir.VectorType(ir.IntType(bits), lanes * 32 // bits) for bits in (8, 16, 32))
     left, right = builder.bitcast(unsigned.code, as_bytes), builder.bitcast(signed.code, as_bytes)
     feature, *names = _X86_BYTE_PRODUCTS[lanes]
+    if _HAS_VNNI:
+        operands = [builder.bitcast(each.code, words) for each in (total, unsigned, signed)]
+        summed = external(f"llvm.x86.avx512.vpdpbusd.{32 * lanes}", words, operands)
+        return Vector(builder.bitcast(summed, total.code.type))
     if TARGET.has(feature):
         pairs = external(f"llvm.x86.{names[0]}", shorts, [left, right])
         dots = [external(f"llvm.x86.{names[1]}", words, [pairs, shorts([1] * shorts.count)])]

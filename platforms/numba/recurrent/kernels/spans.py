@@ -18,7 +18,6 @@ from collections.abc import Iterator
 
 import attrs
 
-from nd.ops.recurrent.precision import Precision
 from nd.ops.recurrent.recurrence import Sweep
 
 from ...language import (
@@ -62,9 +61,8 @@ def span_for(sweep: Sweep, lanes: int) -> int:
     is_whole = (
         sweep.projection or any(sweep.gate_gain) or sweep.cell_gain or not getattr(sweep.cell, "reset_after", True)
     )
-    rounds_rows = sweep.coding or sweep.weight_precision is Precision.INT8
     is_wide = any(sweep.Wr) and sweep.units >= NARROW_VECTORS * lanes
-    if is_wide and not is_whole and not rounds_rows:
+    if is_wide and not is_whole and not sweep.multiplies_integers:
         return _SPAN_VECTORS // max(len(sweep.Wr), 2) * lanes * (2 if pairs_in_a_team(sweep) else 1)
     return max(sweep.units, sweep.h_width, 1)
 

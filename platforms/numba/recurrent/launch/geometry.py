@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from nd.ops.recurrent.precision import Precision
 from nd.ops.recurrent.recurrence import Sweep
 from nd.ops.recurrent.views import Gates
 from nd.platforms.working import working_dtype
@@ -89,7 +88,6 @@ class Geometry:
         sweep, cell, block = self.sweep, self.cell, self.block
         chunk = minimum(maximum(rows, self.chunk_rows), rows * self.steps)
         saves, every = saved_rows is not None, chunk if saved_rows is None else saved_rows
-        is_integer = sweep.coding or sweep.weight_precision is Precision.INT8
         scratch = int8.scratch_bytes(chunk, max(self.inputs, sweep.h_width)) // self.dtype.itemsize + 1
         gate_columns = len(cell.gate_blocks) * block
         is_dense = self.is_dense and not saves
@@ -105,6 +103,6 @@ class Geometry:
             hidden=(rows + every if saves or is_dense else 2 * rows, sweep.h_width),
             below=(2 * rows, gate_columns) if is_paired else None,
             mask=(rows, self.inputs) if sweep.mask else None,
-            scratch=(team, scratch) if is_integer else None,
+            scratch=(team, scratch) if sweep.multiplies_integers else None,
         )
         return [size and shape_for(size[0], size[1], self.dtype) for size in sizes]

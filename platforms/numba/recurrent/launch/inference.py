@@ -13,6 +13,7 @@ from nd._core.executor.frame import Place, Run
 from nd._core.executor.table import Table
 from nd.call import Call
 from nd.constants import Array
+from nd.ops.recurrent.dynamic import DynamicQuantizedLstmLayer
 from nd.ops.recurrent.precision import Precision
 from nd.ops.recurrent.recurrence import RecurrentOp, Sweep, steps_left, sweeps_of
 from nd.ops.recurrent.views import View
@@ -20,7 +21,7 @@ from nd.shapes import Spec
 from nd.shapes.symint import is_symbolic, less, minimum, select, settled
 
 from ...machine import lowers
-from ...matmul import int8
+from ...matmul import dynamic, int8
 from ...runtime import threads
 from ...runtime.loader import compiled
 from ...runtime.thread_pool import ANY_DTYPE, pool
@@ -35,10 +36,12 @@ _INT64 = np.dtype(np.int64)
 
 
 def declines(call: Call) -> str | None:
-    if getattr(call.op, "weight_precision", None) is Precision.INT8:
+    is_dynamic = isinstance(call.op, DynamicQuantizedLstmLayer)
+    if is_dynamic or getattr(call.op, "weight_precision", None) is Precision.INT8:
+        deepest = dynamic.DEEPEST if is_dynamic else int8.DEEPEST
         depths = [spec.shape[-2] for spec in call.inputs[1:3] if spec]
-        if any(isinstance(depth, int) and depth > int8.DEEPEST for depth in depths):
-            return f"its int8 sums hold at most {int8.DEEPEST} terms"
+        if any(isinstance(depth, int) and depth > deepest for depth in depths):
+            return f"its int8 sums hold at most {deepest} terms"
     return None
 
 
@@ -99,7 +102,7 @@ def _weight_sources(sweeps: Sequence[Sweep]) -> set[int]:
     """The positions of the inputs that hold weights."""
     views: list[View] = []
     for s in sweeps:
-        views += (*s.Wx, *s.Wr, *s.b, *s.br, *s.peepholes, *s.gate_gain, *s.weight_scales)
+        views += (*s.Wx, *s.Wr, *s.b, *s.br, *s.peepholes, *s.gate_gain, *s.weight_scales, *s.Wx_coding, *s.Wr_coding)
         views += (s.projection, s.cell_gain, s.cell_bias)
     return {view.source for view in views if view.source is not None}
 

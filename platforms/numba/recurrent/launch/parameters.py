@@ -44,9 +44,10 @@ class ParameterPacker:
 
     def __init__(self, geometry: Geometry, backward: bool = False) -> None:
         sweep, (Wx, Wr, projection) = geometry.sweep, geometry.matrices
+        Wx, Wr = Wx + sweep.weight_scales + sweep.Wx_coding, Wr + sweep.weight_scales + sweep.Wr_coding
         self._matrices = [
             _Matrix(views, _layouts(geometry, index, backward), geometry.dtype)
-            for index, views in enumerate((Wx + sweep.weight_scales, Wr + sweep.weight_scales, projection))
+            for index, views in enumerate((Wx, Wr, projection))
         ]
         self.vectors = _Vectors(geometry)
         parts: list[_Matrix | _Vectors] = [*self._matrices, self.vectors]

@@ -67,11 +67,12 @@ def in_panels(
     form: Form,
     dtype: np.dtype[Any],
     rounding: bytes = _UNROUNDED,
+    routine: int | None = None,
 ) -> Prepared:
-    """Make the header for panels that already hold these blocks."""
+    """Make the header for panels that already hold these blocks. By default the form's own routine reads them."""
     gates = len(blocks)
     fields = Weights.pack(
-        routine=product_routine(form, dtype),
+        routine=routine or product_routine(form, dtype),
         stride=panels.stride,
         vector_pitch=panels.stride,
         depth_pitch=depth_stride(form),

@@ -12,8 +12,11 @@ from nd.ops.recurrent.recurrence import Sweep
 
 from ...language import TARGET
 from ...matmul import int8
+from ...matmul.bytes import pack_bytes
+from ...matmul.dynamic import dynamic_product
 from ...matmul.kernel import Form
 from ...matmul.packing import Panels, pack_beside
+from ...runtime.loader import compiled
 from .layouts import Arrangement, Prepared, in_panels, packed
 
 
@@ -21,6 +24,8 @@ def layout_for(sweep: Sweep) -> Callable[[Arrangement, Sequence[Array], np.dtype
     """The function that packs the sweep's Wx and Wr, or None if they are multiplied at full precision."""
     if sweep.coding:
         return functools.partial(from_codes, sweep.coding)
+    if sweep.Wx_coding:
+        return from_linear_codes
     return {Precision.FLOAT16: as_float16, Precision.INT8: as_int8}.get(sweep.weight_precision)
 
 
@@ -53,3 +58,12 @@ def from_codes(
     (column_scale,) = arrangement.of([1 / scale[None] for scale in scales], dtype)
     rounding = int8.Rounding.pack(fixed=True, scale=coding.scale, shift=coding.shift)
     return in_panels(Panels.holding(int8.panels(codes, column_scale)), blocks, arrangement, Form.INT8, dtype, rounding)
+
+
+def from_linear_codes(arrangement: Arrangement, blocks_and_coding: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
+    """Pack weights of all eight bits. The gates' blocks are followed by their scales and then their zero points."""
+    gates = len(blocks_and_coding) // 3
+    blocks, scales, zeros = (blocks_and_coding[at * gates : (at + 1) * gates] for at in range(3))
+    centred = arrangement.of([block.astype(np.int16) - zero for block, zero in zip(blocks, zeros, strict=True)], dtype)
+    panels = pack_bytes(centred, arrangement.of([scale[None] for scale in scales], dtype)[0])
+    return in_panels(panels, blocks, arrangement, Form.INT8, dtype, routine=compiled(dynamic_product, dtype).address)
