@@ -17,6 +17,10 @@ class Traced:
         """Add the call to the graph, and return what `execute` should."""
         raise NotImplementedError
 
+    def record_graph(self, graph: Any, inputs: Sequence[Any], enforces_axis_names: bool) -> tuple[Any, ...]:
+        """Add the nodes of a model to the graph, and return its outputs."""
+        raise NotImplementedError
+
 
 current_trace: ContextVar[Traced | None] = ContextVar("nd.trace", default=None)
 """Records the calls that belong in the graph although no input is itself a traced value."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from nd.shapes import Size, Spec
 
@@ -102,12 +102,17 @@ class RangeChecked:
         raise NotImplementedError
 
 
-Body = Callable[..., Sequence[Any]]
-"""A subgraph as a function of arrays."""
+class Body(Protocol):
+    """A subgraph as a function of arrays."""
+
+    def __call__(self, *arrays: Any) -> Sequence[Any]: ...
+
+    def infer(self, *specs: Spec) -> Sequence[Spec | None]:
+        """The Specs of its results, as far as they can be told without running it."""
 
 
 class Control:
-    """The op runs the subgraphs of its node.
+    """The op needs no kernel: it runs itself, and any subgraphs of its node.
 
     The node's inputs are the op's own and then some outer values. Each subgraph takes those outer values last.
     """
@@ -137,4 +142,33 @@ class Control:
 
     def run(self, bodies: Sequence[Body], *inputs: Any) -> Sequence[Any]:
         """The outputs, from all the node's inputs."""
+        raise NotImplementedError
+
+
+class Walk(NamedTuple):
+    """The axis of an array that has a slice for each trip of a loop, and whether the first trip's is the last."""
+
+    axis: int = 0
+    is_reversed: bool = False
+
+
+class Iterating(Control):
+    """The op runs its one subgraph, the body, trip after trip.
+
+    | Own inputs        | the most trips, or None; whether to start          | first states | scanned arrays  |
+    | The body takes    | the number of the trip                             | states       | a slice of each |
+    | The body gives    | whether to go on                                   | next states  | slices to stack |
+    | Outputs           |                                                    | last states  | stacked arrays  |
+
+    A pass may change these three attributes to suit a node that it has rewritten.
+    """
+
+    states: int
+    scanned: tuple[Walk, ...]
+    stacked: tuple[Walk, ...]
+
+    def widened(
+        self, inputs: Sequence[Spec | None], taken: Sequence[Spec | None], given: Sequence[Spec | None]
+    ) -> Sequence[Spec | None] | None:
+        """Specs for the body's own inputs that also admit the states it has `given`. None if those `taken` do."""
         raise NotImplementedError

@@ -9,8 +9,9 @@ import numpy as np
 
 from nd import shapes
 from nd.constants import Array
-from nd.errors import ArgumentError, DTypeError, suggest
+from nd.errors import ArgumentError, DTypeError, blaming, suggest
 from nd.ndarray import as_array
+from nd.ops.control.sequences import SEQUENCE, pack
 from nd.shapes import Spec, Typed, is_float, substitute
 
 from .structure import Value
@@ -30,6 +31,11 @@ def check_names(given: object, names: Collection[str], required: Collection[str]
 
 def read_input(declared: Value, given: Any) -> Array:
     """A native-endian array. Python's numbers and lists have no dtype, and take the input's if they fit."""
+    if declared.spec == SEQUENCE:
+        if not isinstance(given, list | tuple):
+            raise ArgumentError(f"{declared.name} is a {type(given).__name__}, expected a list of arrays")
+        with blaming(declared.name):
+            return pack([read_input(Value(f"item {at}"), each) for at, each in enumerate(given)])
     array = as_array(given, declared.name)
     if declared.spec and type(given) in (bool, int, float, list, tuple) and array.dtype.kind != "c":
         with np.errstate(all="ignore"):

@@ -1,10 +1,17 @@
 """How large a model may be, beyond the limits of each call. docs/graphs.md states these figures."""
 
 MOST_NODES = 100_000
-"""In a file, counting those in branches."""
+"""In a file, counting those in subgraphs, and those of a function once for each call."""
 
 MOST_NESTING = 16
-"""Ifs within Ifs."""
+"""Subgraphs within subgraphs."""
+
+MOST_CALL_DEPTH = 48
+"""Functions of a file that call one another."""
+
+MOST_WIDENINGS = 256
+"""Inference goes through a loop's body again when a state changes shape, and nesting multiplies that. After so many
+times it takes every state to be of any shape."""
 
 MOST_FOLDED_GROWTH = 2**20
 """Folding leaves a node to be run on each call if its outputs outgrow its inputs by more bytes than this..."""

@@ -18,7 +18,7 @@ from nd._core.executor.inputs import Inputs, Sizes
 from nd._core.executor.linking import Ownership, link
 from nd._core.executor.plan import Plan
 from nd._core.executor.table import Held, Table
-from nd._core.traits import Epilogue, Viewing
+from nd._core.traits import Body, Control, Epilogue, Viewing
 from nd.call import MOST_VALUES
 from nd.errors import blaming
 from nd.kernels import Runner
@@ -33,8 +33,10 @@ from .structure import Graph, Node, Value, present
 Planning = Callable[[Graph], Runner]
 """Gives the function that plans and runs a graph."""
 
+Bodies = Callable[[Graph], Body]
 
-def lower_graph(graph: Graph, inputs: Inputs, subgraph: Planning, rest: Planning | None, times: Any) -> Plan:
+
+def lower_graph(graph: Graph, inputs: Inputs, subgraph: Bodies, rest: Planning | None, times: Any) -> Plan:
     """The plan of a graph that was folded for these inputs.
 
     The nodes whose shapes only the data will tell become a last step, which `rest` plans when their inputs are there.
@@ -78,7 +80,7 @@ def lower_graph(graph: Graph, inputs: Inputs, subgraph: Planning, rest: Planning
 
 
 class _Lowering:
-    def __init__(self, table: Table, graph: Graph, subgraph: Planning) -> None:
+    def __init__(self, table: Table, graph: Graph, subgraph: Bodies) -> None:
         self._table, self._subgraph = table, subgraph
         self._inputs = {value: position for position, value in enumerate(graph.inputs)}
         self.arrays: dict[Value, Buffer | Held] = {}
@@ -116,8 +118,8 @@ class _Lowering:
         return attrs.evolve(kernel, lower=functools.partial(kernel.lower, epilogue=Epilogue(chain.op, inputs)))
 
     def unsolved(self, node: Node, specs: Sequence[Spec | None] | None = None) -> Sequence[Held]:
-        """The outputs of a node that runs subgraphs, or that is solved as it runs."""
-        run = _running_subgraphs(node, self._subgraph) if node.subgraphs else _solving_each_call(node)
+        """The outputs of a node that runs itself, or that is solved as it runs."""
+        run = _running_itself(node, self._subgraph) if isinstance(node.op, Control) else _solving_each_call(node)
         unknown = [None] * len(present(node.outputs))
         return self._table.python(lambda _: run, [self.array(value) for value in node.inputs], specs or unknown)
 
@@ -137,7 +139,7 @@ def _is_solved(node: Node) -> bool:
 
 def _unknown_sizes(node: Node) -> list[Any]:
     """The Specs of the node's inputs that give shapes, and whose elements are not known."""
-    giving = () if node.subgraphs else shape_giving(type(node.op))
+    giving = () if isinstance(node.op, Control) else shape_giving(type(node.op))
     values = present(value for at, value in enumerate(node.inputs) if at in giving)
     return [v.spec for v in values if v.data is None and (not v.spec or (v.spec.values is None and v.spec.size != 0))]
 
@@ -155,7 +157,7 @@ def _from_sizes(spec: Any, sizes: Sizes) -> Runner:
     return lambda: [array.copy()]
 
 
-def _running_subgraphs(node: Node, planning: Planning) -> Runner:
+def _running_itself(node: Node, planning: Bodies) -> Runner:
     op: Any = node.op
     bodies, wanted = [*map(planning, node.subgraphs)], [at for at, value in enumerate(node.outputs) if value]
 

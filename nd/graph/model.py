@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
+import attrs
 from numpy import ndarray
 
 from nd._core.executor.cache import MOST_PLANS
 from nd._core.limits import out_of_memory
+from nd._core.operands import holds_traced
 from nd._core.results import sole_output
+from nd._core.traced import current_trace
 from nd.call import result_type, spec_of
 from nd.constants import Array
-from nd.errors import ArgumentError
+from nd.errors import ArgumentError, ShapeError
 from nd.ndarray import NDArray
+from nd.ops.control.sequences import unpack
 from nd.shapes import Spec
 
 from .feeds import check_names, match_inputs, read_input
+from .interface import Interface, check_outputs, has_name_clash, with_axes_apart
 from .omitted import complete_inputs
+from .passes.dead import drop_dead_nodes
 from .passes.folding import fold
 from .planning import Planner
 from .report import NodeReport, list_nodes, plain_spec, profile
@@ -26,12 +33,15 @@ from .stream import Stream, keeping_idle_state
 from .structure import Graph
 
 _ONE_OUTPUT = result_type("Model", ("output",))
+_MOST_VARIANTS = 16
 
 
 class Model:
     """A graph of ops, from `nd.load` or `nd.trace`. It never changes, and any number of threads may call it at once."""
 
-    def __init__(self, graph: Graph, output_names: Sequence[str]) -> None:
+    def __init__(self, graph: Graph, output_names: Sequence[str], interface: Interface | None = None) -> None:
+        self._interface = interface or Interface()
+        self._variants: dict[object, Model] = {}
         self._source, self._planner = graph, Planner(graph)
         self._graph = self._planner.graph
         self._input_names = tuple(value.name for value in graph.inputs)
@@ -48,8 +58,18 @@ class Model:
         """The Spec of each output by name, as inferred from `inputs`. None for one whose rank they leave open."""
         return dict(zip(self._output_names, map(plain_spec, self._graph.outputs), strict=True))
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        """The outputs by name, from the inputs by name. They are new arrays, which the caller may keep or change."""
+    @property
+    def metadata(self) -> Mapping[str, str]:
+        """What the model's file says about it, such as a sample rate or a vocabulary."""
+        return MappingProxyType(self._interface.metadata)
+
+    def run(self, inputs: Mapping[str, Any], outputs: Sequence[str] | None = None) -> dict[str, Any]:
+        """The outputs by name, from the inputs by name. They are new arrays, which the caller may keep or change.
+
+        With `outputs` only those are computed, and an input that they do not depend on may be left out.
+        """
+        if (outputs is not None or self._interface.defaults) and (other := self._variant(inputs, outputs)) is not self:
+            return other.run(inputs)
         return dict(zip(self._output_names, self._run(self._in_order(inputs)), strict=True))
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
@@ -60,29 +80,48 @@ class Model:
     def _run(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         try:
             outputs: tuple[Any, ...] = self._planner.run_planned(inputs)
-            if outputs is not None:
+            if outputs is not None and not self._interface.has_sequences:
                 return outputs
+            if (trace := current_trace.get()) and holds_traced(inputs):
+                self._check_count(inputs)
+                return trace.record_graph(self._source, inputs, self._interface.enforces_axis_names)
             arrays = self._read(inputs)
-            outputs = self._planner.run(*arrays)
+            outputs = outputs or self._run_arrays(arrays)
         except MemoryError as error:
             raise out_of_memory("the model", error) from None
         if arrays is not inputs and any(isinstance(x, NDArray) and not x.is_constant for x in map(sole_output, inputs)):
-            return tuple(map(NDArray, outputs))
-        return outputs
+            return tuple(_as_list(each) if each.dtype.hasobject else NDArray(each) for each in outputs)
+        return tuple(_as_list(each) if each.dtype.hasobject else each for each in outputs)
+
+    def _run_arrays(self, arrays: Sequence[Array]) -> Any:
+        if (model := self._for_sizes(arrays)) is self:
+            return self._planner.run(*arrays)
+        try:
+            return model._planner.run(*arrays)
+        except ShapeError as error:
+            try:
+                match_inputs(self._graph.inputs, list(map(spec_of, arrays)))
+            except ShapeError as clash:  # which may well be the cause
+                raise ShapeError(f"{clash}\n  and whatever the axes are called, {error}") from None
+            raise
 
     def infer(self, inputs: Mapping[str, Any] | None = None) -> dict[str, Spec | None]:
         """The Spec of each output, from Specs or arrays for any of the inputs. Errors name the node."""
-        return dict(zip(self._output_names, self._infer(*self._specs(inputs)), strict=True))
+        model, specs = self._with_specs(inputs)
+        return dict(zip(self._output_names, model._infer(*specs), strict=True))
 
     def nodes(self, inputs: Mapping[str, Any] | None = None) -> list[NodeReport]:
         """The nodes that would run, with their shapes and platforms. Takes what `infer` takes."""
-        return list(list_nodes(self._planner.specialise(complete_inputs(self._graph, self._specs(inputs)))))
+        model, specs = self._with_specs(inputs)
+        return list(list_nodes(model._planner.specialise(complete_inputs(model._graph, specs))))
 
     def profile(self, inputs: Mapping[str, Any], repeats: int = 10) -> list[NodeReport]:
         """Run the model once to warm it and then `repeats` times, and return the nodes that ran, with their times."""
         if not isinstance(repeats, int) or repeats < 1:
             raise ArgumentError(f"profile: repeats is {repeats!r}, expected a whole number of at least 1")
-        return profile(self._graph, self._read(self._in_order(inputs)), repeats)
+        model = self._variant(inputs)
+        arrays = model._read(model._in_order(inputs))
+        return profile(model._for_sizes(arrays)._graph, arrays, repeats)
 
     def stream(
         self, state: Mapping[str, str], *, initial: Mapping[str, Any] | None = None, rows: int | None = None
@@ -92,10 +131,10 @@ class Model:
         A new row starts from zeros, or from its array in `initial`, which holds one row. The number of rows is that of
         the first chunk, unless `rows` gives it.
         """
-        return Stream(self._for_streams, state, {} if initial is None else initial, rows)
+        return Stream(self._variant(state)._for_streams, state, {} if initial is None else initial, rows)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._source, self._output_names)
+        return Model, (self._source, self._output_names, self._interface)
 
     def __repr__(self) -> str:
         inputs, outputs = (
@@ -105,7 +144,44 @@ class Model:
 
     @functools.cached_property
     def _for_streams(self) -> Model:
-        return Model(keeping_idle_state(self._source), self._output_names)
+        return Model(keeping_idle_state(self._source), self._output_names, attrs.evolve(self._interface, defaults={}))
+
+    @functools.cached_property
+    def _with_axes_apart(self) -> Model:
+        return Model(with_axes_apart(self._source), self._output_names)
+
+    def _for_sizes(self, inputs: Sequence[Any]) -> Model:
+        """The model for these arrays or Specs. Passes take one name for one size, so a file's wrong names must go."""
+        is_wrong = not self._interface.enforces_axis_names and has_name_clash(self._graph.inputs, inputs)
+        return self._with_axes_apart if is_wrong else self
+
+    def _variant(self, inputs: Mapping[str, Any], outputs: Sequence[str] | None = None) -> Model:
+        """The model that takes these inputs in place of any stored values, and gives just these outputs."""
+        defaults = self._interface.defaults
+        if not isinstance(inputs, Mapping) or (outputs is None and defaults.keys().isdisjoint(inputs)):
+            return self
+        key = frozenset(inputs), None if outputs is None else check_outputs(outputs, self._output_names)
+        if (model := self._variants.get(key)) is None:
+            model = self._make_variant(*key)
+            self._variants = {**dict(list(self._variants.items())[1 - _MOST_VARIANTS :]), key: model}
+        return model
+
+    def _make_variant(self, given: Collection[str], outputs: Sequence[str] | None) -> Model:
+        fed = {each.stored: each.input for name, each in self._interface.defaults.items() if name in given}
+        graph = self._source.replacing(fed)
+        inputs = (*graph.inputs, *fed.values())
+        if outputs is not None:
+            results = dict(zip(self._output_names, graph.outputs, strict=True))
+            graph = drop_dead_nodes(Graph(inputs, graph.nodes, tuple(results[name] for name in outputs)))
+            read = {value for node in graph.nodes for value in node.inputs}.union(graph.outputs)
+            inputs = tuple(value for value in inputs if value in read or value.name in given)
+        interface = attrs.evolve(self._interface, defaults={})
+        return Model(Graph(inputs, graph.nodes, graph.outputs), outputs or self._output_names, interface)
+
+    def _with_specs(self, inputs: Mapping[str, Any] | None) -> tuple[Model, list[Spec | None]]:
+        model = self._variant(inputs or {})
+        specs = model._specs(inputs)
+        return model._for_sizes(specs), specs
 
     def _in_order(self, inputs: Mapping[str, Any]) -> tuple[Any, ...]:
         names = self._input_names
@@ -117,15 +193,18 @@ class Model:
         check_names(inputs, names, names)
         return tuple([inputs[name] for name in names])
 
-    def _read(self, inputs: Sequence[Any]) -> Sequence[Array]:
+    def _check_count(self, inputs: Sequence[Any]) -> None:
         declared = self._graph.inputs
         if len(inputs) != len(declared):
             hint = "; a dict goes to model.run" if any(isinstance(each, Mapping) for each in inputs) else ""
             expected = f"{len(declared)}: {', '.join(self.inputs)}{hint}"
             raise ArgumentError(f"{len(inputs)} inputs are given, expected {expected}")
+
+    def _read(self, inputs: Sequence[Any]) -> Sequence[Array]:
+        self._check_count(inputs)
         for each in inputs:
-            if type(each) is not ndarray or not each.dtype.isnative:
-                return list(map(read_input, declared, inputs))
+            if type(each) is not ndarray or not each.dtype.isnative or self._interface.has_sequences:
+                return list(map(read_input, self._graph.inputs, inputs))
         return inputs
 
     def _specs(self, inputs: Mapping[str, Any] | None) -> list[Spec | None]:
@@ -139,7 +218,12 @@ class Model:
 
     def _match(self, inputs: Mapping[str, Any]) -> dict[str, Spec | None]:
         """The Spec of every input, as far as the declared ones and these arrays tell. Raises if they do not fit."""
-        return dict(zip(self._input_names, match_inputs(self._graph.inputs, self._specs(inputs)), strict=True))
+        model, specs = self._with_specs(inputs)
+        return dict(zip(self._input_names, match_inputs(model._graph.inputs, specs), strict=True))
+
+
+def _as_list(sequence: Array) -> list[Array]:
+    return [array.copy() for array in unpack(sequence)]
 
 
 def _infer(graph: Graph, *given: Spec | None) -> list[Spec | None]:

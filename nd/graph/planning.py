@@ -12,19 +12,20 @@ from nd._core.declaration import shape_giving
 from nd._core.executor.cache import MOST_PLANS, Plans
 from nd._core.executor.inputs import Inputs
 from nd._core.executor.plan import Plan
-from nd._core.traits import Measuring
+from nd._core.traits import Control, Measuring
 from nd.call import MOST_VALUES
 from nd.constants import Array
+from nd.errors import Error
 from nd.settings import preferred_platform
 from nd.shapes import Spec, symbol
 from nd.shapes.symint import is_symbolic
 
 from .feeds import match_inputs
-from .limits import FOLDED_COPIES, MOST_STAGES
+from .limits import MOST_STAGES
 from .lowering import lower_graph
 from .passes import MODEL_PASSES, PLAN_PASSES, simplify
-from .passes.dead import drop_dead_nodes
 from .passes.folding import Decisions, fold
+from .passes.loops import fold_with_loops
 from .structure import Graph, Node, Value, present
 
 Times = defaultdict[Node, float]
@@ -41,7 +42,7 @@ class Planner:
     def __init__(
         self, graph: Graph, specs: Sequence[Spec | None] | None = None, stage: int = 0, times: Times | None = None
     ) -> None:
-        self.graph = graph = drop_dead_nodes(fold(graph, specs, copies=FOLDED_COPIES))
+        self.graph = graph = fold_with_loops(graph, specs)
         self._stage, self._times = stage, times
         deciding = _deciding(graph)
         self._valued = {at for at, value in enumerate(graph.inputs) if value in deciding}
@@ -88,16 +89,34 @@ class Planner:
         graph = self.specialise(specs, for_plan=True)
         return lower_graph(graph, inputs, self._subgraph, self._rest if can_defer else None, self._times)
 
-    def _subgraph(self, graph: Graph) -> Callable[..., Any]:
-        """A function that runs a subgraph. It is planned on the first call, since a branch may never be taken."""
-        specs, stage = [value.spec and _open(value.spec) for value in graph.inputs], self._stage + 1
-        planner = functools.cache(lambda: Planner(graph, specs, stage))
-        return lambda *arrays: planner().run(*arrays)
+    def _subgraph(self, graph: Graph) -> _Subgraph:
+        return _Subgraph(graph, self._stage + 1)
 
     def _rest(self, graph: Graph) -> Callable[..., Any]:
         """A function that runs the nodes whose shapes the data decides."""
         specs = [value.spec and _open(value.spec, at) for at, value in enumerate(graph.inputs)]
         return Planner(graph, specs, self._stage + 1, self._times).run
+
+
+class _Subgraph:
+    """A `Body`. It is planned on the first call, since it may never run."""
+
+    def __init__(self, graph: Graph, stage: int) -> None:
+        self._graph, self._stage = graph, stage
+        self._specs = [value.spec and _open(value.spec, at) for at, value in enumerate(graph.inputs)]
+
+    @functools.cached_property
+    def _planner(self) -> Planner:
+        return Planner(self._graph, self._specs, self._stage)
+
+    def __call__(self, *arrays: Array) -> Any:
+        return self._planner.run_planned(arrays) or self._planner.run(*arrays)
+
+    def infer(self, *specs: Spec) -> Sequence[Spec | None]:
+        try:
+            return [value.spec for value in fold(self._graph, specs).outputs]
+        except Error:
+            return [None] * len(self._graph.outputs)
 
 
 def _settings() -> tuple[object, ...]:
@@ -119,7 +138,7 @@ def _deciding(graph: Graph) -> set[Value]:
     deciding: set[Value] = set()
     for node in reversed(graph.nodes):
         op: Any = node.op
-        if node.subgraphs:
+        if isinstance(node.op, Control):
             found = list(node.inputs[: op.own_inputs] if op.passes_outputs_on else ())
             for subgraph in node.subgraphs:
                 within, outer = _deciding(subgraph), reversed(node.inputs[op.own_inputs :])

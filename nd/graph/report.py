@@ -32,9 +32,9 @@ class NodeReport:
     inputs: tuple[Spec | None, ...]
     outputs: tuple[Spec | None, ...]
     platform: str | None
-    """None for an If, for a node whose shapes are not known, and for one that every platform declines."""
+    """None for control flow and sequences, where shapes are not known, and where every platform declines."""
     within: tuple[str, ...] = ()
-    """The branches that hold the node, from the outside in: `"then"` or `"else"` for each If."""
+    """The subgraphs that hold the node, from the outside in: `"then"` or `"else"` of an If, `"body"` of a loop."""
     seconds: float | None = None
     """In a profile, the median time of a call. A view takes none, nor a chain that the product before it runs."""
 

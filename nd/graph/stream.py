@@ -100,6 +100,11 @@ class Stream:
             check_names(state, self._slots, self._slots if isinstance(state, Mapping) and state else (), "state")
             arrays = {name: self._model._read_one(name, array).copy() for name, array in state.items()}
             self._model._match(arrays)
+            rows = {
+                name: arrays[name].shape[s.axis] for name, s in self._slots.items() if arrays and s.axis is not None
+            }
+            if len(set(rows.values())) > 1:
+                raise ShapeError(f"the numbers of rows are {rows}, expected one number")
         self._state = arrays
 
     def run(self, inputs: Mapping[str, Any], rows: Iterable[int] | None = None) -> dict[str, Any]:

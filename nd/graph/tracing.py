@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import inspect
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, NoReturn
+
+import attrs
 
 from nd._core.declaration import Op, label_inputs, shape_giving
 from nd._core.operands import holds_traced
@@ -20,13 +23,16 @@ from nd.errors import ArgumentError, DTypeError, UnsupportedError, blaming
 from nd.ndarray import as_array
 from nd.shapes import Expr, Size, Spec, is_float
 
+from .feeds import match_inputs, read_input
 from .inference import input_specs
+from .interface import with_axes_apart
 from .model import Model
-from .structure import Graph, Node, Value, constant
+from .passes.loops import fold_with_loops
+from .structure import Graph, Node, Value, constant, present
 
 
 def trace(function: Callable[..., Any], /, *specs: Any, **named_specs: Any) -> Model:
-    """The model that makes the calls to `nd.ops` or `nd.execute` that `function` makes.
+    """The model that makes the calls to `nd.ops`, `nd.execute` or other models that `function` makes.
 
     Each argument is a Spec, or an array that stands for its dtype and shape. Inputs are named after the function's
     parameters, or by keyword. Other arrays that it uses are copied, and become the model's weights.
@@ -74,11 +80,30 @@ class _Recording(Traced):
         self.values += made.values()
         return call.result(Tracer(self, value) for value in made.values())
 
+    def record_graph(self, graph: Graph, inputs: Sequence[Any], enforces_axis_names: bool) -> tuple[Any, ...]:
+        given = list(map(self.argument, graph.inputs, inputs))
+        declared = (graph if enforces_axis_names else with_axes_apart(graph)).inputs
+        match_inputs(declared, specs := [value.spec for value in given])
+        # Folding makes new nodes and values, so a model may be called any number of times.
+        folded = fold_with_loops(graph, specs)
+        folded = folded.replacing(dict(zip(folded.inputs, given, strict=True)))
+        prefix = f"model_{len(self.nodes)}"
+        self.nodes += [attrs.evolve(node, name=f"{prefix}/{node.name}", call=None) for node in folded.nodes]
+        self.values += [value for node in folded.nodes for value in present(node.outputs)]
+        return tuple(Tracer(self, value) for value in folded.outputs)
+
+    def argument(self, declared: Value, given: Any) -> Value:
+        if isinstance(given, Expr) and declared.spec:
+            return self.number(declared.name, given, declared.spec.dtype)
+        return self.value(declared.name, given if holds_traced(given) else read_input(declared, given))
+
     def inputs(self, op: Op, given: Sequence[Any]) -> tuple[Value | None, ...]:
         """The inputs of a node. Python numbers, and symbolic sizes, which stand for them, take their dtypes last."""
         names = label_inputs(type(op), len(given))
         numbers = [at for at, each in enumerate(given) if _is_number(each)]
         values = [None if x is None or _is_number(x) else self.value(n, x) for n, x in zip(names, given, strict=True)]
+        for value in present(values):
+            _known_spec(value)
         if numbers:
             forms: list[Form | None] = [(s.dtype, s.shape, s.values) if s else None for s in input_specs(op, values)]
             for at in numbers:
@@ -134,6 +159,12 @@ class _Recording(Traced):
         raise UnsupportedError(f"no traced value has an axis of size {size}; use -1, or compute it from nd.ops.Shape")
 
 
+def _known_spec(value: Value) -> Spec:
+    if value.spec is None or value.spec.dtype.hasobject:
+        raise UnsupportedError(f"{value.name} is a sequence or of unknown rank; return it, or pass it to a model")
+    return value.spec
+
+
 def _is_number(given: object) -> bool:
     return type(given) in OWN_DTYPES or isinstance(given, Expr)
 
@@ -162,8 +193,12 @@ class Tracer(Traced):
 
     def __init__(self, recording: _Recording, value: Value) -> None:
         self._recording, self._value = recording, value
-        self.spec: Spec = value.spec  # type: ignore[assignment]
-        self.dtype, self.shape, self.ndim = self.spec.dtype, self.spec.shape, self.spec.ndim
+
+    @property
+    def spec(self) -> Spec:
+        return _known_spec(self._value)
+
+    dtype, shape, ndim = (property(operator.attrgetter(f"spec.{name}")) for name in ("dtype", "shape", "ndim"))
 
     def record(self, op: Op, inputs: Sequence[Any], outputs: tuple[str, ...] | None, platform: str | None) -> Any:
         return self._recording.record(op, inputs, outputs, platform)
@@ -191,7 +226,7 @@ class Tracer(Traced):
     __array__ = __bool__ = __float__ = __int__ = __getitem__ = _has_no_data
 
     def __repr__(self) -> str:
-        return f"the traced value {self._value.name} ({self.spec})"
+        return f"the traced value {self._value.name} ({self._value.spec or 'of unknown rank'})"
 
 
 def _input_names(function: Callable[..., Any], count: int, named: Mapping[str, Any]) -> list[str]:

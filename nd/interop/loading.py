@@ -1,13 +1,21 @@
-"""Reading a model from a file, with the reader that its suffix calls for."""
+"""Reading a model from a file or from memory, with the reader that its suffix or its first bytes call for."""
+
+from __future__ import annotations
 
 import importlib
 import os
+import sys
+import tempfile
 from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
 
 from nd.errors import ArgumentError, UnsupportedError, blaming
 from nd.graph import Model
 
 from .files import check_not_pointer
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 _READERS = {
     ".onnx": "nd.interop.onnx",
@@ -17,20 +25,54 @@ _READERS = {
 }
 """Each module has `read(path) -> Model`, and is imported when its first file comes."""
 
+_SIGNATURES = {b"PK\x03\x04": ".keras", b"\x89HDF": ".h5"}
+"""ONNX has none."""
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """The model in a file. All that cannot be run is refused here, not at the first call."""
-    if not isinstance(path, str | os.PathLike):
-        raise ArgumentError(f"load: path is a {type(path).__name__}, expected the path of a file")
-    file = Path(path)
-    with blaming(str(file)):
-        if not os.path.isfile(file):
-            raise ArgumentError("it is not a file" if os.path.exists(file) else "there is no such file")
-        if file.suffix.lower() not in _READERS:
-            raise UnsupportedError(f"the suffix is {file.suffix!r}, expected one of {', '.join(_READERS)}")
-        check_not_pointer(file)
-        try:
-            model: Model = importlib.import_module(_READERS[file.suffix.lower()]).read(file)
-        except OSError as error:
-            raise ArgumentError(f"it cannot be read: {error}") from error
+
+def load(path: str | os.PathLike[str] | bytes | IO[bytes] | ModelProto) -> Model:
+    """The model in a file, in its bytes, in a file object or in an `onnx.ModelProto`.
+
+    All that cannot be run is refused here, not at the first call.
+    """
+    if isinstance(path, str | os.PathLike):
+        with blaming(str(file := Path(path))):
+            return _load_file(file)
+    with blaming("load"):
+        is_proto = isinstance(path, getattr(sys.modules.get("onnx"), "ModelProto", ()))
+        return _read(".onnx", path) if is_proto else _load_bytes(_contents(path))
+
+
+def _load_file(file: Path) -> Model:
+    if not os.path.isfile(file):
+        raise ArgumentError("it is not a file" if os.path.exists(file) else "there is no such file")
+    if file.suffix.lower() not in _READERS:
+        raise UnsupportedError(f"the suffix is {file.suffix!r}, expected one of {', '.join(_READERS)}")
+    check_not_pointer(file)
+    return _read(file.suffix.lower(), file)
+
+
+def _contents(given: Any) -> bytes:
+    try:
+        contents = given.read() if hasattr(given, "read") else given
+    except (OSError, ValueError) as error:
+        raise ArgumentError(f"the file cannot be read, expected one that is open in mode 'rb': {error}") from error
+    if not isinstance(contents, bytes | bytearray | memoryview):
+        expected = "a path, bytes, a file that is open in mode 'rb', or an onnx.ModelProto"
+        raise ArgumentError(f"path is a {type(given).__name__}, expected {expected}")
+    return bytes(contents)
+
+
+def _load_bytes(contents: bytes) -> Model:
+    if (suffix := _SIGNATURES.get(contents[:4])) is None:
+        return _read(".onnx", contents)
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, f"model{suffix}")).write_bytes(contents)
+        return _read(suffix, file)
+
+
+def _read(suffix: str, source: object) -> Model:
+    try:
+        model: Model = importlib.import_module(_READERS[suffix]).read(source)
+    except OSError as error:
+        raise ArgumentError(f"it cannot be read: {error}") from error
     return model

@@ -40,7 +40,7 @@ class Windowed(Op):
     pads: tuple[int, ...] | None = None
     strides: tuple[int, ...] | None = None
 
-    def _sliding(self, sizes: Sizes, kernel: Sizes, ceil_mode: bool = False) -> Geometry:
+    def _sliding(self, sizes: Sizes, kernel: Sizes, ceil_mode: bool = False, may_be_short: bool = False) -> Geometry:
         strides, dilations, spans, pads = self._resolved(kernel)
         axes = []
         for axis, (size, stride, span, (before, after)) in enumerate(zip(sizes, strides, spans, pads, strict=True)):
@@ -51,6 +51,9 @@ class Windowed(Op):
                 # With ceil_mode the last window may overhang, but it does not start in the padding.
                 reach = min(after - span + stride - 1, -1) if ceil_mode else after - span
                 count = (size + before + reach) // stride + 1
+                # onnxruntime rounds toward zero, so an axis that falls short by less than a stride has one window.
+                if may_be_short and is_negative(count - 1) and size != 0 and size + before + reach > -stride:
+                    count = 1
             if is_negative(count - 1):
                 raise ShapeError(
                     f"axis {axis + 2} of X is {size}, padded to {size + before + after}, "

@@ -117,7 +117,7 @@ class _Pool(Windowed):
         _, _, spans, pads = self._resolved(kernel)
         if any(max(pair) >= span for pair, span in zip(pads, spans, strict=True)):
             raise ArgumentError(f"pads is {self.pads}, expected less than the span of a window, {show_shape(spans)}")
-        return self._sliding(X.shape[2:], kernel, self.ceil_mode)
+        return self._sliding(X.shape[2:], kernel, self.ceil_mode, may_be_short=True)
 
 
 @op("MaxPool")

@@ -5,8 +5,10 @@ import faulthandler
 import json
 import random
 import resource
+import signal
 import sys
 from pathlib import Path
+from traceback import walk_stack
 
 import numpy as np
 import onnx
@@ -14,9 +16,12 @@ from onnx import helper, numpy_helper
 from onnx.helper import make_node as node
 
 import nd
+from nd.interop.onnx.control import CONTROL
+from nd.ops.control import Loop
 
 MEMORY = 3 * 2**30
 SECONDS_EACH = 60  # the first may have to compile
+SECONDS_TO_LOOP = 0.5  # of CPU time, after which a loop counts as endless
 ODD_NUMBERS = [0, 1, 2, 3, 7, -1, -2, -5, 64, 1000, 2**31 - 1, 2**31, 2**40, 2**63 - 1, -(2**63)]
 
 
@@ -79,7 +84,31 @@ def originals():
         ["y", "r"],
         **dict(twice=[1, 2], zero=0),
     )
+    steps = [
+        node("SequenceAt", ["rows", "i"], ["row"]),
+        node("Add", ["sum", "row"], ["next"]),
+        node("SequenceInsert", ["list", "next"], ["longer"]),
+        node("Add", ["count", "one"], ["counted"]),
+        node("Less", ["counted", "n"], ["on"]),
+    ]
+    taken = dict(i=(INT64, []), go=(onnx.TensorProto.BOOL, []), sum=(FLOAT, None), list=(0, None), count=(INT64, []))
+    body = build(steps, taken, ["on", "next", "longer", "counted", "row"])
+    product = build([node("Mul", ["p", "q"], ["r"])], dict(p=(FLOAT, None), q=(FLOAT, None)), ["r", "r"])
+    walks = dict(num_scan_inputs=1, scan_input_axes=[0], scan_output_axes=[1], scan_input_directions=[1])
+    looping = build(
+        [
+            node("SplitToSequence", ["x"], ["rows"], keepdims=0),
+            node("SequenceEmpty", [], ["empty"]),
+            node("Loop", ["", "yes", "start", "empty", "zero"], ["a", "b", "c", "d"], body=body),
+            node("ConcatFromSequence", ["b"], ["y"], axis=0, new_axis=1),
+            node("Scan", ["a", "d"], ["e", "z"], body=product, **walks),
+        ],
+        dict(x=(FLOAT, ["T", 2]), n=(INT64, [])),
+        ["y", "z"],
+        **dict(yes=True, start=floats(2), zero=0, one=1),
+    )
     graphs = [
+        (looping, dict(x=floats(4, 2), n=np.array(3))),
         (tagger, dict(tokens=np.array([[0, 1], [2, 1], [1, 0]]), lengths=np.array([3, 1]))),
         (picture, dict(x=floats(2, 1, 4, 5))),
         (branching, dict(x=floats(2, 3), rate=np.array(8))),
@@ -120,7 +149,7 @@ def damage_a_field(model, dice):
         elif field.type == field.TYPE_FLOAT:
             options = [0.0, -1.0, np.inf, np.nan]
         elif field.name == "op_type":
-            options = list(nd.registry)
+            options = [*nd.registry, *CONTROL]
         if field.is_repeated:
             value[dice.randrange(len(value))] = dice.choice(options)
         else:
@@ -142,22 +171,36 @@ def damaged(original, dice):
     return bytes(content)
 
 
+def stop_a_loop(_, frame):
+    """Ctrl-C, for a run that is going round a loop. One that is compiling may go on."""
+    if any(each.f_code is Loop.run.__code__ and each.f_locals.get("trip", 0) > 99 for each, _ in walk_stack(frame)):
+        raise KeyboardInterrupt
+
+
 def outcome(path, inputs):
     try:
         model = nd.load(path)
     except nd.Error:
         return "refused at load"
     try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, SECONDS_TO_LOOP, SECONDS_TO_LOOP)
         outputs = model.run(inputs)
     except nd.Error:
         return "refused at run"
+    except KeyboardInterrupt:
+        return "stopped"
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     for spec, array in zip(model.infer(inputs).values(), outputs.values(), strict=True):
-        assert spec is None or not spec.is_concrete or spec == nd.Spec(array.dtype, array.shape)
+        assert (
+            spec is None or not spec.is_concrete or isinstance(array, list) or spec == nd.Spec(array.dtype, array.shape)
+        )
     return "ran"
 
 
 def main(folder, first, last):
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
+    signal.signal(signal.SIGVTALRM, stop_a_loop)
     path, models, outcomes = Path(folder, "damaged.onnx"), originals(), collections.Counter()
     for model, inputs in models:
         onnx.save(model, path)

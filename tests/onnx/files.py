@@ -31,10 +31,31 @@ def save(folder, graph, opset=17):
     return path
 
 
+def parsed(text, opset=17, functions="", **weights):
+    """The bytes of a model whose graph is in ONNX's text form."""
+    header = f'<ir_version: 9, opset_import: ["" : {opset}, "local" : 1]>'
+    proto = onnx.parser.parse_model(f"{header} {text} {functions}")
+    proto.graph.initializer.extend(numpy_helper.from_array(np.asarray(array), name) for name, array in weights.items())
+    return proto.SerializeToString()
+
+
 def onnxruntime_session(path):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     return onnxruntime.InferenceSession(path, options)
+
+
+def assert_runs_alike(content, *calls):
+    """As `assert_agrees`, where the data may decide shapes: the sizes that inference does tell must be right."""
+    ours, theirs = nd.load(content), onnxruntime_session(content)
+    for inputs in calls:
+        made = zip(ours.run(inputs).values(), theirs.run(None, inputs), ours.infer(inputs).values(), strict=True)
+        for actual, expected, spec in made:
+            np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-5, strict=True)
+            if spec:
+                assert spec.dtype == actual.dtype
+                assert all(a == b or not isinstance(a, int) for a, b in zip(spec.shape, actual.shape, strict=True))
+    return ours
 
 
 def assert_agrees(path, *calls, tolerance=1e-4):

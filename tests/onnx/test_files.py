@@ -102,7 +102,7 @@ def test_everything_unsupported_is_listed_in_one_error(tmp_path):
         (lambda: graph([node("Add", ["x"], ["y"])], FED), 17, "1 inputs, expected 2"),
         (lambda: graph([node("Concat", ["x"], ["y"], axis="0")], FED), 17, "axis is of type STRING, expected INT"),
         (lambda: graph([node("MatMul", ["x", "x"], ["y"], name="n")], FED), 17, "model.onnx: node 'n': MatMul"),
-        (lambda: graph([node("Clip", ["x"], ["y"])], FED), 10, "Clip is supported from opset 11"),
+        (lambda: graph([node("Add", ["x", "x"], ["y"])], FED), 6, "Add is supported from opset 7"),
         (lambda: graph([node("Neg", ["x"], ["y"])], FED), 999, "its opset is 999"),
         (lambda: nested_ifs(17), 17, "deeper than the limit of 16"),
         (lambda: graph([onnx.NodeProto()] * 100_001), 17, "limit of 100000 nodes"),
@@ -133,7 +133,7 @@ def test_what_is_no_model_is_refused(tmp_path):
         (tmp_path / name).write_bytes(content)
         with pytest.raises(nd.Error, match=f"{name}: (it is damaged|the suffix is)"):
             nd.load(tmp_path / name)
-    for path, message in [(tmp_path / "none.onnx", "no such file"), (tmp_path, "not a file"), (whole, "is a bytes")]:
+    for path, message in [(tmp_path / "none.onnx", "no such file"), (tmp_path, "not a file"), (7, "is a int")]:
         with pytest.raises(nd.ArgumentError, match=message):
             nd.load(path)
 

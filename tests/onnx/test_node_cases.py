@@ -11,9 +11,10 @@ from onnx import AttributeProto, TensorProto, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
 import nd
+from nd.interop.onnx.importer import TRANSLATED
 
 RECURRENT = {"LSTM", "GRU", "RNN"}
-OPS = {*nd.registry, *RECURRENT, "Constant", "If", "Upsample"}
+OPS = {*nd.registry, *TRANSLATED}
 DTYPES = {"BOOL", "FLOAT16", "BFLOAT16", "FLOAT", "DOUBLE"} | {f"{u}INT{n}" for u in ("", "U") for n in (8, 16, 32, 64)}
 APART = re.compile(  # docs/onnx.md gives the reasons
     r"test_(training_dropout(_default)?(_mask)?"
@@ -35,22 +36,32 @@ def nodes_of(graph):
 
 def is_supported(graph):
     nodes = list(nodes_of(graph))
-    codes = [each.type.tensor_type.elem_type for each in (*graph.input, *graph.output)]
+    types = [each.type for each in (*graph.input, *graph.output)]
+    codes = [each.tensor_type.elem_type or each.sequence_type.elem_type.tensor_type.elem_type for each in types]
     codes += [each.i for node in nodes for each in node.attribute if each.name == "to"]
     return all(node.op_type in OPS and not node.domain for node in nodes) and all(
         TensorProto.DataType.Name(code) in DTYPES for code in codes
     )
 
 
-def arrays(values):
-    return [numpy_helper.to_array(each) if isinstance(each, TensorProto) else np.asarray(each) for each in values]
+def arrays(value):
+    if isinstance(value, list | tuple):
+        return list(map(arrays, value))
+    return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
+
+
+def pairs(actual, expected):
+    """Each array beside the expected one, those in sequences too."""
+    if not isinstance(expected, list):
+        return [(actual, expected)]
+    return [pair for both in zip(actual, expected, strict=True) for pair in pairs(*both)]
 
 
 def check(case, path):
     path.write_bytes(case.model.SerializeToString())
     model = nd.load(path)
     for inputs, outputs in case.data_sets:
-        for actual, expected in zip(model(*arrays(inputs)), arrays(outputs), strict=True):
+        for actual, expected in pairs(model(*arrays(inputs)), arrays(outputs)):
             assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
             if expected.dtype.kind in "biu":
                 np.testing.assert_array_equal(actual, expected)

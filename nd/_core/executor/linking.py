@@ -39,7 +39,7 @@ def link(table: Table, outputs: Sequence[Buffer | Held], ownership: Ownership) -
     made: list[Buffer] = []
     places: list[int] = []
     for output in outputs:
-        if isinstance(output, Held) or not table.is_compiled:
+        if isinstance(output, Held) or not table.is_compiled or output.dtype.hasobject:  # only Python may copy those
             places.append(table.slot_of(output, []))
         else:
             places.append(~len(made))

@@ -14,6 +14,7 @@ from .epilogues import place_epilogues
 from .folding import fold_new_nodes
 from .fusion import fuse_elementwise
 from .idle import drop_idle_nodes
+from .layers import recognise_layers
 from .lstm_cell import recognise_lstm_cells
 from .padding import fold_pads
 from .scaling import fold_scales
@@ -21,6 +22,7 @@ from .scaling import fold_scales
 Pass = Callable[[Graph], Graph]
 
 MODEL_PASSES: tuple[Pass, ...] = (
+    recognise_layers,
     drop_idle_nodes,
     recognise_lstm_cells,
     fuse_biases,

@@ -4,6 +4,8 @@ from typing import Any
 
 import attrs
 
+from nd._core.traits import Control
+
 from ..structure import Graph, Node, Value, present
 
 
@@ -13,7 +15,7 @@ def drop_dead_nodes(graph: Graph) -> Graph:
     for node in reversed(graph.nodes):
         if needed.isdisjoint(node.outputs):
             continue
-        if node.subgraphs:
+        if isinstance(node.op, Control):
             node = _trim_subgraphs(node, needed)
         elif not needed.issuperset(present(node.outputs)):
             node = _trim_outputs(node, needed)
@@ -36,7 +38,7 @@ def _trim_subgraphs(node: Node, needed: set[Value]) -> Node:
         wanted = [position for position, value in enumerate(node.outputs) if value in needed]
         node = node.with_subgraphs(lambda graph: Graph(graph.inputs, graph.nodes, _pick(graph.outputs, wanted)))
         node = attrs.evolve(node, outputs=_pick(node.outputs, wanted))
-    node = node.with_subgraphs(drop_dead_nodes)
+    node = _trim_outputs(node, needed).with_subgraphs(drop_dead_nodes)
     outer = len(node.inputs) - op.own_inputs
     read = sorted({at for graph in node.subgraphs for at in _inputs_read(graph) if at >= -outer})
 

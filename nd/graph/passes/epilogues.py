@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from nd._core.traits import TakesEpilogue
-from nd.shapes.symint import equal, surely
+from nd.shapes.symint import hint
 
 from ..structure import Graph, Node, Value, present
 
@@ -43,4 +43,4 @@ def _can_finish(product: Any, chain: Any, uses: Counter[Value]) -> bool:
     made, result = product.outputs[0], chain.outputs[0]
     if made not in chain.inputs or uses[made] != 1 or not (made.spec and result.spec):
         return False
-    return made.spec.ndim == result.spec.ndim and surely(*map(equal, made.spec.shape, result.spec.shape))
+    return [*map(hint, made.spec.shape)] == [*map(hint, result.spec.shape)] and made.spec.shape == result.spec.shape

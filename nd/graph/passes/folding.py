@@ -15,14 +15,14 @@ import numpy as np
 from nd._core import dispatch
 from nd._core.declaration import is_random
 from nd._core.limits import check_fit, out_of_memory
-from nd._core.traits import Decoding
+from nd._core.traits import Control, Decoding, Iterating
 from nd.call import Call
 from nd.errors import Error, UnsupportedError, blaming
 from nd.shapes import Expr, Spec
 from nd.shapes.symint import is_symbolic
 
 from ..inference import bounded, input_specs, solve_node
-from ..limits import FOLDING_ALLOWANCE, MOST_FOLDED_GROWTH
+from ..limits import FOLDING_ALLOWANCE, MOST_FOLDED_GROWTH, MOST_WIDENINGS
 from ..structure import Graph, Node, Value, Values, constant, present
 
 Decisions = dict[Node, int]
@@ -70,6 +70,7 @@ class _Folder:
     allowance: int
     for_plan: bool = False
     keeps_specs: bool = False
+    widenings: int = 0
 
     def graph(self, graph: Graph, inputs: Sequence[Value]) -> Graph:
         now: dict[Any, Any] = dict(zip(graph.inputs, inputs, strict=True))
@@ -77,12 +78,13 @@ class _Folder:
         nodes: list[Node] = []
         for node in graph.nodes:
             given: Any = tuple([now.get(value, value) for value in node.inputs])
-            if self.keeps_specs and (node.call or node.subgraphs):
+            is_control = isinstance(node.op, Control)
+            if self.keeps_specs and (node.call or is_control):
                 nodes.append(node if given == node.inputs else attrs.evolve(node, inputs=given))
                 continue
             if (made := earlier.get(key := _identity(node, given))) is None:
                 with blaming(node.label):
-                    made = earlier[key] = (self.control if node.subgraphs else self.node)(node, given, nodes)
+                    made = earlier[key] = (self.control if is_control else self.node)(node, given, nodes)
             now.update((old, new) for old, new in zip(node.outputs, made, strict=True) if old)
         return Graph(tuple(inputs), nodes, tuple(now.get(value, value) for value in graph.outputs))
 
@@ -132,9 +134,12 @@ class _Folder:
             nodes += taken.nodes
             return taken.outputs
         # A subgraph that cannot take these inputs is an error only if it runs, and then it gives no outputs.
-        attempts = [self.attempt(subgraph, op.subgraph_inputs(*own), outer) for subgraph in node.subgraphs]
+        if isinstance(op, Iterating):
+            attempts = [self.attempt_every_trip(op, node.subgraphs[0], own, outer)]
+        else:
+            attempts = [self.attempt(subgraph, op.subgraph_inputs(*own), outer) for subgraph in node.subgraphs]
         results = [[value.spec for value in each.outputs] for each in attempts if isinstance(each, Graph)]
-        if not results:
+        if attempts and not results and not (self.for_plan and isinstance(op, Iterating)):  # it may make no trip
             raise next(attempt for attempt in attempts if isinstance(attempt, Error))
         specs = zip(node.outputs, op.outputs(own, results), strict=True)
         made = tuple(value and Value(value.name, self.usable(spec)) for value, spec in specs)
@@ -142,6 +147,22 @@ class _Folder:
         subgraphs = tuple(new if isinstance(new, Graph) and not self.for_plan else old for new, old in pairs)
         nodes.append(Node(node.name, op, given, made, None, subgraphs))
         return made
+
+    def attempt_every_trip(
+        self, op: Iterating, body: Graph, own: Sequence[Spec | None], outer: Sequence[Value]
+    ) -> Graph | Error:
+        """The body for states of Specs that hold on every trip. They start as those of the first, and are widened."""
+        taken, decisions, allowance = op.subgraph_inputs(*own), self.decisions.copy(), self.allowance
+        while True:
+            if self.widenings > MOST_WIDENINGS:
+                taken = op.widened(own, taken, [None] * len(body.outputs)) or taken
+            folded = self.attempt(body, taken, outer)
+            if isinstance(folded, Error) or not (wider := op.widened(own, taken, [v.spec for v in folded.outputs])):
+                return folded
+            taken, self.allowance = wider, allowance
+            self.widenings += 1
+            self.decisions.clear()  # what was decided on narrower Specs does not hold
+            self.decisions.update(decisions)
 
     def attempt(self, subgraph: Graph, own: Sequence[Spec | None], outer: Sequence[Value]) -> Graph | Error:
         passed = [*(Value(value.name, spec) for value, spec in zip(subgraph.inputs, own, strict=False)), *outer]
@@ -155,7 +176,7 @@ class _Folder:
 
 def _identity(node: Node, given: Values) -> object:
     """Equal for two nodes only if they give the same. An op from outside may draw random numbers without saying so."""
-    if node.subgraphs or not node.kind or is_random(node.op):
+    if isinstance(node.op, Control) or not node.kind or is_random(node.op):
         return node
     inputs = [value if value is None or value.data is None else id(value.data) for value in given]
     return repr(node.op), node.platform, tuple([value is None for value in node.outputs]), *inputs

@@ -3,6 +3,6 @@
 from ..extras import needing
 
 with needing("onnx", "reading an ONNX file"):
-    from .importer import read
+    from .reading import read
 
 __all__ = ["read"]

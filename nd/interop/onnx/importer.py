@@ -1,34 +1,35 @@
-"""From an ONNX file to a graph: scopes, Ifs and constants, and one report of all that is not supported."""
+"""From ONNX's graphs to ours: scopes, weights, calls of functions, and each node's schema and attributes."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
-import onnx
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
-from onnx import AttributeProto, GraphProto, NodeProto, defs, helper
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, defs, helper
 
-from nd._core.limits import out_of_memory
 from nd._core.registry import built_in_first as registry
-from nd.errors import ArgumentError, UnsupportedError, blaming
-from nd.graph import Model
-from nd.graph.structure import Builder, Graph, Node, Value, constant
-from nd.ops.control import If
+from nd.errors import ArgumentError, DTypeError, UnsupportedError, blaming
+from nd.graph.interface import Default
+from nd.graph.structure import Builder, Graph, Node, Value, constant, present
+from nd.ops.control.sequences import SEQUENCE
 
-from .ordering import captured, check_limits, in_order, name_of
+from .control import CONTROL
+from .functions import Functions, body_for
+from .ordering import captured, in_order, name_of, subgraphs
 from .quantized import DYNAMIC_LSTM, QUANTIZED, dynamic_lstm_schema
 from .recurrent import RECURRENT
-from .source import Source
+from .refusal import MissingOpError, Refusal
+from .source import Source, check_count
 from .tensors import Tensors, declared_spec
 from .translation import RETIRED, translate
+from .upgrades import RENAMED, upgrade
 
-OLDEST_OPSET = 11
-MOST_FILE_BYTES = 2**31  # protobuf's own limit
+OLDEST_OPSET = 7
+TRANSLATED = frozenset(["Constant", *CONTROL, *RECURRENT, *RETIRED, *RENAMED])
+"""The ops that load although no registered op has their name."""
+
 _DEFAULT_DOMAINS = ("", "ai.onnx")
 _CONSTANT_DTYPES = dict(
     value=None, value_float="float32", value_floats="float32", value_int="int64", value_ints="int64"
@@ -36,128 +37,132 @@ _CONSTANT_DTYPES = dict(
 _ATTRIBUTE_KINDS = ("FLOAT", "FLOATS", "INT", "INTS", "STRING", "STRINGS", "TENSOR", "GRAPH")
 
 
-def read(path: Path) -> Model:
-    if path.stat().st_size >= MOST_FILE_BYTES:
-        raise UnsupportedError("it is past the limit of 2 GiB; a larger model keeps its weights as external data")
-    try:
-        model = onnx.load_model_from_string(path.read_bytes())
-        if not model.graph.output:
-            raise ArgumentError("it is damaged, or no ONNX model: it has no graph with outputs")
-        check_limits(model.graph)
-        importer = _Importer(Tensors(path), _opset(model))
-        graph = importer.graph(model.graph, ())
-        importer.refuse_if_needed()
-        names = [str(output.name) for output in model.graph.output]
-        del model
-        return Model(graph, names)
-    except DecodeError as error:
-        raise ArgumentError(f"it is damaged, or no ONNX model: {error}") from None
-    except MemoryError as error:
-        raise out_of_memory("load", error) from None
+def opset_of(imports: Iterable[OperatorSetIdProto], default: int) -> int:
+    version = max([int(entry.version) for entry in imports if entry.domain in _DEFAULT_DOMAINS], default=default)
+    if version > (newest := defs.onnx_opset_version()):
+        raise UnsupportedError(f"its opset is {version}, and the installed onnx knows those up to {newest}")
+    return max(version, 0)
 
 
-def _opset(model: onnx.ModelProto) -> int:
-    versions = [int(entry.version) for entry in model.opset_import if entry.domain in _DEFAULT_DOMAINS]
-    newest = defs.onnx_opset_version()
-    if max(versions, default=0) > newest:
-        raise UnsupportedError(f"its opset is {max(versions)}, and the installed onnx knows those up to {newest}")
-    return max([0, *versions])
+@attrs.define
+class Scope:
+    """The values that the nodes of one graph or function can name, and the nodes so far."""
+
+    opset: int
+    values: dict[str, Value] = attrs.Factory(dict)
+    nodes: list[Node] = attrs.Factory(list)
+    is_subgraph: bool = False
+
+    def __getitem__(self, name: str) -> Value:
+        if name not in self.values:
+            raise ArgumentError(f"{name!r} is read, but is no input, weight or output of a node")
+        return self.values[name]
 
 
-class _Importer:
-    def __init__(self, tensors: Tensors, opset: int) -> None:
-        self.tensors, self.opset = tensors, opset
-        self.unsupported: dict[str, list[str]] = defaultdict(list)
+class Importer:
+    def __init__(self, tensors: Tensors, functions: Functions) -> None:
+        self.tensors, self.functions, self.refusal = tensors, functions, Refusal()
+        self.sequences: set[Value] = set()
 
-    @contextmanager
-    def noting(self, subject: str) -> Iterator[None]:
-        """Carry on past what is not supported, so that one error can list it all. Damage stops the import."""
-        with blaming(subject):
-            try:
-                yield
-            except UnsupportedError as error:
-                self.unsupported[str(error)].append(subject)
+    def main_graph(self, proto: GraphProto, scope: Scope) -> tuple[Graph, dict[str, Default]]:
+        """The graph, in which an input that has a stored value is that constant, and those inputs."""
+        weights = self.weights(proto)
+        inputs, defaults = {}, {}
+        for declared in proto.input:
+            name = str(declared.name)
+            if stored := weights.get(declared.name):
+                is_declared = declared.type.tensor_type.elem_type and stored.spec
+                defaults[name] = Default(Value(name, declared_spec(declared) if is_declared else None), stored)
+            elif declared.name not in inputs:
+                inputs[declared.name] = Value(name)
+                with self.refusal.noting(f"input {name!r}"):
+                    inputs[declared.name] = Value(name, declared_spec(declared))
+        self.sequences.update(value for value in inputs.values() if value.spec is SEQUENCE)
+        scope.values |= weights | inputs
+        self.nodes(proto, scope)
+        return Graph(tuple(inputs.values()), scope.nodes, tuple(scope[each.name] for each in proto.output)), defaults
 
-    def refuse_if_needed(self) -> None:
-        lines = [f"\n  {reason}: {', '.join(subjects)}" for reason, subjects in self.unsupported.items()]
-        if lines:
-            raise UnsupportedError(f"it holds what nd cannot run{''.join(lines)}")
-
-    def graph(self, proto: GraphProto, outer: Sequence[str]) -> Graph:
-        """`outer` names the values that a branch gets from around it."""
-        scope = {name: Value(str(name)) for name in outer}
-        inputs = list(scope.values())
+    def weights(self, proto: GraphProto) -> dict[str, Value]:
+        weights = {}
         for sparse in proto.sparse_initializer:
-            self.unsupported["sparse tensors are not supported"].append(f"weight {sparse.values.name!r}")
-            scope[sparse.values.name] = Value("")
+            weights[sparse.values.name] = Value("")
+            with self.refusal.noting(f"weight {sparse.values.name!r}"):
+                raise UnsupportedError("sparse tensors are not supported")
         for tensor in proto.initializer:
-            scope[tensor.name] = Value("")
-            with self.noting(f"weight {tensor.name!r}"):
-                scope[tensor.name] = constant(str(tensor.name), self.tensors.read(tensor))
-        for declared in (each for each in proto.input if each.name not in scope):  # old files list their weights too
-            scope[declared.name] = Value("")
-            with self.noting(f"input {declared.name!r}"):
-                scope[declared.name] = Value(str(declared.name), declared_spec(declared))
-            inputs.append(scope[declared.name])
-        nodes: list[Node] = []
+            weights[tensor.name] = Value("")
+            with self.refusal.noting(f"weight {tensor.name!r}"):
+                weights[tensor.name] = constant(str(tensor.name), self.tensors.read(tensor))
+        return weights
+
+    def nodes(self, proto: GraphProto, scope: Scope, outer: Sequence[str] = ()) -> None:
         for node in in_order(proto):
             outputs = [Value(str(name)) if name else None for name in node.output]
-            with self.noting(f"node {name_of(node)!r}"):
-                outputs = self.node(node, scope, outputs, nodes)
+            with self.refusal.noting(f"node {name_of(node)!r}"):
+                function = self.functions.called_by(node)
+                outputs = self.call(node, function, scope) if function else self.node(node, scope, outputs)
             for name, value in zip(node.output, outputs, strict=True):
-                if value and name in scope and name not in outer:
+                if value and name in scope.values and name not in outer:
                     raise ArgumentError(f"node {name_of(node)!r} makes {name!r}, which already exists")
-                if value:
-                    scope[name] = value
-        return Graph(tuple(inputs), nodes, tuple(_look_up(scope, output.name) for output in proto.output))
+                if value and name:
+                    scope.values[name] = value
 
-    def node(
-        self, node: NodeProto, scope: dict[str, Value], outputs: list[Value | None], nodes: list[Node]
-    ) -> list[Value | None]:
-        """Add what stands for this node to `nodes`, and return its outputs."""
-        schema = self.schema(node)
-        inputs = [_look_up(scope, name) if name else None for name in node.input]
-        with blaming(node.op_type):
-            _check_count("inputs", len(inputs), schema.min_input, schema.max_input)
-            _check_count("outputs", len(outputs), schema.min_output, schema.max_output)
-            attributes = {attribute.name: self.attribute(attribute, schema) for attribute in node.attribute}
-            if missing := [
-                name for name, each in schema.attributes.items() if each.required and name not in attributes
-            ]:
+    def call(self, node: NodeProto, function: FunctionProto, scope: Scope) -> list[Value | None]:
+        given = {name: scope[passed] for name, passed in zip(function.input, node.input, strict=False) if passed}
+        inner = Scope(opset_of(function.opset_import, scope.opset), given, scope.nodes, scope.is_subgraph)
+        self.nodes(body_for(node, function), inner)
+        return [inner[made] if name else None for name, made in zip(node.output, function.output, strict=False)]
+
+    def node(self, node: NodeProto, scope: Scope, outputs: list[Value | None]) -> list[Value | None]:
+        """Add what stands for this node to the scope's nodes, and return its outputs."""
+        kind, build = node.op_type, Builder(name_of(node))
+        try:
+            schema = _schema(node, scope.opset)
+        except UnsupportedError:
+            self.note_missing_within(node, scope.opset)
+            raise
+        inputs = [scope[name] if name else None for name in node.input]
+        with blaming(kind):
+            check_count("inputs", len(inputs), schema.min_input, schema.max_input)
+            check_count("outputs", len(outputs), schema.min_output, schema.max_output)
+            given = {each.name: self.attribute(each, schema, scope.opset) for each in node.attribute}
+            if missing := [name for name, each in schema.attributes.items() if each.required and name not in given]:
                 raise ArgumentError(f"the attribute {missing[0]} is missing")
-        if node.op_type == "Constant":
-            return [_constant(name_of(node), attributes)]
-        if node.op_type == "If":
-            nodes.append(self.branching(node, scope, attributes, outputs))
+        source = Source(kind, scope.opset, inputs, outputs, given)
+        if kind == "Constant":
+            return [_constant(name_of(node), given)]
+        # Exporters pass a loop's unchanged states through Identity, which would hide that they are.
+        if kind == "Identity" and inputs[0] and (scope.is_subgraph or inputs[0] in self.sequences):
+            return [inputs[0]]
+        if kind in CONTROL:
+            with blaming(kind):
+                CONTROL[kind](source, build, _Surroundings(self, scope, captured(node)))
         else:
-            build = Builder(name_of(node))
-            source = Source(node.op_type, self.opset, inputs, outputs, attributes)
-            (RECURRENT | QUANTIZED).get(node.op_type, translate)(source, build)
-            nodes += build.nodes
+            with blaming(kind):
+                self.expect(inputs)
+            upgrade(source, build)
+            (RECURRENT | QUANTIZED).get(kind, translate)(source, build)
+        scope.nodes += build.nodes
         return outputs
 
-    def schema(self, node: NodeProto) -> defs.OpSchema:
-        kind = str(node.op_type)
-        if (node.domain, kind) == DYNAMIC_LSTM:
-            return dynamic_lstm_schema()
-        if node.domain not in _DEFAULT_DOMAINS:
-            raise UnsupportedError(f"the op {kind} of the domain {node.domain} is not supported")
-        if kind not in ("Constant", "If", *RECURRENT, *RETIRED) and not (defs.has(kind) and kind in registry):
-            raise UnsupportedError(f"the op {kind} is not supported")
-        try:
-            schema = defs.get_schema(kind, self.opset)
-        except defs.SchemaError:
-            raise UnsupportedError(f"the op {kind} does not exist in opset {self.opset}") from None
-        # An older file will do, so long as the op has not changed since.
-        is_old = self.opset < OLDEST_OPSET and kind not in ("Resize", *RETIRED)  # whose translation knows every form
-        if is_old and schema.since_version != defs.get_schema(kind, OLDEST_OPSET).since_version:
-            raise UnsupportedError(f"the op {kind} is supported from opset {OLDEST_OPSET}, and this is {self.opset}")
-        return schema
+    def note_missing_within(self, node: NodeProto, opset: int) -> None:
+        """Look through the subgraphs of a node that cannot be imported."""
+        function = self.functions.called_by(node)
+        for inner in function.node if function else [each for graph in subgraphs(node) for each in graph.node]:
+            if not self.functions.called_by(inner):
+                with self.refusal.noting(f"node {name_of(inner)!r}"):
+                    _schema(inner, opset)
+            self.note_missing_within(inner, opset)
 
-    def attribute(self, attribute: AttributeProto, schema: defs.OpSchema) -> Any:
+    def expect(self, values: Sequence[Value | None], is_sequence: bool = False) -> None:
+        for value in present(values):
+            if (value in self.sequences) != is_sequence and not self.refusal:  # what a refused node gives is not known
+                kinds = ("a sequence", "a tensor")
+                raise DTypeError(f"{value.name!r} is {kinds[is_sequence]}, expected {kinds[not is_sequence]}")
+
+    def attribute(self, attribute: AttributeProto, schema: defs.OpSchema, opset: int) -> Any:
         name, kind = attribute.name, AttributeProto.AttributeType.Name(attribute.type)
         if name not in schema.attributes or kind not in _ATTRIBUTE_KINDS or attribute.ref_attr_name:
-            raise UnsupportedError(f"the attribute {name} is not supported in opset {self.opset}")
+            raise UnsupportedError(f"the attribute {name} is not supported in opset {opset}")
         if kind != (expected := schema.attributes[name].type.name):  # type: ignore[attr-defined]
             raise ArgumentError(f"the attribute {name} is of type {kind}, expected {expected}")
         value: Any = helper.get_attribute_value(attribute)
@@ -171,32 +176,48 @@ class _Importer:
             return text if name == "equation" else text.lower()
         return value
 
-    def branching(
-        self, node: NodeProto, scope: dict[str, Value], attributes: dict[str, Any], outputs: list[Value | None]
-    ) -> Node:
-        outer = captured(node)
-        branches = [self.graph(attributes[name], outer) for name in ("then_branch", "else_branch")]
-        for branch in branches:
-            _check_count("inputs of a branch", len(branch.inputs) - len(outer), 0, 0)
-            _check_count("outputs of a branch", len(branch.outputs), len(outputs), len(outputs))
-        inputs = tuple(_look_up(scope, name) for name in (*node.input, *outer))
-        return Node(name_of(node), If(), inputs, tuple(outputs), subgraphs=tuple(branches))
+
+class _Surroundings:
+    """See `control.Surroundings`."""
+
+    def __init__(self, importer: Importer, scope: Scope, names: list[str]) -> None:
+        self._importer, self._opset, self._names = importer, scope.opset, names
+        self.sequences, self.expect, self.outer = importer.sequences, importer.expect, [scope[name] for name in names]
+
+    def subgraph(self, proto: GraphProto, inputs: Sequence[Value]) -> Graph:
+        stand_ins = tuple(Value(str(name)) for name in self._names)
+        self.sequences.update(new for new, old in zip(stand_ins, self.outer, strict=True) if old in self.sequences)
+        weights = self._importer.weights(proto)
+        own = [each.name for each in proto.input if each.name not in weights]
+        check_count("inputs of a subgraph", len(own), len(inputs), len(inputs))
+        values = dict(zip([*self._names, *own], [*stand_ins, *inputs], strict=True)) | weights
+        scope = Scope(self._opset, values, is_subgraph=True)
+        self._importer.nodes(proto, scope, self._names)
+        return Graph(stand_ins, scope.nodes, tuple(scope[each.name] for each in proto.output))
 
 
-def _look_up(scope: dict[str, Value], name: str) -> Value:
-    if name not in scope:
-        raise ArgumentError(f"{name!r} is read, but is no input, weight or output of a node")
-    return scope[name]
-
-
-def _check_count(what: str, count: int, least: int, most: int) -> None:
-    if not least <= count <= most:
-        expected = least if least == most else f"at least {least}" if count < least else f"at most {most}"
-        raise ArgumentError(f"there are {count} {what}, expected {expected}")
+def _schema(node: NodeProto, opset: int) -> defs.OpSchema:
+    kind = str(node.op_type)
+    if (node.domain, kind) == DYNAMIC_LSTM:
+        return dynamic_lstm_schema()
+    if node.domain not in _DEFAULT_DOMAINS:
+        raise MissingOpError(f"the op {kind} of the domain {node.domain} is not supported")
+    if kind not in TRANSLATED and not (defs.has(kind) and kind in registry):
+        raise MissingOpError(f"the op {kind} is not supported")
+    try:
+        schema = defs.get_schema(kind, opset)
+    except defs.SchemaError:
+        raise UnsupportedError(f"the op {kind} does not exist in opset {opset}") from None
+    # An older file will do, so long as the op has not changed since.
+    if opset < OLDEST_OPSET and schema.since_version != defs.get_schema(kind, OLDEST_OPSET).since_version:
+        raise UnsupportedError(
+            f"the op {kind} is supported from opset {OLDEST_OPSET}, and this is {opset}; try onnx.version_converter"
+        )
+    return schema
 
 
 def _constant(name: str, attributes: dict[str, Any]) -> Value:
-    _check_count("attributes of a Constant", len(attributes), 1, 1)
+    check_count("attributes of a Constant", len(attributes), 1, 1)
     ((form, value),) = attributes.items()
     if form not in _CONSTANT_DTYPES:
         raise UnsupportedError(f"Constant: the attribute {form} is not supported")

@@ -1,4 +1,4 @@
-"""The structure of an ONNX graph: its size, what each node reads, and an order in which the nodes can run."""
+"""The structure of an ONNX graph: what each node reads, and an order in which the nodes can run."""
 
 from __future__ import annotations
 
@@ -7,29 +7,17 @@ from collections.abc import Iterator
 
 from onnx import AttributeProto, GraphProto, NodeProto
 
-from nd.errors import ArgumentError, UnsupportedError
-from nd.graph.limits import MOST_NESTING, MOST_NODES
+from nd.errors import ArgumentError
 
 
 def name_of(node: NodeProto) -> str:
     return str(node.name or next(filter(None, node.output), node.op_type))
 
 
-def check_limits(graph: GraphProto) -> None:
-    level, count = [graph], 0
-    for _ in range(MOST_NESTING + 1):
-        count += sum(len(each.node) for each in level)
-        if count > MOST_NODES:
-            raise UnsupportedError(f"it has more than the limit of {MOST_NODES} nodes")
-        level = [inner for each in level for node in each.node for inner in _subgraphs(node)]
-    if level:
-        raise UnsupportedError(f"its graphs are nested deeper than the limit of {MOST_NESTING}")
-
-
 def captured(node: NodeProto) -> list[str]:
     """The outer names that a node's subgraphs read."""
     names: dict[str, None] = {}
-    for graph in _subgraphs(node):
+    for graph in subgraphs(node):
         own = {each.name for each in (*graph.input, *graph.initializer)}.union(*(inner.output for inner in graph.node))
         read = [name for inner in graph.node for name in _reads(inner)] + [output.name for output in graph.output]
         names.update((name, None) for name in read if name not in own)
@@ -55,5 +43,5 @@ def _reads(node: NodeProto) -> list[str]:
     return [*filter(None, node.input), *captured(node)]
 
 
-def _subgraphs(node: NodeProto) -> Iterator[GraphProto]:
+def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
     return (attribute.g for attribute in node.attribute if attribute.type == AttributeProto.GRAPH)

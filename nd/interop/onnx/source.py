@@ -4,6 +4,7 @@ from typing import Any
 
 import attrs
 
+from nd.errors import ArgumentError
 from nd.graph.structure import Value
 
 
@@ -21,3 +22,9 @@ class Source:
 
     def input(self, position: int) -> Any:
         return self.inputs[position] if position < len(self.inputs) else None
+
+
+def check_count(what: str, count: int, least: int, most: int) -> None:
+    if not least <= count <= most:
+        expected = least if least == most else f"at least {least}" if count < least else f"at most {most}"
+        raise ArgumentError(f"there are {count} {what}, expected {expected}")

@@ -14,6 +14,7 @@ from nd._core.limits import check_fit, memory
 from nd.constants import Array
 from nd.errors import ArgumentError, UnsupportedError
 from nd.interop.files import check_not_pointer
+from nd.ops.control.sequences import SEQUENCE
 from nd.shapes import Spec, is_float
 
 _NO_NAME = ("", "?", "None", "-1")  # what exporters call an axis that they know nothing of
@@ -30,8 +31,11 @@ def dtype_of(code: int) -> np.dtype[Any]:
 
 def declared_spec(value: ValueInfoProto) -> Spec | None:
     """None where the rank is left open. An axis without a name is called after its input: `x_0`."""
+    if value.type.sequence_type.elem_type.HasField("tensor_type"):
+        dtype_of(value.type.sequence_type.elem_type.tensor_type.elem_type)
+        return SEQUENCE
     if (kind := value.type.WhichOneof("value")) != "tensor_type":
-        raise UnsupportedError(f"it is declared as {kind or 'nothing'}, and only tensors are supported")
+        raise UnsupportedError(f"it is declared as {kind or 'nothing'}, expected a tensor or a sequence of them")
     tensor = value.type.tensor_type
     dtype = dtype_of(tensor.elem_type)
 
@@ -44,12 +48,12 @@ def declared_spec(value: ValueInfoProto) -> Spec | None:
 
 
 class Tensors:
-    """Reads the stored tensors of one model file."""
+    """Reads the stored tensors of one model, from the file at this path or from memory."""
 
-    def __init__(self, model: Path) -> None:
-        self.folder = model.parent
+    def __init__(self, model: Path | None) -> None:
+        self.folder = model and model.parent
         # In a download cache, the model and its data are each a link into some one other folder.
-        self.homes = (model.parent.resolve(), model.resolve().parent)
+        self.homes = (model.parent.resolve(), model.resolve().parent) if model else ()
         self.external_bytes = 0
 
     def read(self, tensor: TensorProto) -> Array:
@@ -69,6 +73,8 @@ class Tensors:
     def _read_external(self, tensor: TensorProto, dtype: np.dtype[Any], count: int) -> Array:
         entries = {entry.key: entry.value for entry in tensor.external_data}
         location, size = entries.get("location", ""), count * dtype.itemsize
+        if self.folder is None:
+            raise ArgumentError(f"its data is in the file {location!r}, which only the model's path can lead to")
         file = Path(os.path.realpath(self.folder / location))
         leaves = os.path.isabs(location) or ".." in Path(os.path.normpath(location)).parts
         if leaves or not any(map(file.is_relative_to, self.homes)):

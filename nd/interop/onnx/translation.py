@@ -123,10 +123,18 @@ def _batch_normalization(source: Source) -> None:
         raise UnsupportedError("the outputs for training are supported from opset 14")
 
 
+def _pool(source: Source) -> None:
+    """As in onnxruntime, auto_pad overrules pads."""
+    if source.attributes.get("auto_pad", "notset") != "notset":
+        source.attributes.pop("pads", None)
+
+
 _ADAPTERS: dict[str, Callable[[Source], None]] = {
+    "AveragePool": _pool,
     "BatchNormalization": _batch_normalization,
     "ConstantOfShape": _constant_of_shape,
     "DFT": _dft,
     "HammingWindow": _hamming_window,
+    "MaxPool": _pool,
     "Split": _split,
 }
