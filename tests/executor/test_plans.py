@@ -244,6 +244,13 @@ def test_a_users_shape_function_may_keep_sizes_from_one_plan_for_the_next():
     assert second(floats(7), floats(4))[0].tolist() == [-1] * 4
 
 
+@pytest.mark.parametrize("dtype", ["U3", "object", "complex128", "longdouble"])
+def test_an_input_of_any_dtype_passes_through_a_compiled_plan(dtype):
+    model = nd.trace(lambda x, tags: (ops.Tanh(x), tags), SEQUENCE, nd.Spec(dtype, ("N",)))
+    tags = np.array([100, 2000, 30000]).astype(dtype)[::-1]
+    np.testing.assert_array_equal(model(floats(2, 3, 6), tags)[1], tags, strict=True)
+
+
 def test_a_model_that_has_run_still_names_a_missing_input():
     model = nd.trace(lambda x, shape: ops.Reshape(x, shape), nd.Spec("float32", ("N",)), nd.Spec("int64", (2,)))
     assert model(floats(6), np.array([2, 3]))[0].shape == (2, 3)

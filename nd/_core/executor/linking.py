@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy._core._multiarray_umath import _ARRAY_API  # type: ignore[import-not-found]
 
+from nd.shapes import is_float
 from nd.shapes.symint import Operation, SymInt, equal, hint, surely
 
 from . import arena
@@ -39,7 +40,7 @@ def link(table: Table, outputs: Sequence[Buffer | Held], ownership: Ownership) -
     made: list[Buffer] = []
     places: list[int] = []
     for output in outputs:
-        if isinstance(output, Held) or not table.is_compiled or output.dtype.hasobject:  # only Python may copy those
+        if isinstance(output, Held) or not table.is_compiled or not _is_real(output.dtype):
             places.append(table.slot_of(output, []))
         else:
             places.append(~len(made))
@@ -48,6 +49,11 @@ def link(table: Table, outputs: Sequence[Buffer | Held], ownership: Ownership) -
     program = _Assembler(table).program(made) if table.is_compiled else None
     table.inputs.guards.close()
     return Plan(table, program, places, ownership is Ownership.OWN)
+
+
+def _is_real(dtype: np.dtype[Any]) -> bool:
+    """The machine copies no other elements, such as the text or objects that a model passes through."""
+    return dtype.kind in "biu" or is_float(dtype)
 
 
 def _as_output(table: Table, buffer: Buffer, ownership: Ownership) -> Buffer:
