@@ -31,6 +31,8 @@ from .structure import Graph, Node, Value, present
 Times = defaultdict[Node, float]
 
 _MOST_SETTINGS = 8
+_MOST_FOLLOWED = 4
+"""Elements of an input that gives a shape only by way of other nodes. Each test of one can double the plans."""
 
 
 class Planner:
@@ -136,6 +138,7 @@ def _open(spec: Spec, number: int = 0) -> Spec:
 def _deciding(graph: Graph) -> set[Value]:
     """The values that a shape or the choice of a subgraph is computed from, by way of small arrays alone."""
     deciding: set[Value] = set()
+    too_varied = {value for value in graph.inputs if value.spec and not _has_few_cases(value.spec)}
     for node in reversed(graph.nodes):
         op: Any = node.op
         if isinstance(node.op, Control):
@@ -147,9 +150,15 @@ def _deciding(graph: Graph) -> set[Value]:
             found = [value for at, value in enumerate(node.inputs) if at in shape_giving(type(op))]
         deciding.update(present(found))
         if not isinstance(op, Measuring) and not deciding.isdisjoint(node.outputs):
-            deciding.update(value for value in present(node.inputs) if not value.spec or _is_small(value.spec))
+            sources = [value for value in present(node.inputs) if value not in too_varied]
+            deciding.update(value for value in sources if not value.spec or _is_small(value.spec))
     return deciding
 
 
-def _is_small(spec: Spec) -> bool:
-    return isinstance(spec.size, int) and spec.size <= MOST_VALUES
+def _is_small(spec: Spec, most: int = MOST_VALUES) -> bool:
+    return isinstance(spec.size, int) and spec.size <= most
+
+
+def _has_few_cases(spec: Spec) -> bool:
+    """Whether a few plans serve all values of an input. A mask has too many, and an unsigned integer is pinned."""
+    return spec.dtype.kind != "u" and _is_small(spec, _MOST_FOLLOWED)

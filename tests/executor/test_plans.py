@@ -152,6 +152,27 @@ def test_what_follows_a_shape_from_the_data_is_planned_for_any_size(plans):
     assert len(plans) <= 3
 
 
+@pytest.mark.parametrize(("dtype", "size", "values"), [("bool", 32, 2), ("int64", 32, 3), ("uint8", 1, 40)])
+def test_a_shape_that_is_counted_from_a_mask_takes_few_plans(plans, dtype, size, values):
+    def function(x, mask):
+        counted = ops.Greater(mask, 0) if dtype == "int64" else mask
+        return ops.Tanh(ops.Slice(x, [0], ops.ReduceSum(ops.Cast(counted, to="int64")), [0]))
+
+    x, random = floats(40, 3), np.random.default_rng(0)
+    model = nd.trace(function, x, nd.Spec(dtype, (size,)))
+    for mask in random.integers(values, size=(30, size)).astype(dtype):
+        np.testing.assert_allclose(model(x, mask)[0], np.tanh(x[: mask.sum() if size == 1 else sum(mask > 0)]), 1e-5)
+    assert len(plans) <= 6
+
+
+def test_a_runner_may_fill_one_small_array_on_every_call():
+    kept = floats(2, 3, 6)
+    nd.kernel("Neg", platform="keeping", prepared=True)(lambda call: lambda x: [np.negative(x, kept)])
+    model = nd.trace(lambda x: ops.Neg(x, platform="keeping"), SEQUENCE)
+    inputs = [floats(2, 3, 6) for _ in range(2)]
+    np.testing.assert_array_equal([model(x)[0] for x in inputs], np.negative(inputs))
+
+
 @pytest.mark.parametrize("name", ["Tanh", "Sigmoid", "Softplus", "Sqrt", "Relu", "LeakyRelu"])
 def test_an_elementwise_op_gives_the_same_bits_alone_traced_and_fused(name):
     x, y, op = abs(floats(5, 77)) * 4 - (name != "Sqrt"), floats(77), getattr(ops, name)

@@ -27,6 +27,7 @@ MOST_SHAPES = 512
 """A plan keeps its Python kernels prepared for so many sets of input shapes."""
 
 _NO_LIMIT = 2**62
+_CHEAP_TO_COPY = 16 * 1024  # bytes: less work than asking whether the copy is needed
 
 
 class Program(NamedTuple):
@@ -196,6 +197,8 @@ def _owned(array: Array, taken: set[int] | None) -> Array:
     """A Python kernel's result as the caller's own: in C order, and no view of memory that is `taken` or another's."""
     if taken is None:
         return array
+    if array.nbytes <= _CHEAP_TO_COPY:
+        return array.copy()
     root = _root(array)
     if not array.flags.carray or not root.flags.owndata or root.nbytes != array.nbytes or id(root) in taken:
         return array.copy()
