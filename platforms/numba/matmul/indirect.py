@@ -9,8 +9,10 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from ..language import (
+    CACHE_LINE,
     TARGET,
     Int,
+    Matrix,
     Pointer,
     Record,
     Variable,
@@ -33,7 +35,6 @@ from ..language.vectors import shuffle
 # By the number of registers, the rows of a tile 1, 2, ... vectors wide. Its sums and its weights must fit in them.
 _TILE_ROWS = {16: (8, 6, 4), 32: (8, 8, 8, 6)}[TARGET.registers]
 WIDEST, TALLEST = len(_TILE_ROWS), max(_TILE_ROWS)
-_FETCHED = 32  # bytes of the next panel at each step of a tile
 
 
 class Lanes(enum.Enum):
@@ -83,6 +84,24 @@ class Windows(Record):
                 yield line * self.line_stride + run * self.run_stride
 
 
+def list_places(
+    places: Pointer, rows: Int, columns: Int, windows: Matrix, window_step: Int, outputs: Matrix, output_step: Int
+) -> None:
+    """Write the table of `Windows.places` for a rectangle. The steps are the bytes from one column to the next."""
+    cursor = Variable(places)
+
+    def add(row: Int, column: Int) -> None:
+        cursor.value.write((windows.at(row) + column * window_step).address.code)
+        (cursor.value + 8).write((outputs.at(row) + column * output_step).address.code)
+        cursor.value += 16
+
+    for row in each(0, rows):
+        for column in each(0, columns):
+            add(row, column)
+    for _ in range(TALLEST):
+        add(rows - 1, columns - 1)
+
+
 def multiply_windows(p: Windows, *, lanes: Lanes) -> None:
     """The kernel: each window's output = the window @ the panel + bias."""
     if lanes is Lanes.CHANNELS:
@@ -122,7 +141,8 @@ def _outer_tiles(given: Windows, *, vectors: int) -> None:
     for first, rows in _tiles(given.count, sorted({_TILE_ROWS[vectors - 1], 4, 2}, reverse=True)):
         p = Windows(given.pointer)  # loading its fields anew leaves the registers to the loop
         sums, starts, w = _zeros(rows, vectors), p.starts(first, rows), Variable(p.w)
-        pace = select(ahead.value < p.next_stop, _FETCHED, 0)
+        # The tiles share the fetching, in steps as small as will cover the next panel.
+        pace = select(ahead.value < p.next_stop, select(p.count > 2 * vectors * rows, CACHE_LINE // 2, CACHE_LINE), 0)
         for offset in p.each_run():
             for at in each(offset, offset + p.run * itemsize, itemsize):
                 _add_products(sums, ((start + at).broadcast() for start in starts), w)
@@ -159,7 +179,7 @@ def _dot_tiles(given: Windows, *, vectors: int) -> None:
                 _add_products(sums, ((start + at).load() for start in starts), w)
             with when(rest > 0):
                 _add_products(sums, ((start + stop).load_first(rest) for start in starts), w)
-        for index, vector in enumerate(_lane_sums([total.value for row in sums for total in row])):
+        for index, vector in enumerate(lane_sums([total.value for row in sums for total in row])):
             totals.elements(index * lanes).store(vector)
         p = Windows(given.pointer)
         for column in range(vectors):
@@ -169,7 +189,7 @@ def _dot_tiles(given: Windows, *, vectors: int) -> None:
                 p.output(first + row).elements(column).store(total + bias)
 
 
-def _lane_sums(vectors: list[Vector]) -> list[Vector]:
+def lane_sums(vectors: list[Vector]) -> list[Vector]:
     """The sum of each vector's lanes, side by side. Neighbours are added in pairs, two vectors at a time."""
     lanes = context().lanes
     for _ in range(lanes.bit_length() - 1):

@@ -35,21 +35,25 @@ class Layout(NamedTuple):
         """The form that takes the fewest multiply-adds of vectors."""
         if groups > 1 and channels == filters == 1:
             return Layout(Lanes.CHANNELS, dtype, 1, groups, groups, groups, False)
-        lanes, joins_taps = TARGET.lanes(dtype), groups == dilation_across == 1
+        lanes, layout = TARGET.lanes(dtype), Layout.by_filters(dtype, groups, channels, filters, dilation_across)
         vectors = -(-filters // lanes)
-        layout = Layout(Lanes.FILTERS, dtype, groups, channels, filters, _even_part(vectors) * lanes, joins_taps)
         lines, runs, run = layout.window(taps)
         by_depth = filters * (lines * runs * -(-run // lanes) * (_LONE_COST if filters == 1 else 1) + _FOLDING_COST)
         if by_depth < vectors * lines * runs * run * (_LONE_COST if vectors == 1 else 1) and filters < 2 * lanes:
             return layout._replace(lanes=Lanes.DEPTH, panel_filters=_even_part(filters))
         return layout
 
+    @staticmethod
+    def by_filters(
+        dtype: np.dtype[Any], groups: int, channels: int, filters: int, dilation_across: int = 1
+    ) -> "Layout":
+        lanes = TARGET.lanes(dtype)
+        panel_filters = _even_part(-(-filters // lanes)) * lanes
+        return Layout(Lanes.FILTERS, dtype, groups, channels, filters, panel_filters, groups == dilation_across == 1)
+
     @property
     def panels(self) -> int:
         return -(-self.filters // self.panel_filters)
-
-    def in_panels_of(self, vectors: int) -> "Layout":
-        return self._replace(lanes=Lanes.FILTERS, panel_filters=vectors * TARGET.lanes(self.dtype))
 
     def window(self, taps: tuple[int, int]) -> tuple[int, int, int]:
         """The lines of a window, the runs in a line, and the elements in a run."""

@@ -25,6 +25,7 @@ from .stacks import Stacks, multiply_stacks, packed_weights
 
 _PACKED_VECTORS = 24  # of a computed matrix's columns at a time
 _NEAR_BYTES = 16 * 1024  # a matrix no larger stays in the nearest cache without being packed
+_MANY_COLUMNS = 128  # so that the left factor is read often enough to pay for a copy
 _CACHE_WAY = 4096  # rows a multiple of so many bytes apart evict each other from that cache
 
 
@@ -86,7 +87,7 @@ def multiply(
     if out.size == 0:
         return
     dtype, (*stack, rows, columns), depth = out.dtype, out.shape, a.shape[-1]
-    a = _spread_rows(table, a).broadcast_to((*stack, rows, depth))
+    a = (_spread_rows if hint(columns) > _MANY_COLUMNS else _by_rows)(table, a).broadcast_to((*stack, rows, depth))
     is_packed = whole_b.is_constant and b.storage is whole_b.storage and b.size != 0
     if is_packed:
         packed, numbers = _pack_once(table, b, whole_b), dense_strides(b.shape[:-2], 1)

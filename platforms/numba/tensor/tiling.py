@@ -12,16 +12,16 @@ from ..language import TARGET
 from ..language.buffers import shape_for
 from ..matmul.indirect import Lanes
 from ..runtime.loader import compiled
-from ..runtime.tasks import as_word
 from .epilogue import Finish
+from .filters import Layout
 from .launching import Extent, launch
 from .sliding import Sliding, parts
-from .stacks import packed_weights
-from .winograd import FILTERS_AT_ONCE, PATCH, POINTS, TILE, TILES_AT_ONCE, convolve_tiles, filters_at_points
+from .winograd import MOST_TILES, PATCH, POINTS, TILE, WIDEST_PANEL, convolve_tiles, filters_at_points
 
 # With less, the transforms and the fourfold weights cost more than the method saves.
 _FEWEST_CHANNELS = 16
 _FEWEST_POSITIONS = 64  # in one image
+_FAR_BYTES = 4 * 2**20
 
 
 def suits_winograd(sliding: Sliding) -> bool:
@@ -39,19 +39,20 @@ def suits_winograd(sliding: Sliding) -> bool:
 
 def launch_tiles(sliding: Sliding, x: Buffer, bias: Buffer, out: Buffer, finish: Finish) -> None:
     table, down, across, dtype = sliding.table, sliding.down, sliding.across, x.dtype
-    # A tile that is computed directly takes whole panels, and those must not reach into another thread's filters.
-    layout = sliding.layout.in_panels_of(3)
+    layout = Layout.by_filters(dtype, 1, sliding.channels, sliding.columns)
     direct = Sliding(table, down, across, sliding.filters._replace(layout=layout))
     counts = parts(down.outputs, TILE * down.dilation) * down.dilation, parts(across.outputs, TILE)
     tiles = x.shape[0] * counts[0] * counts[1]
-    rows = maximum(minimum(tiles, TILES_AT_ONCE), 1)
+    # A small batch of tiles stays in the cache. Large weights come from memory for each, so theirs are larger.
+    is_far = POINTS * layout.channels * layout.filters * dtype.itemsize > _FAR_BYTES
+    rows = maximum(minimum(tiles, MOST_TILES if is_far else MOST_TILES // 2), 1)
     shapes = [
         shape_for(PATCH, PATCH * layout.channels, dtype),
         shape_for(rows, POINTS * TARGET.padded(layout.channels, dtype), dtype),
-        shape_for(rows, POINTS * FILTERS_AT_ONCE, dtype),
+        shape_for(rows, POINTS * WIDEST_PANEL, dtype),
     ]
     settings = [direct.describe((TILE, TILE), counts, skips_rows=True), direct.pack(), _pack_at_points(sliding)]
-    extents, scratch = [Extent(tiles), Extent(layout.filters, FILTERS_AT_ONCE)], [(dtype, shape) for shape in shapes]
+    extents, scratch = [Extent(tiles), Extent(layout.panels)], [(dtype, shape) for shape in shapes]
     routine, work = compiled(convolve_tiles, dtype), direct.work(out) + finish.work
     launch(table, routine, [*settings, finish.record()], [x, bias, out], extents, work, scratch)
 
@@ -62,10 +63,11 @@ def _pack_at_points(sliding: Sliding) -> Any:
 
     def pack(W: Array) -> tuple[int, object]:
         def build() -> Any:
-            taps = np.moveaxis(arrange(W)[0][:, down.weights][:, :, across.weights], -1, 1)
-            return packed_weights(filters_at_points(taps), layout.dtype)
+            at_points = filters_at_points(arrange(W)[0][:, down.weights][:, :, across.weights])
+            grouped = Layout.by_filters(layout.dtype, POINTS, layout.channels, layout.filters)
+            return grouped.pack([at_points[:, :, None, None]], is_kept=True)
 
-        packed = derived([W], (key, "at points", down.weights, across.weights), build)
-        return as_word(packed[0]), packed
+        panels = derived([W], (key, "at points", down.weights, across.weights), build)
+        return panels.address, panels
 
     return sliding.table.derive(pack, weights)

@@ -31,7 +31,7 @@ from ..language import (
     when,
 )
 from ..language.buffers import as_matrix
-from ..matmul.indirect import TALLEST, Windows
+from ..matmul.indirect import TALLEST, Windows, list_places
 from .chains import apply_epilogue
 
 MOST_POSITIONS = 512
@@ -191,9 +191,7 @@ def convolve_block(c: Convolution, weights: Pointer, arrays: ConvOperands, b: Bl
         rows, columns = extent(phase.row, phase.column)
         sources = Matrix(x.at(phase.skip_down) + phase.skip_across * c.pitch, x.stride * c.stride_down)
         targets = Matrix(out.at(b.image, top + phase.row, left + phase.column), out.stride(1) * c.phases_down)
-        _list_places(
-            places, rows, columns, sources, c.stride_across * c.pitch, targets, c.phases_across * out.stride(2)
-        )
+        list_places(places, rows, columns, sources, c.stride_across * c.pitch, targets, c.phases_across * out.stride(2))
         group, in_group = Variable(first_group), Variable(first_in_group)
         for panel in each(b.first_panel, b.last_panel):
             skipped = in_group.value * c.panel_filters
@@ -220,24 +218,6 @@ def convolve_block(c: Convolution, weights: Pointer, arrays: ConvOperands, b: Bl
             ends_group = (in_group.value + 1).equals(c.panels)
             group.value += select(ends_group, 1, 0)
             in_group.value = select(ends_group, 0, in_group.value + 1)
-
-
-def _list_places(
-    places: Pointer, rows: Int, columns: Int, sources: Matrix, source_step: Int, targets: Matrix, target_step: Int
-) -> None:
-    """Write the table of `Windows.places`."""
-    cursor = Variable(places)
-
-    def add(row: Int, column: Int) -> None:
-        cursor.value.write((sources.at(row) + column * source_step).address.code)
-        (cursor.value + 8).write((targets.at(row) + column * target_step).address.code)
-        cursor.value += 16
-
-    for row in each(0, rows):
-        for column in each(0, columns):
-            add(row, column)
-    for _ in range(TALLEST):
-        add(rows - 1, columns - 1)
 
 
 def patch_of(

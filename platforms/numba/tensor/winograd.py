@@ -16,7 +16,6 @@ import numpy as np
 from nd.constants import Array
 
 from ..language import (
-    CACHE_LINE,
     TARGET,
     Bool,
     Int,
@@ -26,6 +25,7 @@ from ..language import (
     Record,
     Variable,
     Vector,
+    call,
     context,
     each,
     either,
@@ -37,20 +37,19 @@ from ..language import (
     round_up,
     select,
     splat,
-    transposed,
     when,
     where,
 )
 from ..language.buffers import as_matrix, capacity
-from ..matmul.kernel import FEW_ROWS, multiply
-from .stacks import Weights
+from ..matmul.indirect import TALLEST, WIDEST, Windows, lane_sums, list_places
 from .windows import Block, Convolution, ConvOperands, convolve_block, divided, finish, patch_of, place_of
 
 TILE, PATCH = 4, 6
 POINTS = PATCH * PATCH
-FILTERS_AT_ONCE = 48  # so that their products are still in the second-level cache when they are summed
-TILES_AT_ONCE = 48
-_DEEPEST_FETCHED = 128  # with more channels, fetching a strip's share of weights ahead would stall it
+MOST_TILES = 48
+"""At a time."""
+WIDEST_PANEL = WIDEST * TARGET.lanes(np.dtype(np.float32))
+_AHEAD = 2 * TILE  # pixels to the right, whose memory is fetched meanwhile
 
 # The points are 0, ±_NEAR, ±_FAR and infinity. These round several times less than the textbook's 1 and 2.
 _NEAR, _FAR = 0.625, 1.5
@@ -59,18 +58,18 @@ _NEAR, _FAR = 0.625, 1.5
 _WIDEST_RANGE = 256
 
 
-def filters_at_points(W: Array) -> list[Array]:
-    """From W [filters, channels, 3, 3], a matrix [channels, filters] for each point."""
+def filters_at_points(W: Array) -> Array:
+    """From W [filters, 3, 3, channels], the weights [POINTS, filters, channels]."""
     finite = [0.0, _NEAR, -_NEAR, _FAR, -_FAR]
     rows = [np.array([1, p, p * p]) / np.prod([p - other for other in finite if other != p]) for p in finite]
     along = np.array([*rows, [0, 0, 1]])
     with np.errstate(all="ignore"):
-        return list(np.tensordot(np.kron(along, along), W.reshape(*W.shape[:2], 9).T, 1).astype(W.dtype))
+        return np.tensordot(np.kron(along, along), W.reshape(len(W), 9, -1), (1, 1)).astype(W.dtype)
 
 
 class TiledOperands(ConvOperands):
     patches: Operand  # a line for each tile: [POINTS, channels in whole vectors]
-    products: Operand  # a line for each tile: [POINTS, FILTERS_AT_ONCE]
+    products: Operand  # a line for each tile: [POINTS, WIDEST_PANEL]
 
 
 class _Tile(Record):
@@ -84,7 +83,7 @@ class _Tile(Record):
 def convolve_tiles(
     c: Convolution,
     weights: Pointer,
-    at_points: Weights,
+    at_points: Pointer,
     epilogue: Pointer,
     arrays: TiledOperands,
     start: Int,
@@ -92,37 +91,77 @@ def convolve_tiles(
     left: Int,
     right: Int,
 ) -> None:
-    """Compute the tiles `start..stop`, for the filters `left..right`. The blocks of `c` are the tiles."""
-    patches, products, lanes = as_matrix(arrays.patches), as_matrix(arrays.products), context().lanes
-    width, tiles = round_up(c.channels, lanes), Matrix(on_stack(TILES_AT_ONCE * 40), 40)
+    """Compute the tiles `start..stop`, for the panels `left..right`. The blocks of `c` are the tiles.
+
+    `at_points` has panels like those of `weights`, with a group for each point.
+    """
+    patches, products, tile_bytes = as_matrix(arrays.patches), as_matrix(arrays.products), len(_Tile.pack())
+    tiles, places = Matrix(on_stack(MOST_TILES * tile_bytes), tile_bytes), on_stack(16 * (MOST_TILES + TALLEST))
     with flushing_denormals():
         for first in each(start, stop, capacity(arrays.patches)):
             count = least(stop - first, capacity(arrays.patches))
             for number in each(0, count):
-                tile = _locate(c, arrays.out, first + number, tiles.at(number))
-                corner = tile.image, tile.top - c.pad_down, tile.left - c.pad_across
-                size, overshoots = (Int.of(PATCH), Int.of(PATCH)), width > c.channels
-                patch = patch_of(arrays, corner, size, c.pitch, c.row_step, must_copy=overshoots)
-                for channel in each(0, c.channels, lanes):
-                    square = [patch[row, c.channels * at + channel] for row in range(PATCH) for at in range(PATCH)]
-                    for index, value in enumerate(_along_both_axes(_evaluate, square)):
-                        patches[number, width * index + channel] = value
-                # A NaN makes `_finish_tile` compute the tile directly.
-                patches[number, 0] = where(_is_lopsided(patch, c.channels), math.nan, patches[number, 0])
-            for column in each(left, right, FILTERS_AT_ONCE):
-                columns = least(right - column, FILTERS_AT_ONCE)
-                for point in each(0, POINTS):
-                    a, out = patches.from_(0, point * width), products.from_(0, point * FILTERS_AT_ONCE)
-                    _multiply_at(at_points, point, column, (count, round_up(columns, lanes), c.channels), a, out)
+                _transform(c, arrays, _locate(c, arrays.out, first + number, tiles.at(number)), patches.at(number))
+            list_places(places, count, Int.of(1), patches, Int.of(0), products, Int.of(0))
+            for panel in each(left, right):
+                _multiply(c, at_points, panel, select(panel + 1 < right, panel + 1, left), places, count)
                 for number in each(0, count):
-                    _finish_tile(c, weights, arrays, _Tile(tiles.at(number)), products.from_(number), column, columns)
-            done = Variable(select(epilogue.address > 0, 0, count))
-            with repeat_while(lambda done=done, count=count: done.value < count):  # type: ignore[misc]
-                tile = _Tile(tiles.at(done.value))
-                abreast = least(c.blocks_across - tile.left // TILE, count - done.value)
-                rectangle = tile.image, tile.top, tile.left, tile.height, abreast * TILE, c.row_step
-                finish(epilogue, arrays.out, *rectangle, left, right)
-                done.value += abreast
+                    _interpolate_tile(c, weights, arrays, _Tile(tiles.at(number)), products.from_(number), panel)
+            with when(epilogue.address > 0):
+                filters = left * c.panel_filters, least(right * c.panel_filters, c.filters)
+                _finish_tiles(c, epilogue, arrays.out, tiles, count, filters)
+
+
+def _transform(c: Convolution, arrays: ConvOperands, tile: _Tile, target: Pointer) -> None:
+    """Evaluate a tile's patch at the points."""
+    width, corner = round_up(c.channels, context().lanes), (tile.image, tile.top - c.pad_down, tile.left - c.pad_across)
+    patch = patch_of(arrays, corner, (Int.of(PATCH), Int.of(PATCH)), c.pitch, c.row_step, must_copy=width > c.channels)
+    ahead = Matrix(arrays.x.at(*corner) + (_AHEAD + 2) * c.pitch, arrays.x.stride(1) * c.row_step)
+    for channel in each(0, c.channels, context().lanes):
+        square = [patch[row, c.channels * column + channel] for row in range(PATCH) for column in range(PATCH)]
+        for index, value in enumerate(_along_both_axes(_evaluate, square)):
+            target.elements(width * index + channel).store(value)
+            if index < PATCH * TILE:
+                ahead.at(index // TILE, c.channels * (index % TILE) + channel).prefetch()
+    # A NaN makes `_interpolate_tile` compute the tile directly.
+    target.store(where(_is_lopsided(patch, c.channels), math.nan, target.load()))
+
+
+def _multiply(c: Convolution, at_points: Pointer, panel: Int, next_panel: Int, places: Pointer, count: Int) -> None:
+    """The products of one panel at every point."""
+    lanes, itemsize = context().lanes, context().dtype.itemsize
+    zeros, panel_bytes = on_stack(WIDEST_PANEL * itemsize), c.channels * c.panel_filters * itemsize
+    zeros.store(splat(0.0, WIDEST_PANEL))
+    for point in each(0, POINTS):
+        number = point * c.panels + panel
+        following = at_points.address + select(point < POINTS - 1, number + c.panels, next_panel) * panel_bytes
+        windows = Windows.build(
+            count=count,
+            places=places,
+            x_offset=point * round_up(c.channels, lanes) * itemsize,
+            out_offset=point * WIDEST_PANEL * itemsize,
+            lines=1,
+            runs=1,
+            run=c.channels,
+            filters=round_up(least(c.filters - panel * c.panel_filters, c.panel_filters), lanes),
+            w=at_points + number * panel_bytes,
+            bias=zeros,
+            next_start=following,
+            next_stop=following + panel_bytes,
+        )
+        call(c.routine, windows)
+
+
+def _finish_tiles(
+    c: Convolution, epilogue: Pointer, out: Operand, tiles: Matrix, count: Int, filters: tuple[Int, Int]
+) -> None:
+    """Apply the epilogue, to all the tiles that lie side by side at once."""
+    done = Variable(Int.of(0))
+    with repeat_while(lambda: done.value < count):
+        tile = _Tile(tiles.at(done.value))
+        abreast = least(c.blocks_across - tile.left // TILE, count - done.value)
+        finish(epilogue, out, tile.image, tile.top, tile.left, tile.height, abreast * TILE, c.row_step, *filters)
+        done.value += abreast
 
 
 def _locate(c: Convolution, out: Operand, number: Int, record: Pointer) -> _Tile:
@@ -150,8 +189,7 @@ def _is_lopsided(patch: Matrix, channels: Int) -> Bool:
                     total.value = fma(value, value, total.value)
         across.append(_sums_of_three([total.value for total in squares]))
     windows = [total for column in zip(*across, strict=True) for total in _sums_of_three(column)]
-    # From a vector for each window to a lane for each.
-    sums = [functools.reduce(operator.add, transposed(windows[at : at + lanes])) for at in range(0, TILE**2, lanes)]
+    sums = lane_sums(windows)
     faintest = functools.reduce(Vector.at_most, [where(total > 0.0, total, math.inf) for total in sums])
     loudest = functools.reduce(Vector.at_least, sums)
     return loudest.fold(Vector.at_least) > faintest.fold(Vector.at_most) * _WIDEST_RANGE**2
@@ -162,30 +200,15 @@ def _sums_of_three(e: Sequence[Vector]) -> list[Vector]:
     return [e[0] + early, early + e[3], e[2] + late, late + e[5]]
 
 
-def _multiply_at(at_points: Weights, point: Int, left: Int, size: tuple[Int, Int, Int], a: Matrix, out: Matrix) -> None:
-    """A weight serves few rows and comes from far memory, so each strip of rows fetches a share of the next point's."""
-    rows, columns, depth = size
-    fetches = (rows > FEW_ROWS) & (depth <= _DEEPEST_FETCHED)
-    height, ahead = select(fetches, FEW_ROWS, rows), Variable(at_points.matrix(point + 1, left).start)
-    share = select(fetches, columns // context().lanes * at_points.vector_pitch * FEW_ROWS // rows, 0)
-    for row in each(0, rows, height):
-        for offset in each(0, share, CACHE_LINE):
-            (ahead.value + offset).prefetch()
-        ahead.value += share
-        strip = (least(rows - row, height), columns, depth)
-        multiply(at_points.routine, strip, a.from_(row), at_points.matrix(point, left), out.from_(row), None)
-
-
-def _finish_tile(
-    c: Convolution, weights: Pointer, arrays: ConvOperands, tile: _Tile, products: Matrix, left: Int, columns: Int
+def _interpolate_tile(
+    c: Convolution, weights: Pointer, arrays: ConvOperands, tile: _Tile, products: Matrix, panel: Int
 ) -> None:
-    height, width = tile.height, tile.width
+    height, width, left = tile.height, tile.width, panel * c.panel_filters
+    columns = least(c.filters - left, c.panel_filters)
     out = Matrix(arrays.out.at(tile.image, tile.top, tile.left, left), arrays.out.stride(1) * c.row_step)
     poison = Variable(splat(0.0))
     for column in each(0, columns, context().lanes):
-        sums = _along_both_axes(
-            _interpolate, [products[0, FILTERS_AT_ONCE * point + column] for point in range(POINTS)]
-        )
+        sums = _along_both_axes(_interpolate, [products[0, WIDEST_PANEL * point + column] for point in range(POINTS)])
         poison.value = fma(functools.reduce(operator.add, sums), 0.0, poison.value)
         bias = arrays.bias.at(left + column).load_first(columns - column)
         for is_whole in either((height * width).equals(TILE * TILE) & (columns - column >= context().lanes)):
@@ -194,6 +217,7 @@ def _finish_tile(
                 target = out.at(row, c.filters * position + column)
                 if is_whole:
                     target.store(total + bias)
+                    target.elements(_AHEAD * c.filters).prefetch()
                     continue
                 with when((height > row) & (width > position)):
                     target.store_first(columns - column, total + bias)
@@ -201,7 +225,7 @@ def _finish_tile(
     verdict = on_stack(TARGET.vector_bytes)
     verdict.store(poison.value.fold(operator.add))
     with when(~verdict.word().equals(0)):
-        panels = dict(first_panel=left // c.panel_filters, last_panel=(left + columns - 1) // c.panel_filters + 1)
+        panels = dict(first_panel=panel, last_panel=panel + 1)
         for top in each(tile.top, tile.top + height * c.row_step, c.row_step):
             line = Block.build(image=tile.image, top=top, left=tile.left, height=1, width=width, **panels)
             convolve_block(c, weights, arrays, line)
