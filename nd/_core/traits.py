@@ -69,13 +69,15 @@ class Extended:
 
 class Epilogue(NamedTuple):
     chain: Any
-    """An Elementwise op."""
+    """An Elementwise op, or None."""
     inputs: Sequence[Buffer | None]
     """Those of the chain, with None for the output that it finishes."""
+    pool: Call | None
+    """A MaxPool of the result."""
 
 
 class TakesEpilogue:
-    """The op's compiled kernel takes the keyword `epilogue`, an `Epilogue`, and then returns the chain's result."""
+    """The op's compiled kernel takes the keyword `epilogue`, an `Epilogue`, and then returns the result of that."""
 
 
 class Decoding:

@@ -26,7 +26,7 @@ from nd.shapes import Spec
 from nd.shapes.symint import is_symbolic
 
 from .inference import solve_node, with_values
-from .passes.epilogues import epilogues
+from .passes.epilogues import Fused, epilogues
 from .passes.offers import outside_platform
 from .structure import Graph, Node, Value, present
 
@@ -60,19 +60,20 @@ def lower_graph(graph: Graph, inputs: Inputs, subgraph: Bodies, rest: Planning |
             compiled[node] = kernel
     table = Table(inputs, next((kernel.machine for kernel in compiled.values()), None))
     lowering = _Lowering(table, graph, subgraph)
-    chains = {product: chain for product, chain in epilogues(graph).items() if {product, chain} <= compiled.keys()}
-    finished = set(chains.values())
+    fused = {each.product: each for each in epilogues(graph) if compiled.keys() >= set(each.nodes)}
+    finished = {node for each in fused.values() for node in each.nodes[1:]}
     for node, is_solved in nodes:
         table.subject = node
         if times is not None:
             times[node] = 0.0
         if node in finished:
             continue
-        if node in chains:
-            compiled[node] = lowering.with_epilogue(compiled[node], node, chains[node])
+        if node in fused:
+            compiled[node] = lowering.with_epilogue(compiled[node], fused[node])
         with blaming(node.label):
             made = lowering.node(node, compiled.get(node)) if is_solved else lowering.unsolved(node)
-        lowering.arrays.update(zip(present(chains.get(node, node).outputs), made, strict=True))
+        last = fused[node].nodes[-1] if node in fused else node
+        lowering.arrays.update(zip(present(last.outputs), made, strict=True))
     table.subject = None
     if rest and deferred:
         lowering.defer(deferred, graph.outputs, rest)
@@ -112,10 +113,13 @@ class _Lowering:
         giving = shape_giving(type(node.op))
         return lower_call(self._table, node.call, node.platform, kernel, lambda at: self.array(values[at]), giving)
 
-    def with_epilogue(self, kernel: Any, product: Node, chain: Node) -> Any:
-        """The product's kernel, made to return the result of the chain."""
-        inputs = [None if value in product.outputs else self._table.buffer(self.array(value)) for value in chain.inputs]
-        return attrs.evolve(kernel, lower=functools.partial(kernel.lower, epilogue=Epilogue(chain.op, inputs)))
+    def with_epilogue(self, kernel: Any, fused: Fused) -> Any:
+        """The product's kernel, made to return the result of the last of these nodes."""
+        product, chain, pool = fused
+        given = chain.inputs if chain else ()
+        inputs = [None if value in product.outputs else self._table.buffer(self.array(value)) for value in given]
+        epilogue = Epilogue(chain and chain.op, inputs, pool and pool.call)
+        return attrs.evolve(kernel, lower=functools.partial(kernel.lower, epilogue=epilogue))
 
     def unsolved(self, node: Node, specs: Sequence[Spec | None] | None = None) -> Sequence[Held]:
         """The outputs of a node that runs itself, or that is solved as it runs."""

@@ -108,3 +108,29 @@ def test_an_epilogue_gives_the_bits_of_the_ops_alone(op, shapes, options, thread
     for other in (alike, floats(*made.shape), per_channel):
         with nd.threads(thread_count):
             np.testing.assert_array_equal(traced(function, x, other)(x, other)[0], function(x, other)[0])
+
+
+@pytest.mark.parametrize(
+    ("shapes", "options"),
+    [
+        ([(2, 3, 67, 131), (37, 3, 3, 2)], dict(pads=(1, 1, 0, 1))),
+        ([(2, 5, 9, 11), (70, 5, 1, 1)], {}),
+        ([(1, 19, 13, 10), (19, 1, 3, 3)], dict(group=19)),
+        ([(2, 17, 23, 31), (70, 17, 3, 3)], {}),
+        ([(1, 16, 23, 31), (16, 16, 3, 3)], dict(dilations=(2, 1))),
+        ([(3, 21, 701), (3, 21, 5)], {}),
+    ],
+)
+@pytest.mark.parametrize(("window", "ceil_mode"), [((2, 2), False), ((1, 4), False), ((4, 1), True), ((3, 2), False)])
+def test_a_pool_in_the_epilogue_gives_the_bits_of_the_ops_alone(shapes, options, window, ceil_mode, monkeypatch):
+    monkeypatch.setattr(threads, "MIN_WORK_PER_THREAD", 1)
+    x, W, window = floats(*shapes[0]), nd.constant(floats(*shapes[1])), window[4 - len(shapes[0]) :]
+    x.flat[x.size // 2] = np.nan
+
+    def function(x):
+        (made,) = ops.Conv(x, W, **options)
+        made = ops.Tanh(made)[0] if window[-1] == 2 else made
+        return ops.MaxPool(made, kernel_shape=window, strides=window, ceil_mode=ceil_mode)[0]
+
+    with nd.threads(2):
+        np.testing.assert_array_equal(traced(function, x)(x), function(x))

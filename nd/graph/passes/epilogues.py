@@ -1,46 +1,62 @@
-"""Finding the elementwise chain that a product can run on each block of its output, while that is in cache."""
+"""Finding what a product can do to each block of its output while that is in cache: a chain, and then a pool."""
 
 from collections import Counter
-from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from nd._core.traits import TakesEpilogue
 from nd.shapes.symint import hint
 
-from ..structure import Graph, Node, Value, present
+from ..structure import Graph, Node, present
+
+
+class Fused(NamedTuple):
+    """Nodes that one kernel can run. Each is the only reader of the one before."""
+
+    product: Node
+    chain: Node | None
+    pool: Node | None
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [node for node in self if node]
 
 
 def place_epilogues(graph: Graph) -> Graph:
-    """Move each such product to just before its chain, where all the chain's other inputs are ready."""
-    uses, producers = _uses(graph), graph.producers()
+    """Put each product and its epilogue side by side, where the chain's other inputs are ready."""
+    groups = {(fused.chain or fused.product): fused.nodes for fused in _fusible(graph)}
+    moved = {node for nodes in groups.values() for node in nodes}
+    nodes = [each for node in graph.nodes for each in groups.get(node, [] if node in moved else [node])]
+    return graph if nodes == list(graph.nodes) else Graph(graph.inputs, nodes, graph.outputs)
+
+
+def epilogues(graph: Graph) -> list[Fused]:
+    """Those whose nodes are side by side."""
     place = {node: at for at, node in enumerate(graph.nodes)}
-    products: dict[Node, Node] = {}
-    for chain in graph.nodes:
-        makers = [producers[value] for value in present(chain.inputs) if value in producers]
-        if found := [node for node in makers if _can_finish(node, chain, uses)]:
-            products[chain] = max(found, key=place.__getitem__)
-    if all(place[product] + 1 == place[chain] for chain, product in products.items()):
-        return graph
-    moved = set(products.values())
-    nodes = [each for node in graph.nodes if node not in moved for each in (products.get(node), node) if each]
-    return Graph(graph.inputs, nodes, graph.outputs)
+    return [each for each in _fusible(graph) if place[each.nodes[-1]] - place[each.product] < len(each.nodes)]
 
 
-def epilogues(graph: Graph) -> dict[Node, Node]:
-    """For each product that has one, the chain that follows it."""
-    uses = _uses(graph)
-    return {product: chain for product, chain in pairwise(graph.nodes) if _can_finish(product, chain, uses)}
+def _fusible(graph: Graph) -> list[Fused]:
+    """A chain that reads several products goes to the last of them."""
+    uses = Counter([*graph.outputs, *(value for node in graph.nodes for value in set(present(node.inputs)))])
+    readers = {value: node for node in graph.nodes for value in present(node.inputs) if uses[value] == 1 and node.call}
+    found: dict[Node, Fused] = {}
+    for product in graph.nodes:
+        if not isinstance(product.op, TakesEpilogue) or not product.call or not (made := product.outputs[0]):
+            continue
+        chain = readers.get(made) if _keeps_shape(readers.get(made), made) else None
+        pool = readers.get(present(chain.outputs)[0] if chain else made) if product.kind == "Conv" else None
+        fused = Fused(product, chain, pool if _has_separate_windows(pool) else None)
+        if len(fused.nodes) > 1:
+            found[chain or product] = fused
+    return list(found.values())
 
 
-def _uses(graph: Graph) -> Counter[Value]:
-    return Counter([*graph.outputs, *(value for node in graph.nodes for value in set(present(node.inputs)))])
-
-
-def _can_finish(product: Any, chain: Any, uses: Counter[Value]) -> bool:
-    """Whether the chain alone reads the product, and gives a result that can take its place in memory."""
-    if not (isinstance(product.op, TakesEpilogue) and product.call and chain.kind == "Elementwise" and chain.call):
+def _keeps_shape(chain: Any, made: Any) -> bool:
+    """Whether the node is a chain whose result can take the place of this input in memory."""
+    if not (chain and chain.kind == "Elementwise" and made.spec and (result := chain.outputs[0].spec)):
         return False
-    made, result = product.outputs[0], chain.outputs[0]
-    if made not in chain.inputs or uses[made] != 1 or not (made.spec and result.spec):
-        return False
-    return [*map(hint, made.spec.shape)] == [*map(hint, result.spec.shape)] and made.spec.shape == result.spec.shape
+    return [*map(hint, made.spec.shape)] == [*map(hint, result.shape)] and made.spec.shape == result.shape
+
+
+def _has_separate_windows(pool: Any) -> bool:
+    return bool(pool and pool.kind == "MaxPool" and pool.op.kernel_shape == pool.op.strides)

@@ -19,7 +19,6 @@ from .filters import Layout
 from .launching import declines_dtype, output_of
 from .sliding import Axis, Filters, Sliding, Taps
 
-_CHANNELS_LAST = (0, 2, 3, 1)
 _MOST_PHASES = 4096
 
 
@@ -97,31 +96,36 @@ def _slide(
     op: Any = call.op
     spec = output_of(call)
     order, channels, columns = (0, *range(2, spec.ndim), 1), int(X.shape[1]) // op.group, int(spec.shape[1])
-    Y = table.allocate(spec.dtype, spec.shape, order)
-    if Y.size == 0:
-        return Y
-    x, out = (
-        each.transpose(_CHANNELS_LAST) if each.ndim == 4 else each.transpose((0, 2, 1))[:, None] for each in (X, Y)
-    )
+    down, across = [Axis(1), *axes][-2:]
+
+    def as_matrix(array: Buffer) -> Buffer | None:
+        return array.transpose(order).reshape((spec.shape[0] * down.outputs * across.outputs, columns))
+
+    finish = Finish(table, epilogue, spec, as_matrix, order, pools_rows=down.dilation == 1)
+    if finish.out.size == 0:
+        return finish.result()
+    down, across = (axis._replace(pool=side) for axis, side in zip((down, across), finish.window, strict=True))
+    x, out = map(_channels_last, (X, finish.out))
     if channels * op.group > 1 and not surely(equal(x.strides[3], x.dtype.itemsize)):
         x = table.copy(x, table.allocate(x.dtype, x.shape))
-    down, across = [Axis(1), *axes][-2:]
-    if down.span == down.stride == len(down.phases) == 1 and surely(
-        equal(down.pad, 0), equal(down.outputs, x.shape[1])
-    ):
+    keeps_rows_apart = down.span == down.stride == down.pool == len(down.phases) == 1
+    if keeps_rows_apart and surely(equal(down.pad, 0), equal(down.outputs, x.shape[1])):
         x, out = _as_one_image(x, out)
         down = down._replace(outputs=x.shape[1])
-    layout = Layout.choose(
-        spec.dtype, op.group, channels, columns // op.group, (down.taps, across.taps), across.dilation
-    )
+    taps = down.taps, across.taps
+    layout = Layout.choose(spec.dtype, op.group, channels, columns // op.group, taps, across.dilation)
     sliding = Sliding(table, down, across, Filters(W, arrange, op.name, layout))
     bias = table.dense(B) if B else table.constant(np.zeros(columns, spec.dtype))
-    finish = Finish(table, epilogue, Y, lambda each: each.transpose(order).reshape((math.prod(out.shape[:3]), columns)))
     if tiling.suits_winograd(sliding):
         tiling.launch_tiles(sliding, x, bias, out, finish)
     else:
         sliding.launch(x, bias, out, finish)
     return finish.result()
+
+
+def _channels_last(array: Buffer) -> Buffer:
+    """As [N, H, W, C]. A signal is an image of one row."""
+    return array.transpose((0, 2, 3, 1)) if array.ndim == 4 else array.transpose((0, 2, 1))[:, None]
 
 
 def _as_one_image(x: Buffer, out: Buffer) -> tuple[Buffer, Buffer]:

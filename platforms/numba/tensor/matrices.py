@@ -36,7 +36,8 @@ def _lower(
 ) -> list[Buffer]:
     op, spec = call.op, output_of(call)
     alpha, beta = getattr(op, "alpha", 1.0), getattr(op, "beta", 1.0)
-    Y = table.allocate(spec.dtype, spec.shape)
+    rows, columns = (spec.size, 1) if B.ndim == 1 else (math.prod(spec.shape[:-1]), spec.shape[-1])
+    finish = Finish(table, epilogue, spec, lambda array: array.reshape((rows, columns)))
 
     def as_matrices(array: Buffer) -> Buffer:
         """With the axes that a product with a vector lacks."""
@@ -46,9 +47,7 @@ def _lower(
     a = A[None] if A.ndim == 1 else _transposed(A) if getattr(op, "trans_a", False) else A
     b = B[:, None] if B.ndim == 1 else _transposed(B) if getattr(op, "trans_b", False) else B
     c = as_matrices(_with_whole_rows(table, C, spec.shape).broadcast_to(spec.shape)) if C and beta else None
-    out = as_matrices(Y)
-    finish = Finish(table, epilogue, Y, lambda each: each.reshape((math.prod(out.shape[:-1]), out.shape[-1])))
-    multiply(table, a, b, out, B, c, alpha, beta, finish)
+    multiply(table, a, b, as_matrices(finish.out), B, c, alpha, beta, finish)
     return [finish.result()]
 
 

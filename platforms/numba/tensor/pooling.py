@@ -96,7 +96,7 @@ def _declines(call: Call) -> str | None:
 
 @lowers("MaxPool", _declines)
 @lowers("AveragePool", _declines)
-def _lower(table: Table, call: Call, x: Buffer) -> list[Buffer]:
+def lower_pool(table: Table, call: Call, x: Buffer) -> list[Buffer]:
     op: Any = call.op
     g, spec, order = op.geometry(*call.inputs), output_of(call), [0, *range(2, x.ndim), 1]
     if x.shape[1] != 1 and x.strides[1] != x.dtype.itemsize:

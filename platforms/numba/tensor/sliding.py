@@ -14,10 +14,11 @@ from ..language import TARGET
 from ..language.buffers import shape_for
 from ..matmul.indirect import Lanes, multiply_windows
 from ..runtime.loader import compiled
+from .blocking import MOST_POSITIONS, Convolution, Phase
 from .epilogue import Finish
 from .filters import Layout
 from .launching import Extent, launch
-from .windows import MOST_POSITIONS, Convolution, Phase, convolve
+from .windows import convolve
 
 _BLOCK_BYTES = 192 * 1024  # of input and output, which stay in the second-level cache beside a panel
 _WHOLE_TILES = 24  # positions that every height of tile divides
@@ -41,6 +42,7 @@ class Axis(NamedTuple):
     stride: int = 1
     dilation: int = 1
     pad: Any = 0
+    pool: int = 1
 
     @property
     def positions(self) -> Any:
@@ -87,15 +89,24 @@ class Sliding:
         padded = shape_for(down.taps if is_sparse else down.reach(height), across.reach(width) * self.channels, dtype)
         settings = [self.describe((height, width), counts, is_sparse), self.pack(), finish.record()]
         extents = [Extent(x.shape[0] * math.prod(counts)), Extent(self.layout.groups * self.layout.panels)]
-        operands, work = [x, bias, out], self.work(out) + finish.work
-        launch(self.table, compiled(convolve, dtype), settings, operands, extents, work, [(dtype, padded)])
+        scratch, work = [(dtype, padded), (dtype, self.unpooled(height, width))], self.work(x.shape[0]) + finish.work
+        launch(self.table, compiled(convolve, dtype), settings, [x, bias, out], extents, work, scratch)
 
-    def work(self, out: Buffer) -> Any:
+    @property
+    def is_pooled(self) -> bool:
+        return self.down.pool * self.across.pool > 1
+
+    def unpooled(self, height: Any, width: Any) -> tuple[Any, Any]:
+        """The shape of the scratch array in which so many outputs wait for the pool."""
+        return shape_for(height, width * self.columns, self.layout.dtype) if self.is_pooled else (0, 0)
+
+    def work(self, images: Any) -> Any:
         """In multiply-adds, with those of idle lanes."""
         layout, taps = self.layout, (self.down.taps, self.across.taps)
         each = layout.groups * layout.panels * layout.panel_bytes(taps) // layout.dtype.itemsize
         slowness = 3 if layout.lanes is Lanes.CHANNELS else 2 if layout.filters == 1 else 1  # these wait for loads
-        return math.prod(out.shape[:3]) * (each * slowness + 8 * TARGET.padded(self.columns, layout.dtype))
+        outputs = images * self.down.outputs * self.across.outputs
+        return outputs * (each * slowness + 8 * TARGET.padded(self.columns, layout.dtype))
 
     def _block(self, is_one_row: bool) -> tuple[Any, Any]:
         """The height and the width of a block, in positions."""
@@ -105,15 +116,16 @@ class Sliding:
         # Blocks share the rows between them, so where windows are tall, a block is too.
         segment = min(max(_SEGMENT_BYTES // max(self.channels * itemsize, 1), _WHOLE_TILES), most // 4)
         widest = most if is_one_row or down.taps == 1 else maximum(most // down.positions, segment)
-        width = _even(across.positions, widest, 8)
-        return 1 if is_one_row else _even(down.positions, maximum(most // width, 1), 1), width
+        width = _even(across.positions, minimum(widest, most // down.pool), 8)
+        tallest = maximum(most // (width * down.pool), 1) * down.pool
+        return 1 if is_one_row else _even(down.positions, tallest, down.pool), width
 
     def describe(self, sizes: tuple[Any, Any], counts: tuple[Any, Any], skips_rows: bool) -> Any:
         """The `windows.Convolution` for so many blocks each way. A block of one row may skip rows of x."""
         layout, fields = self.layout, {}
         for name, axis, size, count in zip(("down", "across"), (self.down, self.across), sizes, counts, strict=True):
-            own = dict(stride=axis.stride, dilation=axis.dilation, pad=axis.pad, span=axis.span)
-            own |= dict(phases=len(axis.phases), block=size, blocks=count)
+            own = dict(outputs=axis.outputs, stride=axis.stride, dilation=axis.dilation, pad=axis.pad, span=axis.span)
+            own |= dict(phases=len(axis.phases), block=size, blocks=count, pool=axis.pool)
             fields |= {f"{field}_{name}": value for field, value in own.items()}
         if skips_rows:
             fields |= dict(dilation_down=1, span_down=self.down.taps)
@@ -125,6 +137,8 @@ class Sliding:
             panel_filters=layout.panel_filters,
             panels=layout.panels,
             pitch=self.channels * layout.dtype.itemsize,
+            out_pitch=self.columns * layout.dtype.itemsize,
+            is_pooled=self.is_pooled,
             row_step=self.down.dilation if skips_rows else 1,
             **fields,
         )

@@ -48,12 +48,13 @@ def launch_tiles(sliding: Sliding, x: Buffer, bias: Buffer, out: Buffer, finish:
     rows = maximum(minimum(tiles, MOST_TILES if is_far else MOST_TILES // 2), 1)
     shapes = [
         shape_for(PATCH, PATCH * layout.channels, dtype),
+        direct.unpooled(TILE, rows * TILE),
         shape_for(rows, POINTS * TARGET.padded(layout.channels, dtype), dtype),
         shape_for(rows, POINTS * WIDEST_PANEL, dtype),
     ]
     settings = [direct.describe((TILE, TILE), counts, skips_rows=True), direct.pack(), _pack_at_points(sliding)]
     extents, scratch = [Extent(tiles), Extent(layout.panels)], [(dtype, shape) for shape in shapes]
-    routine, work = compiled(convolve_tiles, dtype), direct.work(out) + finish.work
+    routine, work = compiled(convolve_tiles, dtype), direct.work(x.shape[0]) + finish.work
     launch(table, routine, [*settings, finish.record()], [x, bias, out], extents, work, scratch)
 
 

@@ -1,21 +1,15 @@
 """The convolution kernel: it walks the output in blocks, and has the indirect product compute each.
 
-Arrays have their channels last and contiguous here: x is [N, H, W, C], and out [N, H, W, filters]. A block reads x in
-place unless it meets the padding. Then it reads a padded copy of its part.
-
-A transposed convolution is several phases. Each is a convolution with some of the taps, whose outputs lie a stride
-apart. A plain one has a single phase, and a position is then one output.
+A block reads x in place unless it meets the padding. Then it reads a padded copy of its part.
 """
 
 from ..language import (
     NO,
-    Arrays,
     Bool,
     Int,
     Matrix,
     Operand,
     Pointer,
-    Record,
     Variable,
     call,
     context,
@@ -32,73 +26,8 @@ from ..language import (
 )
 from ..language.buffers import as_matrix
 from ..matmul.indirect import TALLEST, Windows, list_places
-from .chains import apply_epilogue
-
-MOST_POSITIONS = 512
-"""In one block."""
-
-
-class Phase(Record):
-    row: Int
-    column: Int
-    """Of its output, among those of a position."""
-    skip_down: Int
-    skip_across: Int
-    """From the corner of a position's window to the first tap."""
-    lines: Int
-    runs: Int
-    run: Int
-    """The shape of its windows, as in `Windows`."""
-    weights: Int
-    """The offset of its panels."""
-    panel_bytes: Int
-
-
-class Convolution(Record):
-    routine: Pointer
-    phases: Pointer
-    channels: Int  # in one group
-    filters: Int  # in one group
-    panel_filters: Int
-    panels: Int  # in one group
-    pitch: Int  # the bytes of all the channels
-    row_step: Int
-    """A block of one row may read just one row of x in so many. The dilation and the span down count those."""
-
-    stride_down: Int
-    dilation_down: Int
-    pad_down: Int
-    span_down: Int
-    phases_down: Int
-    block_down: Int
-    blocks_down: Int
-
-    stride_across: Int
-    dilation_across: Int
-    pad_across: Int
-    span_across: Int
-    phases_across: Int
-    block_across: Int
-    blocks_across: Int
-
-
-class Block(Record):
-    """Some positions of one image, and some panels of filters, counted through the groups."""
-
-    image: Int
-    top: Int
-    left: Int
-    height: Int
-    width: Int
-    first_panel: Int
-    last_panel: Int
-
-
-class ConvOperands(Arrays):
-    x: Operand
-    bias: Operand
-    out: Operand
-    padded: Operand
+from .blocking import MOST_POSITIONS, Block, Convolution, ConvOperands, Phase, divided, place_of
+from .finishing import destination, finish
 
 
 def convolve(
@@ -115,69 +44,35 @@ def convolve(
     with flushing_denormals():
         for index in each(start, stop):
             image, down, across = place_of(index, c.blocks_down, c.blocks_across)
-            place = dict(image=image, top=down * c.block_down, left=across * c.block_across)
-            block = Block.build(**place, height=c.block_down, width=c.block_across, first_panel=left, last_panel=right)
+            top, start_across = down * c.block_down, across * c.block_across
+            corner = image, top * c.phases_down, start_across * c.phases_across
+            out = destination(c, arrays, corner, Int.of(1), Int.of(0))
+            block = Block.build(
+                image=image,
+                top=top,
+                left=start_across,
+                height=c.block_down,
+                width=c.block_across,
+                first_panel=left,
+                last_panel=right,
+                out=out.start,
+                out_stride=out.stride,
+            )
             convolve_block(c, weights, arrays, block)
-            with when(epilogue.address > 0):
-                corner = image, block.top * c.phases_down, block.left * c.phases_across
-                size = block.height * c.phases_down, block.width * c.phases_across
-                finish(epilogue, arrays.out, *corner, *size, Int.of(1), *(_first_filter(c, at) for at in (left, right)))
-
-
-def _first_filter(c: Convolution, panel: Int) -> Int:
-    group, in_group = divided(panel, c.panels)
-    return group * c.filters + in_group * c.panel_filters
-
-
-@subroutine
-def finish(
-    epilogue: Pointer,
-    out: Operand,
-    image: Int,
-    top: Int,
-    left: Int,
-    height: Int,
-    width: Int,
-    step: Int,
-    first: Int,
-    last: Int,
-) -> None:
-    """Apply the epilogue to the filters `first..last` of a rectangle, as far as it is within the output.
-
-    Its rows are `step` apart.
-    """
-    bottom, width = least(top + height * step, out.size(1)), least(width, out.size(2) - left)
-    together = select(width.equals(out.size(2)) & step.equals(1), greatest(bottom - top, 1), 1)
-    for row in each(top, bottom, together * step):
-        pixel = (image * out.size(1) + row) * out.size(2) + left
-        block = Matrix(out.at(image, row, left, first), out.stride(2))
-        apply_epilogue(epilogue, block, pixel, first, together * width, last - first)
-
-
-def place_of(index: Int, height: Int, width: Int) -> tuple[Int, Int, Int]:
-    """The image, the row and the column."""
-    rows, column = divided(index, width)
-    return *divided(rows, height), column
-
-
-def divided(number: Int, divisor: Int) -> tuple[Int, Int]:
-    """`divmod`. A division takes as long as a small tile, so there is none where the quotient is plain."""
-    quotient = Variable(select(divisor.equals(1), number, 0))
-    with when((number >= divisor) & (divisor > 1)):
-        quotient.value = number // divisor
-    return quotient.value, number - quotient.value * divisor
+            with when((epilogue.address > 0) | c.is_pooled):
+                finish(c, epilogue, arrays, block, Int.of(1))
 
 
 @subroutine
 def convolve_block(c: Convolution, weights: Pointer, arrays: ConvOperands, b: Block) -> None:
     """The block may reach past the output."""
-    out, itemsize = arrays.out, context().dtype.itemsize
+    out, itemsize = Matrix(b.out, b.out_stride), context().dtype.itemsize
     top, left = b.top * c.phases_down, b.left * c.phases_across
 
     def extent(row: Int, column: Int) -> tuple[Int, Int]:
         """Of the positions at which this phase has an output."""
-        rows, _ = divided(out.size(1) - top - row + c.phases_down - 1, c.phases_down)
-        columns, _ = divided(out.size(2) - left - column + c.phases_across - 1, c.phases_across)
+        rows, _ = divided(c.outputs_down - top - row + c.phases_down - 1, c.phases_down)
+        columns, _ = divided(c.outputs_across - left - column + c.phases_across - 1, c.phases_across)
         return least(rows, b.height), least(columns, b.width)
 
     height, width = extent(Int.of(0), Int.of(0))
@@ -190,8 +85,8 @@ def convolve_block(c: Convolution, weights: Pointer, arrays: ConvOperands, b: Bl
         phase = Phase(c.phases + number * len(Phase.pack()))
         rows, columns = extent(phase.row, phase.column)
         sources = Matrix(x.at(phase.skip_down) + phase.skip_across * c.pitch, x.stride * c.stride_down)
-        targets = Matrix(out.at(b.image, top + phase.row, left + phase.column), out.stride(1) * c.phases_down)
-        list_places(places, rows, columns, sources, c.stride_across * c.pitch, targets, c.phases_across * out.stride(2))
+        targets = Matrix(out.at(phase.row) + phase.column * c.out_pitch, out.stride * c.phases_down)
+        list_places(places, rows, columns, sources, c.stride_across * c.pitch, targets, c.phases_across * c.out_pitch)
         group, in_group = Variable(first_group), Variable(first_in_group)
         for panel in each(b.first_panel, b.last_panel):
             skipped = in_group.value * c.panel_filters

@@ -22,7 +22,6 @@ from ..language import (
     Matrix,
     Operand,
     Pointer,
-    Record,
     Variable,
     Vector,
     call,
@@ -42,7 +41,9 @@ from ..language import (
 )
 from ..language.buffers import as_matrix, capacity
 from ..matmul.indirect import TALLEST, WIDEST, Windows, lane_sums, list_places
-from .windows import Block, Convolution, ConvOperands, convolve_block, divided, finish, patch_of, place_of
+from .blocking import Block, Convolution, ConvOperands, divided, place_of
+from .finishing import destination, finish
+from .windows import convolve_block, patch_of
 
 TILE, PATCH = 4, 6
 POINTS = PATCH * PATCH
@@ -72,14 +73,6 @@ class TiledOperands(ConvOperands):
     products: Operand  # a line for each tile: [POINTS, WIDEST_PANEL]
 
 
-class _Tile(Record):
-    image: Int
-    top: Int
-    left: Int
-    height: Int
-    width: Int
-
-
 def convolve_tiles(
     c: Convolution,
     weights: Pointer,
@@ -95,24 +88,23 @@ def convolve_tiles(
 
     `at_points` has panels like those of `weights`, with a group for each point.
     """
-    patches, products, tile_bytes = as_matrix(arrays.patches), as_matrix(arrays.products), len(_Tile.pack())
+    patches, products, tile_bytes = as_matrix(arrays.patches), as_matrix(arrays.products), len(Block.pack())
     tiles, places = Matrix(on_stack(MOST_TILES * tile_bytes), tile_bytes), on_stack(16 * (MOST_TILES + TALLEST))
     with flushing_denormals():
         for first in each(start, stop, capacity(arrays.patches)):
             count = least(stop - first, capacity(arrays.patches))
             for number in each(0, count):
-                _transform(c, arrays, _locate(c, arrays.out, first + number, tiles.at(number)), patches.at(number))
+                _transform(c, arrays, _locate(c, arrays, first + number, number, tiles.at(number)), patches.at(number))
             list_places(places, count, Int.of(1), patches, Int.of(0), products, Int.of(0))
             for panel in each(left, right):
                 _multiply(c, at_points, panel, select(panel + 1 < right, panel + 1, left), places, count)
                 for number in each(0, count):
-                    _interpolate_tile(c, weights, arrays, _Tile(tiles.at(number)), products.from_(number), panel)
-            with when(epilogue.address > 0):
-                filters = left * c.panel_filters, least(right * c.panel_filters, c.filters)
-                _finish_tiles(c, epilogue, arrays.out, tiles, count, filters)
+                    _interpolate_tile(c, weights, arrays, Block(tiles.at(number)), products.from_(number), panel)
+            with when((epilogue.address > 0) | c.is_pooled):
+                _finish_tiles(c, epilogue, arrays, tiles, count, (left, right))
 
 
-def _transform(c: Convolution, arrays: ConvOperands, tile: _Tile, target: Pointer) -> None:
+def _transform(c: Convolution, arrays: ConvOperands, tile: Block, target: Pointer) -> None:
     """Evaluate a tile's patch at the points."""
     width, corner = round_up(c.channels, context().lanes), (tile.image, tile.top - c.pad_down, tile.left - c.pad_across)
     patch = patch_of(arrays, corner, (Int.of(PATCH), Int.of(PATCH)), c.pitch, c.row_step, must_copy=width > c.channels)
@@ -153,26 +145,29 @@ def _multiply(c: Convolution, at_points: Pointer, panel: Int, next_panel: Int, p
 
 
 def _finish_tiles(
-    c: Convolution, epilogue: Pointer, out: Operand, tiles: Matrix, count: Int, filters: tuple[Int, Int]
+    c: Convolution, epilogue: Pointer, arrays: ConvOperands, tiles: Matrix, count: Int, panels: tuple[Int, Int]
 ) -> None:
     """Apply the epilogue, to all the tiles that lie side by side at once."""
     done = Variable(Int.of(0))
     with repeat_while(lambda: done.value < count):
-        tile = _Tile(tiles.at(done.value))
+        tile = Block(tiles.at(done.value))
         abreast = least(c.blocks_across - tile.left // TILE, count - done.value)
-        finish(epilogue, out, tile.image, tile.top, tile.left, tile.height, abreast * TILE, c.row_step, *filters)
+        joined = tile.changed(width=abreast * TILE, first_panel=panels[0], last_panel=panels[1])
+        finish(c, epilogue, arrays, joined, c.row_step)
         done.value += abreast
 
 
-def _locate(c: Convolution, out: Operand, number: Int, record: Pointer) -> _Tile:
+def _locate(c: Convolution, arrays: ConvOperands, number: Int, in_batch: Int, record: Pointer) -> Block:
     """Write where a tile lies, and how much of it is within the output."""
     image, down, across = place_of(number, c.blocks_down, c.blocks_across)
     band, offset = divided(down, c.row_step)
     top, left = band * TILE * c.row_step + offset, across * TILE
-    height = sum(select(top + row * c.row_step < out.size(1), 1, 0) for row in range(TILE))
-    for index, value in enumerate([image, top, left, Int.of(height), least(out.size(2) - left, TILE)]):
-        (record + 8 * index).write(value.code)
-    return _Tile(record)
+    height = sum(select(top + row * c.row_step < c.outputs_down, 1, 0) for row in range(TILE))
+    out = destination(c, arrays, (image, top, left), c.row_step, in_batch * TILE)
+    fields = dict(image=image, top=top, left=left, height=height, width=least(c.outputs_across - left, TILE))
+    for name, value in (fields | dict(out=out.start.address, out_stride=out.stride)).items():
+        (record + 8 * Block.place_of(name)).write(Int.of(value).code)
+    return Block(record)
 
 
 def _is_lopsided(patch: Matrix, channels: Int) -> Bool:
@@ -201,11 +196,11 @@ def _sums_of_three(e: Sequence[Vector]) -> list[Vector]:
 
 
 def _interpolate_tile(
-    c: Convolution, weights: Pointer, arrays: ConvOperands, tile: _Tile, products: Matrix, panel: Int
+    c: Convolution, weights: Pointer, arrays: ConvOperands, tile: Block, products: Matrix, panel: Int
 ) -> None:
     height, width, left = tile.height, tile.width, panel * c.panel_filters
     columns = least(c.filters - left, c.panel_filters)
-    out = Matrix(arrays.out.at(tile.image, tile.top, tile.left, left), arrays.out.stride(1) * c.row_step)
+    out = Matrix(tile.out, tile.out_stride).from_(0, left)
     poison = Variable(splat(0.0))
     for column in each(0, columns, context().lanes):
         sums = _along_both_axes(_interpolate, [products[0, WIDEST_PANEL * point + column] for point in range(POINTS)])
@@ -225,10 +220,9 @@ def _interpolate_tile(
     verdict = on_stack(TARGET.vector_bytes)
     verdict.store(poison.value.fold(operator.add))
     with when(~verdict.word().equals(0)):
-        panels = dict(first_panel=panel, last_panel=panel + 1)
-        for top in each(tile.top, tile.top + height * c.row_step, c.row_step):
-            line = Block.build(image=tile.image, top=top, left=tile.left, height=1, width=width, **panels)
-            convolve_block(c, weights, arrays, line)
+        for down in each(0, height):
+            line = dict(top=tile.top + down * c.row_step, height=1, out=tile.out + down * tile.out_stride)
+            convolve_block(c, weights, arrays, tile.changed(**line, first_panel=panel, last_panel=panel + 1))
 
 
 def _along_both_axes(transform: Callable[..., list[Vector]], square: Sequence[Vector]) -> list[Vector]:
