@@ -118,7 +118,7 @@ class _Lowering:
         product, chain, pool = fused
         given = chain.inputs if chain else ()
         inputs = [None if value in product.outputs else self._table.buffer(self.array(value)) for value in given]
-        epilogue = Epilogue(chain and chain.op, inputs, pool and pool.call)
+        epilogue = Epilogue(chain and chain.op, inputs, pool.call if pool else None)
         return attrs.evolve(kernel, lower=functools.partial(kernel.lower, epilogue=epilogue))
 
     def unsolved(self, node: Node, specs: Sequence[Spec | None] | None = None) -> Sequence[Held]:

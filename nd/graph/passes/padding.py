@@ -22,10 +22,9 @@ def fold_pads(graph: Graph) -> Graph:
 
 def _with_pad(conv: Any, producers: dict[Value, Any]) -> list[Node]:
     """The nodes that replace the Conv, if any. A file whose channels are last has a Transpose between the two."""
-    pad = turn = producers.get(conv.inputs[0])
+    turn: Any = producers.get(conv.inputs[0])
     is_turned = turn and isinstance(turn.op, Permuting) and not outside_platform(turn)
-    if is_turned:
-        pad = producers.get(turn.inputs[0])
+    pad: Any = producers.get(turn.inputs[0]) if is_turned else turn
     if not conv.call or conv.op.auto_pad.startswith("same") or not (amounts := _zeros_added(pad)):
         return []
     if is_turned:

@@ -64,7 +64,7 @@ def _fold(layer: Any, readers: dict[Value, Node]) -> dict[Node, list[Node]]:
 
 def _as_affine(node: Any, x: Any, axis: int) -> _Affine | None:
     """What the node does to x, if that is a constant scale and shift along this axis."""
-    others = [value.data for value in present(node.inputs) if value is not x]
+    others: list[Any] = [value.data for value in present(node.inputs) if value is not x]
     if not node.call or any(each is None for each in others):
         return None
     if node.kind == "BatchNormalization" and axis == 1 and node.inputs[0] is x and not node.op.training_mode:

@@ -81,4 +81,4 @@ def _window(pool: Call) -> tuple[int, int]:
     axes = zip(at.input, at.output, at.kernel, at.before, strict=True)
     if not all(surely(equal(before, 0), equal(outputs, size // side)) for size, outputs, side, before in axes):
         return NO_POOL
-    return (1, *at.kernel)[-2:]
+    return at.kernel[0] if len(at.kernel) == 2 else 1, at.kernel[-1]

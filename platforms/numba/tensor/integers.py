@@ -66,13 +66,12 @@ def _declines(call: Call) -> str | None:
 def _lower_matmul(table: Table, call: Call, *inputs: Buffer | None, epilogue: Epilogue | None = None) -> list[Buffer]:
     given, spec = _Inputs.of(inputs), output_of(call)
     rows, (depth, columns) = math.prod(given.x.shape[:-1]), map(int, given.w.shape)
-    Y = table.allocate(spec.dtype, spec.shape)
-    if Y.size == 0:
-        return [Y]
-    finish = Finish(table, epilogue, Y, lambda each: each.reshape((rows, columns)))
+    if spec.size == 0:
+        return [table.allocate(spec.dtype, spec.shape)]
+    finish = Finish(table, epilogue, spec, lambda each: each.reshape((rows, columns)))
     filters = _pack(table, given, "MatMul", lambda w, zero: (w - zero)[None])
     given = given._replace(x=table.reshape(given.x, (1, 1, rows, depth)))
-    _launch(table, given, filters, 1, (_Axis(1), _Axis(rows)), table.reshape(Y, (rows, columns)), finish)
+    _launch(table, given, filters, 1, (_Axis(1), _Axis(rows)), table.reshape(finish.out, (rows, columns)), finish)
     return [finish.result()]
 
 
@@ -83,9 +82,8 @@ def _lower_conv(table: Table, call: Call, *inputs: Buffer | None, epilogue: Epil
     op: Any = call.op
     given, spec, at = _Inputs.of(inputs), output_of(call), op.geometry(*call.inputs[:2])
     (columns, channels, *kernel), order = map(int, given.w.shape), (0, *range(2, spec.ndim), 1)
-    Y = table.allocate(spec.dtype, spec.shape, order)
-    if Y.size == 0:
-        return [Y]
+    if spec.size == 0:
+        return [table.allocate(spec.dtype, spec.shape, order)]
     # Groups with few filters are joined, with zeros between their weights, until they fill a vector.
     each_group, taps = columns // op.group, math.prod(kernel)
     joined = max(n for n in range(1, max(TARGET.lanes(_FLOAT32) // each_group, 1) + 1) if op.group % n == 0)
@@ -100,10 +98,12 @@ def _lower_conv(table: Table, call: Call, *inputs: Buffer | None, epilogue: Epil
     def as_matrix(array: Buffer) -> Any:
         return array.transpose(order).reshape((spec.shape[0] * math.prod(at.output), columns))
 
-    finish, filters = Finish(table, epilogue, Y, as_matrix), _pack(table, given, f"Conv {op.group}", matrices)
+    finish, filters = Finish(table, epilogue, spec, as_matrix, order), _pack(table, given, f"Conv {op.group}", matrices)
     x = given.x.transpose(order)
     axes = [_Axis(1), *map(_Axis, at.output, kernel, at.strides, at.dilations, at.before)][-2:]
-    _launch(table, given._replace(x=x if x.ndim == 4 else x[:, None]), filters, groups, axes, as_matrix(Y), finish)
+    _launch(
+        table, given._replace(x=x if x.ndim == 4 else x[:, None]), filters, groups, axes, as_matrix(finish.out), finish
+    )
     return [finish.result()]
 
 

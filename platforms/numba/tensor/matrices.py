@@ -153,7 +153,7 @@ def _reading(b: Buffer, rows: Any) -> tuple[dict[str, Any], tuple[Any, ...]]:
     pays = less(FEW_ROWS, rows) * less(_NEAR_BYTES, depth * b.strides[-2])
     packs = pays if _is_by_rows(b) else 1
     routines = (product_routine(form, dtype) for form in (Form.PACKED, Form.ROWS))
-    fields = dict(routine=select(packs, *routines), pack=packs * compiled(pack, dtype).address)
+    fields = dict(routine=select(packs, *routines), packer=packs * compiled(pack, dtype).address)
     # `pack` goes by the stride of the columns, and takes the rows to be contiguous if those are not.
     fields |= dict(b_stride=b.strides[-2], b_column_stride=dtype.itemsize if _is_by_rows(b) else b.strides[-1])
     vectors = maximum(minimum((columns + lanes - 1) // lanes, _PACKED_VECTORS), 1)

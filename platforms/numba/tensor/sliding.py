@@ -122,7 +122,8 @@ class Sliding:
 
     def describe(self, sizes: tuple[Any, Any], counts: tuple[Any, Any], skips_rows: bool) -> Any:
         """The `windows.Convolution` for so many blocks each way. A block of one row may skip rows of x."""
-        layout, fields = self.layout, {}
+        layout = self.layout
+        fields: dict[str, Any] = {}
         for name, axis, size, count in zip(("down", "across"), (self.down, self.across), sizes, counts, strict=True):
             own = dict(outputs=axis.outputs, stride=axis.stride, dilation=axis.dilation, pad=axis.pad, span=axis.span)
             own |= dict(phases=len(axis.phases), block=size, blocks=count, pool=axis.pool)

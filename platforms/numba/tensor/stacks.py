@@ -79,7 +79,7 @@ class Stacks(Record):
     beta: Vector
     is_scaled: Bool
     routine: Pointer
-    pack: Int
+    packer: Int
     """For a b that is not packed already: the matrix kernel, and the routine that packs b, or 0 to read it in place."""
 
 
@@ -111,7 +111,7 @@ def multiply_stacks(
     c_data, at_once = Variable(arrays.out.data), Variable(right - left)
     with when(has_c):
         c_data.value = arrays.c.data
-    with when(s.pack > 0):
+    with when(s.packer > 0):
         at_once.value = capacity(arrays.panels) * lanes
     with flushing_denormals():
         for number in each(first, last):
@@ -153,10 +153,10 @@ def _right_factor(
             routine.value, (start.value, stride.value) = weights.routine, weights.matrix(offset, column).parts
             continue
         start.value = arrays.b.data + offset + column * s.b_column_stride
-        with when(s.pack > 0):
+        with when(s.packer > 0):
             source = _as_operand(start.value, (s.depth, columns), (s.b_stride, s.b_column_stride))
             start.value, stride.value = as_matrix(arrays.panels).parts
-            call_with_words(Pointer.to(s.pack), [source, start.value.address, stride.value])
+            call_with_words(Pointer.to(s.packer), [source, start.value.address, stride.value])
     return routine.value, Matrix(start.value, stride.value)
 
 

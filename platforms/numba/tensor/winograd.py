@@ -221,8 +221,9 @@ def _interpolate_tile(
     verdict.store(poison.value.fold(operator.add))
     with when(~verdict.word().equals(0)):
         for down in each(0, height):
-            line = dict(top=tile.top + down * c.row_step, height=1, out=tile.out + down * tile.out_stride)
-            convolve_block(c, weights, arrays, tile.changed(**line, first_panel=panel, last_panel=panel + 1))
+            top, start = tile.top + down * c.row_step, tile.out + down * tile.out_stride
+            line = tile.changed(top=top, height=1, out=start, first_panel=panel, last_panel=panel + 1)
+            convolve_block(c, weights, arrays, line)
 
 
 def _along_both_axes(transform: Callable[..., list[Vector]], square: Sequence[Vector]) -> list[Vector]:
