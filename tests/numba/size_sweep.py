@@ -80,6 +80,27 @@ def low_precision_calls(new, axis, T, B, I, H, P):
     yield "quantizedLstmLayer", [x, Wx, Wr, abs(new(4 * H)) + 300], coding, 2e-2
 
 
+def quantized_calls(new, axis, T, B, I, H, P):
+    """Integer products, which are exact, with the ops around them. And Resize, which is compiled for float32 too."""
+
+    def codes(*shape, dtype=np.uint8):
+        return rng.integers(0, 256, shape, np.uint8).view(dtype)
+
+    zero, scaling = np.array(99, np.uint8), [codes(H).astype(np.int32), new(H)]
+    x = codes(B, T + 1, P + 1, I).transpose(0, 3, 1, 2)
+    yield "ScaledConvInteger", [x, codes(H, I, 3, 2), new(H), zero, codes(H), *scaling], dict(pads=(1, 2, 2, 0)), 0
+    if axis in "IH":
+        yield "MatMulInteger", [codes(T, B, I), codes(I, H, dtype=np.int8), zero], {}, 0
+        yield "DynamicQuantizeLinear", [new(I, H)], {}, 0
+        yield "DequantizeLinear", [codes(I, H), new(1), zero], {}, 0
+        coding = [abs(new(4 * H)) / 64, codes(4 * H)] * 2
+        lstm = [new(T, B, I), codes(I, 4 * H), codes(H, 4 * H), *[None] * 5, *coding]
+        yield "dynamicQuantizedLstmLayer", lstm, dict(weight_dtype="uint8"), 2e-2
+    if axis in "IP":
+        mode = dict(mode=("nearest", "linear")[(I + P) % 2])
+        yield "Resize", [new(B, P + 1, I), None, np.float32([1, 2.5, 1 if axis == "I" else 0.7])], mode, 1e-4
+
+
 def paired_calls(H):
     """Two rows of a layer that is wide enough for each step to do part of the next, at any vector width."""
     for op, gates in [("lstmLayer", 4), ("gruLayer", 3), ("rnnLayer", 1)]:
@@ -132,7 +153,7 @@ def sweep(with_float64=True):
             for op, inputs, keywords in tensor_calls(new, axis, **BASE_SIZES | {axis: size}):
                 wide = [each.astype(np.float64 if dtype == np.float64 else np.float32) for each in inputs]
                 check(op, wide, keywords, min(tolerance, 1e-4), gradients=False)
-            for calls in (tiled_calls, low_precision_calls):
+            for calls in (tiled_calls, low_precision_calls, quantized_calls):
                 for call in calls(functools.partial(new, dtype=np.float32), axis, **BASE_SIZES | {axis: size}):
                     check(*call, gradients=False)
     for H in (192, 193, 271):

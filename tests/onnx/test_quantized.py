@@ -135,7 +135,7 @@ def test_a_file_from_quantize_dynamic(tmp_path, network, options):
         (found,), (expected,), (unrounded,) = ours(fed["x"]), theirs.run(None, fed), exact.run(None, fed)
         rounding = np.linalg.norm(expected - unrounded)
         assert np.linalg.norm(found - unrounded) < min(1.2 * rounding, 0.05 * np.linalg.norm(unrounded))
-        if not may_saturate and network is not tagger:  # onnxruntime rounds all rows of an LSTM with one scale
+        if not may_saturate and network is not tagger:  # onnxruntime rounds the rows of h with one scale
             assert np.linalg.norm(found - expected) < 0.1 * rounding
     reports = ours.nodes(calls[0])
     assert not {"Cast", "MatMulInteger", "ConvInteger"} & {each.op for each in reports}
@@ -145,13 +145,13 @@ def test_a_file_from_quantize_dynamic(tmp_path, network, options):
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
 @pytest.mark.parametrize("activations", [["Sigmoid", "Tanh", "Tanh"], ["Sigmoid", "Relu", "Tanh"]])
-def test_one_step_of_one_row_is_rounded_as_in_onnxruntime(tmp_path, dtype, activations):
+def test_an_lstm_on_one_row_is_rounded_as_in_onnxruntime(tmp_path, dtype, activations):
     is_signed = dtype is np.int8
     stored = {name: codes(2, depth, 76, dtype=dtype) // 2 for name, depth in (("W", 11), ("R", 19))}
     stored["B"] = floats(2, 152)
     for name, shape in (("W", (2,)), ("R", (2, 76))):
         stored |= {f"{name}s": abs(floats(*shape)) / 300, f"{name}z": np.full(shape, 0 if is_signed else 60, dtype)}
-    fed = dict(x=floats(1, 1, 11), h=floats(2, 1, 19), c=floats(2, 1, 19))
+    fed = dict(x=floats(6, 1, 11), h=floats(2, 1, 19), c=floats(2, 1, 19))
     inputs, functions = [*"xWRB", "", "h", "c", "", "Ws", "Wz", "Rs", "Rz"], ["Sigmoid", "Tanh", "Tanh", *activations]
     options = dict(domain="com.microsoft", hidden_size=19, direction="bidirectional", activations=functions)
     proto = model(graph([node("DynamicQuantizeLSTM", inputs, "yuv", **options)], fed, "yuv", **stored))

@@ -15,6 +15,7 @@ import numpy as np
 from nd.constants import Array
 
 from ..language import (
+    CACHE_LINE,
     TARGET,
     Bool,
     Int,
@@ -145,7 +146,7 @@ def _tile(p: ByteProduct, row: Int, first: Int, width: Int, *, rows: int, finish
     size, lanes = TARGET.vector_bytes, context().lanes
     codes = [p.a + (row + r) * p.a_stride for r in range(rows)]
     w, steps = p.w + first * p.w_stride, round_up(p.depth, 4) // 4
-    spilled = on_stack(size * (rows * _TILE_VECTORS + 1)).aligned()
+    spilled = on_stack(size * rows * _TILE_VECTORS + CACHE_LINE).aligned()
     # Each strip fetches one panel of the next tile from far memory.
     ahead = w + (select(p.backwards, -_TILE_VECTORS, _TILE_VECTORS) + row // _TILE_ROWS % _TILE_VECTORS) * p.w_stride
     for vectors in cases(width, range(1, _TILE_VECTORS + 1), first=1):
