@@ -52,9 +52,37 @@ def refused(path, message, error=nd.Error):
 
 @pytest.mark.parametrize("suffix", ["keras", "h5"])
 def test_all_unknown_layers_are_named_in_one_error(suffix, tmp_path):
-    stack = [layers.Lambda(lambda x: x, name="a"), layers.TimeDistributed(layers.Flatten(name="b"))]
-    model = sequential((5, 4), *stack, layers.RNN(layers.LSTMCell(2), name="c"))
-    refused(save(model, tmp_path / f"model.{suffix}"), "Lambda 'a', Flatten 'b', RNN 'c'", nd.UnsupportedError)
+    stack = [layers.Lambda(lambda x: x), layers.TimeDistributed(layers.Lambda(lambda x: x))]
+    x = keras.Input((5, 4, 3))
+    model = keras.Model(x, keras.ops.sort(keras.Sequential([*stack, layers.ConvLSTM1D(2, 2)])(x)))
+    message = r"supported: Lambda \(2\), ConvLSTM1D \(1\), keras.ops.Sort \(1\)\. Rebuild .* export the model to ONNX"
+    refused(save(model, tmp_path / f"model.{suffix}"), message, nd.UnsupportedError)
+
+
+class Attention(layers.Layer):
+    def call(self, x):
+        return x[:, -1]
+
+
+def test_a_class_of_the_users_with_the_name_of_one_of_kerass(tmp_path):
+    refused(save(sequential((5, 4), Attention()), tmp_path / "model.h5"), "custom Attention", nd.UnsupportedError)
+
+
+@pytest.mark.parametrize(
+    "function, message",
+    [
+        (lambda x: keras.ops.max(x, 1, initial=0.0), "keras.ops.Max .*'initial'"),
+        (lambda x: keras.ops.average(x, 1, weights=x), "'weights'"),
+        (lambda x: keras.ops.norm(x, 3, axis=1), "ord is 3"),
+        (lambda x: keras.ops.pad(x, [[0, 0], [1, 1], [0, 0], [0, 0]], "symmetric"), "mode is 'symmetric'"),
+        (lambda x: layers.UpSampling2D(interpolation="bicubic")(x), "interpolation is 'bicubic'"),
+        (lambda x: layers.Conv2DTranspose(2, 3, 2, output_padding=1)(x), "'output_padding' of Conv2DTranspose"),
+        (lambda x: layers.MultiHeadAttention(2, 2)(x, x, use_causal_mask=True), "a mask and the attention_axes"),
+    ],
+)
+def test_unsupported_arguments(function, message, tmp_path):
+    x = keras.Input((5, 4, 3))
+    refused(save(keras.Model(x, function(x)), tmp_path / "model.keras"), message, nd.UnsupportedError)
 
 
 class Dense(layers.Dense):
@@ -70,7 +98,7 @@ def doubled(x):
     [
         (lambda: Dense(2), "custom Dense"),
         (lambda: layers.LSTM(2, activation="gelu", name="cell"), "LSTM 'cell': the activation is 'gelu'"),
-        (lambda: layers.Dense(2, activation=layers.LeakyReLU()), "custom object 'LeakyReLU'"),
+        (lambda: layers.Dense(2, activation=layers.Dropout(0.1)), "custom object 'Dropout'"),
         (lambda: layers.Dense(2, activation=doubled), "doubled"),
         (lambda: layers.Dense(2, lora_rank=1), "'lora_rank' of Dense"),
         (lambda: layers.Dense(2, dtype="bfloat16"), "the dtype 'bfloat16' of Dense"),

@@ -12,6 +12,8 @@ from .kinds import Version, check_count, weight_names
 
 _Path = tuple[str, ...]
 
+_ATTRIBUTES = dict(Bidirectional=("forward_layer", "backward_layer"), TimeDistributed=("layer",), RNN=("cell",))
+
 
 class Archive:
     """The weights of one file, for `fill` to hand to the layers of its model."""
@@ -31,18 +33,30 @@ class Archive:
             _share(layer, twins)
             return
         names = weight_names(layer)
-        own = self._variables((*path, "cell") if "recurrent_kernel" in names else path)
+        own = self._variables(
+            (*path, "cell") if "recurrent_kernel" in names and not layer.kind.endswith("Cell") else path
+        )
         group = self._store.find(own)
         check_count(layer, 0 if group is None else len(group), len(names))
         layer.weights = {name: self._store.array(f"{own}/{at}") for at, name in enumerate(names)}
-        if layer.kind in NETWORKS:
-            paths = self._listed(layer, path)
-        else:
-            attributes = ("forward_layer", "backward_layer") if layer.kind == "Bidirectional" else ("layer",)
-            paths = {inner: (*path, attribute) for inner, attribute in zip(layer.inner, attributes, strict=False)}
+        paths = self._listed(layer, path) if layer.kind in NETWORKS else self._within(layer, path)
         for inner in layer.inner:
             self.fill(inner, paths.get(inner))
         twins.append(layer)
+
+    def _within(self, layer: Layer, path: _Path) -> dict[Layer, _Path]:
+        """The paths of what a layer holds, if it is not a model."""
+        paths = {}
+        for at, inner in enumerate(layer.inner):
+            if layer.kind == "StackedRNNCells":
+                number = sum(each.kind == inner.kind for each in layer.inner[:at])
+                paths[inner] = (*path, "cells", _item_name(inner.kind, number))
+            elif layer.kind == "MultiHeadAttention":  # the attribute is private in some versions
+                name = f"{inner.name.removeprefix('attention_')}_dense"
+                paths[inner] = (*path, name if self._is_stored((*path, name)) else f"_{name}")
+            else:
+                paths[inner] = (*path, _ATTRIBUTES[layer.kind][at])
+        return paths
 
     def _listed(self, model: Layer, path: _Path) -> dict[Layer, _Path]:
         """The layers of a model are named by their class and numbered, in a way that varies with the version."""

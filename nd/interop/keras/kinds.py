@@ -7,19 +7,20 @@ from __future__ import annotations
 
 import inspect
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import attrs
 import numpy as np
 
-from nd._core import own_ops as ops
 from nd.constants import Array
 from nd.errors import ArgumentError, ShapeError, UnsupportedError, blaming
 from nd.interop.files import parsing
 from nd.shapes import is_float, show_shape
 
-from .description import MOST_LAYERS, NETWORKS, Layer
+from .description import MOST_LAYERS, NETWORKS, PROJECTION, Layer, mapped
+from .tensors import cast
 
 Version: TypeAlias = tuple[int, int]
 Options: TypeAlias = Mapping[str, Any]
@@ -46,28 +47,73 @@ class Flow(NamedTuple):
 class _Kind(NamedTuple):
     function: Callable[..., Any]
     options: frozenset[str]
+    required: frozenset[str]
     weights: Callable[[Options], Mapping[str, object]]
     casts: bool
+    keeps_integers: bool
 
 
 _KINDS: dict[str, _Kind] = {}
 
 
 def kind(
-    *names: str, weights: Callable[[Options], Mapping[str, object]] = lambda _: {}, casts: bool = True
+    *names: str,
+    weights: Callable[[Options], Mapping[str, object]] = lambda _: {},
+    casts: bool = True,
+    keeps_integers: bool = False,
 ) -> Callable[[Function], Function]:
     """Enter a function in the table. `weights` says whether a layer has each weight, in Keras's names and order.
 
-    With `casts`, the input is first cast to the layer's dtype.
+    With `casts`, the inputs are first cast to the layer's dtype; with `keeps_integers`, only those that are floats.
     """
 
     def enter(function: Function) -> Function:
-        parameters = inspect.signature(function).parameters.values()
-        options = frozenset(each.name for each in parameters if each.kind is each.KEYWORD_ONLY)
-        _KINDS.update(dict.fromkeys(names, _Kind(function, options, weights, casts)))
+        options = [each for each in inspect.signature(function).parameters.values() if each.kind is each.KEYWORD_ONLY]
+        required = frozenset(each.name for each in options if each.default is each.empty)
+        entry = _Kind(function, frozenset(each.name for each in options), required, weights, casts, keeps_integers)
+        _KINDS.update(dict.fromkeys(names, entry))
         return function
 
     return enter
+
+
+def operation(name: str, function: Callable[..., Any], spellings: Mapping[str, str]) -> None:
+    """Enter a function of plain values in the table. A file may give it any argument as an option or in the call."""
+    signature = inspect.signature(function)
+
+    def call(scope: Scope, *arguments: Any, **keywords: Any) -> list[Flow]:
+        given = {}
+        for key, value in (scope.layer.options | keywords).items():
+            if spellings.get(key, key) in signature.parameters and value is not None:
+                given[spellings.get(key, key)] = value
+            elif key != "name" and (isinstance(value, Flow) or value not in (None, False)):
+                raise UnsupportedError(f"the argument {key!r} is not supported")
+        arguments, given = mapped(lambda x: x.value if isinstance(x, Flow) else x, [list(arguments), given])
+        try:
+            signature.bind(*arguments, **given)
+        except TypeError as error:
+            raise UnsupportedError(f"the file does not hold a call that is supported: {error}") from None
+        made = function(*arguments, **given)
+        return [*map(Flow, made if isinstance(made, list) else [made])]
+
+    kind(name, casts=False)(call)
+
+
+def of_each_rank(pattern: str) -> list[str]:
+    return [pattern.format(rank) for rank in (1, 2, 3)]
+
+
+def kernel_and_bias(options: Options) -> dict[str, Any]:
+    return dict(kernel=True, bias=options.get("use_bias", True))
+
+
+def listed(inputs: Flow | list[Flow], least: int, most: int | None) -> list[Flow]:
+    """The inputs of a layer that takes a list of them."""
+    inputs = [inputs] if isinstance(inputs, Flow) else inputs
+    if not least <= len(inputs) <= (most or len(inputs)):
+        expected = least if least == most else f"{least} to {most or 'any number'}"
+        raise ArgumentError(f"it has {len(inputs)} inputs, expected {expected}")
+    return inputs
 
 
 def weight_names(layer: Layer) -> list[str]:
@@ -89,21 +135,31 @@ def _policy(layer: Layer) -> str:
 
 
 def check_supported(model: Layer) -> None:
-    """Refuse every unknown layer and option, all in one error."""
+    """Refuse every unknown kind of layer and option, each once, all in one error."""
     if model.kind not in NETWORKS:
         raise UnsupportedError(f"the model is of the class {model.kind!r}, expected Sequential or Functional")
-    faults = []
-    for layer in model.walk():
-        if layer.kind not in _KINDS:
-            faults.append(str(layer))
-            continue
-        entry = _KINDS[layer.kind]
-        unknown = [name for name in layer.options if name not in entry.options and not _ASIDE.fullmatch(name)]
-        faults += [f"{name!r} of {layer}" for name in unknown if layer.options[name] not in (None, False)]
-        if entry.casts and _policy(layer) not in _DTYPES:
-            faults.append(f"the dtype {_policy(layer)!r} of {layer}")
+    faults = Counter(fault for layer in model.walk() for fault in _faults(layer))
     if faults:
-        raise UnsupportedError(f"these are not supported: {', '.join(faults)}")
+        counted = ", ".join(f"{fault} ({count})" for fault, count in faults.items())
+        raise UnsupportedError(
+            f"these are not supported: {counted}. Rebuild them from Keras's own layers and keras.ops, "
+            "or export the model to ONNX and load that"
+        )
+
+
+def _faults(layer: Layer) -> list[str]:
+    if layer.kind not in _KINDS:
+        return [layer.kind]
+    entry = _KINDS[layer.kind]
+    if layer.is_operation or layer.kind == PROJECTION:
+        return []
+    if not entry.required <= layer.options.keys():  # a .h5 file does not say whose class it is
+        return [f"custom {layer.kind}"]
+    unknown = [name for name in layer.options if name not in entry.options and not _ASIDE.fullmatch(name)]
+    faults = [f"{name!r} of {layer.kind}" for name in unknown if layer.options[name] not in (None, False)]
+    if entry.casts and _policy(layer) not in _DTYPES:
+        faults.append(f"the dtype {_policy(layer)!r} of {layer.kind}")
+    return faults
 
 
 @attrs.define
@@ -114,6 +170,8 @@ class Tracing:
     carried: dict[Layer, list[Any]]
     """The state of each stateful layer."""
     calls: int = 0
+    unmasked: dict[int, Any] = attrs.Factory(dict)
+    """By their ids, the values whose mask is gone: from Keras 3.8, MultiHeadAttention takes it off its inputs."""
 
     def apply(self, layer: Layer, *arguments: Any, **keywords: Any) -> list[Flow]:
         """Call a layer as Keras would, and return its outputs."""
@@ -128,13 +186,17 @@ class Tracing:
                 raise ArgumentError(f"it is called with {', '.join(keywords)}, expected no option among them")
             keywords = {name: value for name, value in keywords.items() if value is not None}
             mask = keywords.pop("mask", None)
-            x, others = _with_masks(arguments[0], mask), arguments[1:]
             scope = Scope(self, layer, is_given_mask=mask is not None)
-            if entry.casts and isinstance(x, Flow):
-                x = Flow(scope.cast(x.value), x.mask)
+            (x, *others), keywords = mapped(self._as_found, [list(arguments), keywords])
+            x = _with_masks(x, mask)
+            if entry.casts:
+                x = mapped(lambda each: scope.autocast(each, entry.keeps_integers), x)
             options = {name: value for name, value in layer.options.items() if name in entry.options}
             made = entry.function(scope, x, *others, **keywords, **options)
             return [made] if isinstance(made, Flow) else list(made)
+
+    def _as_found(self, x: Any) -> Any:
+        return Flow(x.value) if isinstance(x, Flow) and id(x.value) in self.unmasked else x
 
 
 def _with_masks(x: Any, masks: Any) -> Any:
@@ -163,7 +225,12 @@ class Scope:
         return dtype_of(self.layer)
 
     def cast(self, value: Any) -> Any:
-        return value if value.dtype == self.dtype else ops.Cast(value, to=self.dtype)[0]
+        return cast(value, self.dtype)
+
+    def autocast(self, x: Any, keeps_integers: bool) -> Flow:
+        """An input in the layer's dtype. Keras 2 lets a constant be one."""
+        value, mask = x if isinstance(x, Flow) else (self.number(x), None)
+        return Flow(value if keeps_integers and not is_float(value.dtype) else self.cast(value), mask)
 
     def number(self, value: Any) -> Array:
         return np.asarray(value, self.dtype)

@@ -1,27 +1,30 @@
-"""The layers that have no state."""
+"""Dense, Embedding, Masking, TimeDistributed, and the layers that act only in training."""
 
 from typing import Any
 
 from nd._core import own_ops as ops
-from nd.errors import ArgumentError
 
 from .activations import activate
-from .kinds import Flow, Options, Scope, kind
+from .kinds import Flow, Scope, kernel_and_bias, kind, of_each_rank
 from .masks import any_along, differs
 
 
-def _kernel_and_bias(options: Options) -> dict[str, Any]:
-    return dict(kernel=True, bias=options.get("use_bias", True))
+@kind("Identity", keeps_integers=True)
+def identity(scope: Scope, x: Flow) -> Flow:
+    return Flow(x.value) if scope.is_keras_2 else x
 
 
-@kind("Dropout", "SpatialDropout1D")
-def dropout(scope: Scope, x: Flow) -> Flow:
+@kind("Dropout", "GaussianDropout", "AlphaDropout")
+@kind(*of_each_rank("SpatialDropout{}D"), "GaussianNoise", "ActivityRegularization")
+def regularization(
+    scope: Scope, x: Flow, *, data_format: Any = None, stddev: Any = None, l1: Any = None, l2: Any = None
+) -> Flow:
     return x
 
 
-@kind("Activation")
-def activation(scope: Scope, x: Flow, *, activation: Any) -> Flow:
-    return Flow(activate(scope, activation, x.value), x.mask)
+@kind("Rescaling")
+def rescaling(scope: Scope, x: Flow, *, scale: Any, offset: Any = 0.0) -> Flow:
+    return Flow(x.value * scope.number(scale) + scope.number(offset), None if scope.is_keras_2 else x.mask)
 
 
 @kind("Masking")
@@ -37,44 +40,12 @@ def embedding(scope: Scope, x: Flow, *, input_dim: int, output_dim: int, mask_ze
     return Flow(rows, differs(x.value, 0) if mask_zero else None)
 
 
-@kind("Dense", weights=_kernel_and_bias)
+@kind("Dense", weights=kernel_and_bias)
 def dense(scope: Scope, x: Flow, *, units: int, activation: Any = None, use_bias: bool = True) -> Flow:
     y = ops.MatMul(x.value, scope.weight("kernel", (x.value.shape[-1], units)))[0]
     if use_bias:
         y = y + scope.weight("bias", (units,))
     return Flow(activate(scope, activation, y), x.mask)
-
-
-@kind("Conv1D", weights=_kernel_and_bias)
-def convolution(
-    scope: Scope,
-    x: Flow,
-    *,
-    filters: int,
-    kernel_size: list[int],
-    strides: list[int],
-    dilation_rate: list[int],
-    padding: str,
-    data_format: str = "channels_last",
-    groups: int = 1,
-    activation: Any = None,
-    use_bias: bool = True,
-) -> Flow:
-    """Keras ends the mask here."""
-    (taps,), (dilation,) = kernel_size, dilation_rate
-    paddings: dict[str, dict[str, Any]]
-    paddings = dict(valid={}, same=dict(auto_pad="same_upper"), causal=dict(pads=((taps - 1) * dilation, 0)))
-    if padding not in paddings or data_format not in ("channels_last", "channels_first"):
-        raise ArgumentError(f"padding and data_format are {padding!r} and {data_format!r}, expected those of Keras")
-
-    def turn(value: Any) -> Any:
-        return ops.Transpose(value, perm=(0, 2, 1))[0] if data_format == "channels_last" else value
-
-    value = turn(x.value)
-    kernel = scope.weight("kernel", (taps, value.shape[1] // groups, filters)).T
-    bias = scope.weight("bias", (filters,))
-    y = ops.Conv(value, kernel, bias, strides=strides, dilations=dilation_rate, group=groups, **paddings[padding])[0]
-    return Flow(activate(scope, activation, turn(y)))
 
 
 @kind("TimeDistributed", casts=False)

@@ -1,5 +1,7 @@
 """Keras's masks. One may have holes or begin with padding, whereas the recurrent ops take a length for each row."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ from nd._core import own_ops as ops
 from nd.errors import ShapeError
 from nd.shapes import show_shape
 
-from .kinds import Flow, Scope, kind
+from .tensors import cast
 
 
 def differs(x: Any, value: Any) -> Any:
@@ -20,17 +22,17 @@ def any_along(flags: Any, axis: int | list[int], keepdims: bool = False) -> Any:
     return differs(count, 0)
 
 
-# Some versions of Keras 3 write the computation of a mask into a Functional model, as these two operations.
+def all_of(masks: Sequence[Any]) -> Any:
+    """Where every mask is live. None stands for a mask that is live everywhere."""
+    present = {id(mask): cast(mask, np.bool_) for mask in masks if mask is not None}
+    return functools.reduce(lambda a, b: ops.And(a, b)[0], present.values()) if present else None
 
 
-@kind("NotEqual", casts=False)
-def not_equal(scope: Scope, x: Flow, value: Any) -> Flow:
-    return Flow(differs(x.value, value))
-
-
-@kind("Any", casts=False)
-def any_of(scope: Scope, x: Flow, *, axis: int | list[int], keepdims: bool = False) -> Flow:
-    return Flow(any_along(x.value, axis, keepdims))
+def any_of(masks: Sequence[Any]) -> Any:
+    """Where some mask is live. None stands for a mask that is live everywhere."""
+    if any(mask is None for mask in masks):
+        return None
+    return functools.reduce(lambda a, b: ops.Or(a, b)[0], {id(mask): cast(mask, np.bool_) for mask in masks}.values())
 
 
 class LiveSteps:

@@ -10,11 +10,11 @@ from nd.graph import Model, trace
 from nd.interop.files import parsing
 from nd.shapes import Spec
 
-from . import layers, normalization  # noqa: F401  (they fill the table of kinds)
+from . import attention, layers, merging, normalization, operations, reshaping, spatial  # noqa: F401  (the kinds)
 from .description import Layer
 from .formats import read_file
 from .kinds import Flow, Tracing, Version, dtype_of
-from .recurrent import CELLS, state_names
+from .recurrent import RECURRENT, cells_of, state_names
 from .wiring import ends
 
 
@@ -28,9 +28,13 @@ def _traced(model: Layer, version: Version) -> Model:
     inputs = list(specs)
     stateful: dict[Layer, list[str]] = {}
     for layer in model.walk():
-        if layer.kind in CELLS and layer.options.get("stateful"):
-            stateful[layer] = [_unused(f"{layer.name}_{part}", specs) for part in state_names(layer)]
-            specs |= dict.fromkeys(stateful[layer], Spec(dtype_of(layer), ("B", layer.options["units"])))
+        if layer.kind in RECURRENT and layer.options.get("stateful"):
+            cells, stateful[layer] = cells_of(layer), []
+            for at, cell in enumerate(cells):
+                stem = layer.name if len(cells) == 1 else f"{layer.name}_{at}"
+                names = [_unused(f"{stem}_{part}", specs) for part in state_names(cell)]
+                specs |= dict.fromkeys(names, Spec(dtype_of(layer), ("B", cell.options["units"])))
+                stateful[layer] += names
 
     def run(**given: Any) -> dict[str, Any]:
         tracing = Tracing(version, {layer: [given[name] for name in names] for layer, names in stateful.items()})

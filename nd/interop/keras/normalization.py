@@ -65,8 +65,9 @@ def batch_normalization(
     axes = _axes(axis, x.value)
     mean, variance = (_along(scope, name, x.value, axes) for name in ("moving_mean", "moving_variance"))
     with np.errstate(invalid="ignore"):
-        deviation = np.sqrt(variance + float(epsilon))
-    return Flow(_scaled(scope, (x.value - mean) / deviation, axes), x.mask)
+        gain = (_along(scope, "gamma", x.value, axes) if scale else 1) / np.sqrt(variance + float(epsilon))
+    offset = _along(scope, "beta", x.value, axes) if center else 0
+    return Flow(x.value * gain + (offset - mean * gain), x.mask)
 
 
 @kind("LayerNormalization", weights=_gain_and_offset)
@@ -81,6 +82,10 @@ def layer_normalization(
     rms_scaling: bool = False,
 ) -> Flow:
     axes = _axes(axis, x.value)
+    if axes == list(range(axes[0], x.value.ndim)) and not rms_scaling:
+        shape = x.value.shape[axes[0] :]
+        gamma, beta = scope.weight("gamma", shape) if scale else scope.number([1]), scope.weight("beta", shape)
+        return Flow(ops.LayerNormalization(x.value, gamma, beta, axis=axes[0], epsilon=epsilon)[0], x.mask)
     centred = _centred(x.value, axes)
     # Despite its name, rms_scaling divides by the standard deviation.
     standard = (x.value if rms_scaling else centred) / _root_mean_square(centred, axes, epsilon)

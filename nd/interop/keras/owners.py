@@ -42,10 +42,13 @@ def assign(outermost: Layer, paths: Sequence[str], version: Version) -> Iterator
     if len(slots) > len(paths):
         slots = _slots(outermost, _merge_shared(owners), version)
     check_count(outermost, len(paths), len(slots))
-    if Counter(map(_weight_name, paths)) == Counter(slot.weight for slot in slots):
+    if Counter(map(_weight_name, paths)) == Counter(_weight_name(slot.weight) for slot in slots):
         contests = [
-            ([slot for slot in slots if slot.weight == name], [path for path in paths if _weight_name(path) == name])
-            for name in dict.fromkeys(slot.weight for slot in slots)
+            (
+                [slot for slot in slots if _weight_name(slot.weight) == name],
+                [path for path in paths if _weight_name(path) == name],
+            )
+            for name in dict.fromkeys(map(_weight_name, paths))
         ]
     else:  # some backends give a weight no name but `param_0`
         contests = [(slots, list(paths))]
@@ -66,6 +69,8 @@ def _owners(layer: Layer, identity: str, names: set[str], context: set[str]) -> 
             side = ("forward_", "backward_")[at]
             own = {side + inner.name, side + inner.name.removeprefix(side)}
             yield from _owners(inner, side + identity, own, context)
+        elif layer.kind in ("RNN", "StackedRNNCells", "MultiHeadAttention"):  # its parts are its own
+            yield from _owners(inner, identity + inner.identity, {inner.name}, context)
         else:  # what a TimeDistributed wraps has no scope of its own in Keras 2
             own = {*inner.name.split("/"), *(names if layer.kind == "TimeDistributed" else ())}
             yield from _owners(inner, inner.identity, own, context)
@@ -141,7 +146,8 @@ def _scopes(path: str) -> list[str]:
 
 
 def _weight_name(path: str) -> str:
-    return _stem(path.rpartition("/")[2].partition(":")[0])
+    """Keras 3 calls the depthwise_kernel of a DepthwiseConv just kernel."""
+    return _stem(path.rpartition("/")[2].partition(":")[0]).removeprefix("depthwise_")
 
 
 def _stem(name: str) -> str:

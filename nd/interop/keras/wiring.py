@@ -1,13 +1,15 @@
 """Sequential and Functional models: which layer is called on what."""
 
 import graphlib
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 from nd.errors import ArgumentError
 
-from .description import NETWORKS, Layer, Source
+from .description import NETWORKS, Layer, Source, leaves, mapped
 from .kinds import Flow, Scope, kind
+
+_Call: TypeAlias = tuple[str, int]
 
 
 @kind("InputLayer", casts=False)
@@ -26,7 +28,9 @@ def sequential(scope: Scope, x: Flow) -> list[Flow]:
 @kind("Functional", casts=False)
 def functional(scope: Scope, x: Any, *, input_layers: Any, output_layers: Any) -> list[Flow]:
     layers = {layer.name: layer for layer in scope.layer.inner}
-    calls = {(layer.name, at): _arguments(node) for layer in layers.values() for at, node in enumerate(layer.calls)}
+    calls = {
+        (layer.name, at): _arguments(layer, node) for layer in layers.values() for at, node in enumerate(layer.calls)
+    }
     inputs, outputs = ([source for _, source in leaves(sources(each))] for each in (input_layers, output_layers))
     used = {key: [each for _, each in leaves(call) if isinstance(each, Source)] for key, call in calls.items()}
 
@@ -39,32 +43,63 @@ def functional(scope: Scope, x: Any, *, input_layers: Any, output_layers: Any) -
     else:
         outputs = [s._replace(call=max(s.call - 1, 0)) if layers[s.layer].kind == "Functional" else s for s in outputs]
 
-    def call_of(source: Source) -> tuple[str, int]:
+    def call_of(source: Source) -> _Call:
         return source.layer, source.call - first[source.layer]
 
     def flow_of(given: Any) -> Any:
         return made[call_of(given)][given.output] if isinstance(given, Source) else given
 
     made = {call_of(source): [flow] for source, (_, flow) in zip(inputs, leaves(x), strict=True)}
-    try:
-        order = list(graphlib.TopologicalSorter({key: map(call_of, each) for key, each in used.items()}).static_order())
-    except graphlib.CycleError as error:
-        raise ArgumentError(f"its layers form a cycle through {error.args[1][0][0]!r}") from None
-    for key in order:
+    parents = {key: [*map(call_of, each)] for key, each in used.items()}
+    for key in _in_order(parents, [*map(call_of, outputs)]):
         if key not in made:
-            arguments, keywords = _mapped(flow_of, calls[key])
+            arguments, keywords = mapped(flow_of, calls[key])
             made[key] = scope.tracing.apply(layers[key[0]], *arguments, **keywords)
     return list(map(flow_of, outputs))
 
 
-def _arguments(node: Any) -> list[Any]:
+def _in_order(parents: Mapping[_Call, list[_Call]], outputs: Sequence[_Call]) -> list[_Call]:
+    """The calls that the outputs need, in Keras's order, since a layer may take the mask off a tensor that others read.
+
+    The calls farthest from an output go first, and ties go as they are met on the way back from the outputs.
+    """
+    try:
+        graphlib.TopologicalSorter(parents).prepare()
+    except graphlib.CycleError as error:
+        raise ArgumentError(f"its layers form a cycle through {error.args[1][0][0]!r}") from None
+    finished: dict[_Call, None] = {}
+    pending = [(call, False) for call in reversed(outputs)]
+    while pending:
+        call, is_ready = pending.pop()
+        if is_ready:
+            finished[call] = None
+        elif call not in finished:
+            pending += [(call, True), *((parent, False) for parent in reversed(parents.get(call, [])))]
+    depths: dict[_Call, int] = {}
+    layer_depths: dict[str, int] = {}
+    for call in reversed(finished):
+        depth = depths[call] = layer_depths[call[0]] = max(depths.get(call, 0), layer_depths.get(call[0], 0))
+        depths |= {parent: max(depth + 1, depths.get(parent, 0)) for parent in parents.get(call, [])}
+    return sorted(depths, key=lambda call: -depths[call])
+
+
+def _arguments(layer: Layer, node: Any) -> list[Any]:
     """The positional and keyword arguments of one call, with a Source for each tensor."""
-    if isinstance(node, dict):
+    if isinstance(node, dict) and "args" in node:
         return [node["args"], node["kwargs"]]
-    entries = [node] if isinstance(node[0], str) else node  # Keras 2: [layer, call, output, keywords] for each input
-    inputs = [Source(*entry[:3]) for entry in entries]
-    keywords = entries[0][3] if len(entries[0]) > 3 else {}
-    return [[inputs[0] if len(inputs) == 1 else inputs], sources(keywords)]
+    keywords: dict[str, Any] = {}
+
+    def first(tree: Any) -> Any:
+        """Keras 2 writes each leaf of the first argument as [layer, call, output, keywords]."""
+        if isinstance(tree, dict):
+            return {key: first(each) for key, each in tree.items()}
+        if not isinstance(tree[0], str):
+            return [first(each) for each in tree]
+        keywords.update(*tree[3:])
+        return tree[2] if tree[0] == "_CONSTANT_VALUE" else Source(*tree[:3])
+
+    x = first(node)
+    return [x if isinstance(x, list) and len(x) == 1 and not layer.is_operation else [x], sources(keywords)]
 
 
 def sources(tree: Any) -> Any:
@@ -72,21 +107,6 @@ def sources(tree: Any) -> Any:
     if isinstance(tree, list):
         return Source(*tree) if len(tree) == 3 and isinstance(tree[0], str) else [sources(each) for each in tree]
     return {key: sources(each) for key, each in tree.items()} if isinstance(tree, dict) else tree
-
-
-def leaves(tree: Any, key: str | None = None) -> Iterator[tuple[str | None, Any]]:
-    """What nested lists and dicts hold, in Keras's order, each with the nearest key above it."""
-    if isinstance(tree, dict | list):
-        for name, each in sorted(tree.items()) if isinstance(tree, dict) else ((key, each) for each in tree):
-            yield from leaves(each, name)
-    else:
-        yield key, tree
-
-
-def _mapped(function: Callable[[Any], Any], tree: Any) -> Any:
-    if isinstance(tree, dict):
-        return {key: _mapped(function, each) for key, each in tree.items()}
-    return [_mapped(function, each) for each in tree] if isinstance(tree, list) else function(tree)
 
 
 def ends(model: Layer, option: str) -> list[tuple[str, Layer]]:
