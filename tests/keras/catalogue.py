@@ -42,6 +42,8 @@ def merges():
         if name != "Subtract":
             outputs[f"{name} three"] = merge()([a, b, plain])
     outputs["in time"] = layers.Concatenate(1)([a, b])
+    if (3, 4) <= VERSION < (3, 12):  # these cannot carry a mask past Concatenate while sizes are open
+        outputs = {name: y for name, y in outputs.items() if not name.startswith(("Concatenate", "in time"))}
     outputs["ranks"] = layers.Multiply()([a, row])
     outputs["dot"] = layers.Dot((2, 2))([a, b])
     dots = {
@@ -134,7 +136,7 @@ def images():
         layers.UpSampling2D((1, 2), **first),
         layers.TimeDistributed(layers.Flatten()),
     ]
-    if VERSION >= (3,):  # TensorFlow has these only on a GPU
+    if keras.backend.backend() != "tensorflow":  # TensorFlow has these only on a GPU
         of_one_size += [layers.Conv2D(2, (3, 2), **first), layers.MaxPooling2D(**first), layers.Conv2D(6, 2, groups=2)]
     pairs = [*((layer, free) for layer in of_any_size), *((layer, x) for layer in of_one_size)]
     volume = layers.Reshape((7, 3, 4, 2))(x)
@@ -157,11 +159,11 @@ def attentions():
         unscaled=lambda: layers.AdditiveAttention(use_scale=False),
     )
     query, value = masked(x), masked(memory)
-    if (3,) <= VERSION < (3, 12):  # these lay the mask of the values along the wrong axis
-        value = memory
+    causal = (3,) <= VERSION < (3, 12)  # otherwise these lay the mask of the values along the wrong axis
     for name, make in kinds.items():
-        outputs[name], scores[f"{name} scores"] = make()([query, value], return_attention_scores=True)
-    outputs["keys"] = layers.Attention()([x, layers.Dense(3)(value), value])
+        made = make()([query, value], return_attention_scores=True, use_causal_mask=causal)
+        outputs[name], scores[f"{name} scores"] = made
+    outputs["keys"] = layers.Attention()([x, layers.Dense(3)(memory), memory])
     outputs["causal"] = layers.Attention()([query, query], use_causal_mask=True)
     outputs["heads"] = heads(2, 3)(masked(x), masked(memory))
     outputs["heads, dropout"] = heads(3, 2, 5, dropout=0.1, output_shape=(6,))(masked(x), masked(memory))
@@ -227,14 +229,15 @@ def _of_keras_3(x, y, ids):
     )
     unary += " leaky_relu softmax log_softmax square sign floor ceil erf zeros_like ones_like transpose flip round"
     binary = "maximum minimum equal not_equal less greater_equal logical_and logical_or logical_xor"
+    reductions = "sum mean max min prod argmin cumsum norm"
     return [
         *(getattr(k, name)(y) for name in unary.split()),
         *(getattr(k, name)(abs(y) + 1) for name in ("log", "sqrt", "rsqrt", "reciprocal")),
         *(getattr(k, name)(x, k.relu(y)) for name in binary.split()),
-        *(
-            getattr(k, name)(y, axis=1)
-            for name in ["sum", "mean", "max", "min", "prod", "var", "std", "logsumexp", "argmin", "cumsum", "norm"]
-        ),
+        *(getattr(k, name)(y, axis=1) for name in reductions.split()),
+        k.logsumexp(y, (1,)),
+        k.var(y, (1,)),
+        k.std(y, (0, 1)),
         *(k.any(x, -1), k.all(x, (1, 2)), k.mean(y), k.sum(y, (0, 2), keepdims=True), k.argmax(y, -1), k.mean(ids, 1)),
         *(
             k.concatenate([x, y], -1),
@@ -265,13 +268,11 @@ def _of_tensorflow(x, y, ids):
     )
     binary = "maximum minimum equal not_equal less greater_equal squared_difference divide add"
     reductions = "sum mean max min prod variance std logsumexp"
+    activations = "relu relu6 selu silu gelu elu leaky_relu softmax log_softmax"
     rows, steps = tf.shape(x)[0], tf.shape(x)[1]
     return [
         *(getattr(tf.math, name)(y) for name in unary.split()),
-        *(
-            getattr(tf.nn, name)(y)
-            for name in ["relu", "relu6", "selu", "silu", "gelu", "elu", "leaky_relu", "softmax", "log_softmax"]
-        ),
+        *(getattr(tf.nn, name)(y) for name in activations.split()),
         *(getattr(tf.math, name)(x, y) for name in binary.split()),
         *(getattr(tf.math, f"reduce_{name}")(y, axis=1) for name in reductions.split()),
         *(tf.reduce_any(x > 0, -1), tf.reduce_all(x > 0), tf.argmax(y, -1), tf.norm(y, axis=-1), tf.add_n([x, y])),

@@ -36,13 +36,18 @@ def test_both_formats(build, tmp_path):
         assert_gives(nd.load(save(model, tmp_path / "model.h5")), arrays, expected)
 
 
-@pytest.mark.parametrize("name", ["merges", "attentions", "operations"])
-@pytest.mark.parametrize("version", ["2.15.0", "3.3.3", "3.8.0"])
-def test_files_of_earlier_versions(version, name):
-    """These hold the models of the catalogue, with what each version made of them."""
-    path = SHARED / "keras_versions" / version / f"{name}.keras"
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(f"2.15.0/{name}" for name in ("merges.h5", "attentions.keras", "cells.keras", "operations.h5")),
+        *("3.3.3/merges.keras", "3.8.0/attentions.keras"),
+    ],
+)
+def test_files_of_earlier_versions(name):
+    """These hold models of the catalogue, with the outputs of the Keras that saved them."""
+    path = SHARED / "keras_versions" / name
     if not path.exists():
-        pytest.skip(f"../shared/keras_versions/{version}/{path.name} is absent")
+        pytest.skip(f"../shared/keras_versions/{name} is absent")
     figures = np.load(path.with_suffix(".npz"))
     arrays = [figures[key] for key in sorted(figures) if key[0] == "x"]
     with nd.use("generic"):

@@ -193,7 +193,11 @@ class Tracing:
                 x = mapped(lambda each: scope.autocast(each, entry.keeps_integers), x)
             options = {name: value for name, value in layer.options.items() if name in entry.options}
             made = entry.function(scope, x, *others, **keywords, **options)
-            return [made] if isinstance(made, Flow) else list(made)
+        flows = [made] if isinstance(made, Flow) else list(made)
+        # Keras 3.0 to 3.3 look for the mask on the list itself, and find none to hand on.
+        if isinstance(x, list) and (3, 0) <= self.version < (3, 4) and layer.kind not in NETWORKS:
+            return [Flow(flow.value) for flow in flows]
+        return flows
 
     def _as_found(self, x: Any) -> Any:
         return Flow(x.value) if isinstance(x, Flow) and id(x.value) in self.unmasked else x

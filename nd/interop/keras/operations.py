@@ -280,7 +280,7 @@ _OPERATIONS: dict[str, _Function] = {
     "ZerosLike zeros_like": _like(0),
     "OnesLike ones_like": _like(1),
     "Copy StopGradient identity stop_gradient": lambda x: ops.Identity(x)[0],
-    "convert_to_tensor": lambda x, dtype=None: cast(x, np.dtype(dtype or x.dtype)),
+    "ConvertToTensor convert_to_tensor": lambda x, dtype=None: cast(x, np.dtype(dtype or x.dtype)),
     "shape": lambda x, dtype="int32": cast(ops.Shape(x)[0], np.dtype(dtype)),
     "range": _range,
     "zeros": lambda shape, dtype="float32": tensors.filled(_sizes(shape), 0, dtype),
