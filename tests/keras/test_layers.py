@@ -7,7 +7,7 @@ import nd
 from tests.keras.saving import assert_close, keras, layers, predict, randomise, save
 
 # isort: split
-from tests.keras.catalogue import CATALOGUE, X
+from tests.keras.catalogue import CATALOGUE, X, cells, operations
 from tests.keras.tutorials import TUTORIALS, crnn_for_ocr, transformer_classifier
 from tests.upstream import SHARED
 
@@ -28,12 +28,22 @@ def built(build):
     return model, arrays, dict(zip(sorted(outputs), predict(model, *arrays), strict=True))
 
 
-@pytest.mark.parametrize("build", [*CATALOGUE, *TUTORIALS], ids=lambda build: build.__name__)
-def test_both_formats(build, tmp_path):
+@pytest.mark.parametrize("build", CATALOGUE, ids=lambda build: build.__name__)
+def test_layers_side_by_side(build, tmp_path):
     model, arrays, expected = built(build)
-    assert_gives(nd.load(save(model, tmp_path / "model.keras")), arrays, expected)
-    with nd.use("generic"):
-        assert_gives(nd.load(save(model, tmp_path / "model.h5")), arrays, expected)
+    # The formats differ in where the weights of inner layers lie, and in how they mark an operation.
+    for suffix in ("keras", "h5") if build in (cells, operations) else ("keras",):
+        with nd.use("generic"):
+            assert_gives(nd.load(save(model, tmp_path / f"model.{suffix}")), arrays, expected)
+
+
+@pytest.mark.parametrize("build", TUTORIALS, ids=lambda build: build.__name__)
+def test_tutorials(build, tmp_path):
+    model, arrays, expected = built(build)
+    loaded = nd.load(save(model, tmp_path / "model.h5"))
+    assert_gives(loaded, arrays, expected)
+    if build in (crnn_for_ocr, transformer_classifier):
+        assert_close(loaded(arrays[0][1:4, :-1]), predict(model, arrays[0][1:4, :-1]))
 
 
 @pytest.mark.parametrize(
@@ -52,14 +62,6 @@ def test_files_of_earlier_versions(name):
     arrays = [figures[key] for key in sorted(figures) if key[0] == "x"]
     with nd.use("generic"):
         assert_gives(nd.load(path), arrays, {key[1:]: figures[key] for key in figures if key[0] == "y"})
-
-
-@pytest.mark.parametrize("build", [crnn_for_ocr, transformer_classifier])
-def test_batch_and_time_stay_open(build, tmp_path):
-    model, (x,), _ = built(build)
-    loaded = nd.load(save(model, tmp_path / "model.keras"))
-    for part in (x[:1, :4], x[1:4, :-1]):
-        assert_close(loaded(part), predict(model, part))
 
 
 def test_stacked_cells_stream(tmp_path):

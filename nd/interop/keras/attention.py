@@ -127,6 +127,8 @@ def multi_head_attention(
         (key, key_mask, -2),
     ]
     masks = [_with_axis(x.mask if given is None else given.value, axis) for x, given, axis in sides]
+    if key is value and key_mask is None:
+        masks.pop()
     masks += [attention_mask.value if isinstance(attention_mask, Flow) else attention_mask]
     masks += [_lags(scores) >= 0] if use_causal_mask else []
     masks += [ops.Abs(_lags(scores))[0] < sliding_window] if sliding_window else []

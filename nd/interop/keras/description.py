@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -108,7 +109,7 @@ def layer_of(entry: dict[str, Any], depth: int = 0) -> Layer:
     if str(entry.get("module", "keras")).partition(".")[0] not in ("keras", "tf_keras"):
         kind = f"custom {kind}"  # a user's class may have the name of one of Keras's
     elif kind in ("TFOpLambda", "SlicingOpLambda"):
-        kind = "tf." + options.pop("function").removeprefix("compat.v1.")
+        kind = "tf." + re.sub(r"^compat\.v1\.(?!where)", "", options.pop("function"))  # the old `where` picks rows
         options = {}
     elif _is_operation(entry):
         kind = f"keras.ops.{kind}"

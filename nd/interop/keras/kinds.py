@@ -86,7 +86,7 @@ def operation(name: str, function: Callable[..., Any], spellings: Mapping[str, s
         for key, value in (scope.layer.options | keywords).items():
             if spellings.get(key, key) in signature.parameters and value is not None:
                 given[spellings.get(key, key)] = value
-            elif key != "name" and (isinstance(value, Flow) or value not in (None, False)):
+            elif key != "name" and value is not None and value is not False:
                 raise UnsupportedError(f"the argument {key!r} is not supported")
         arguments, given = mapped(lambda x: x.value if isinstance(x, Flow) else x, [list(arguments), given])
         try:
