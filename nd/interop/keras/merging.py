@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from .kinds import Flow, Scope, kind, listed
 from .masks import all_of, any_of
 from .tensors import cast, expanded, filled, floating, moved, promoted, unit_length, where
 
-_ARITHMETIC = dict(
+_ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = dict(
     Add=operator.add,
     Average=operator.add,
     Subtract=operator.sub,

@@ -32,11 +32,11 @@ def promoted(*operands: Any, floats: bool = False) -> list[Any]:
     tensors = [dtype_of_value(each) for each in operands if isinstance(each, Traced)]
     kinds = {dtype_of_value(each).kind for each in operands}
     if floats or "f" in kinds:
-        dtype = np.result_type(*[each for each in tensors if is_float(each)] or ["float32"])
+        dtype = np.result_type(*[each for each in tensors if is_float(each)] or [np.dtype("float32")])
     elif kinds == {"b"}:
         dtype = np.dtype(bool)
     else:
-        dtype = np.result_type(*[each for each in tensors if each.kind != "b"] or ["int32"])
+        dtype = np.result_type(*[each for each in tensors if each.kind != "b"] or [np.dtype("int32")])
     return [cast(each, dtype) for each in operands]
 
 
