@@ -47,7 +47,7 @@ def warmup(progress: Callable[[str], object] = lambda name: None) -> None:
 
 def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[str, Any]]]:
     yield from ((function, ANY_DTYPE, {}) for function in (run_caller, run_worker, run_sweeps, *machine.ROUTINES))
-    yield from ((function, ANY_DTYPE, {}) for function in (walk_blocks, apply_mixed, index_offsets))
+    yield from ((function, ANY_DTYPE, {}) for function in (walk_blocks, index_offsets))
     yield convolve_tiles, np.dtype(np.float32), {}
     for function in (convert_codes, convolve_bytes, dynamic_product, find_range, resize_axis):
         yield function, np.dtype(np.float32), {}
@@ -55,7 +55,7 @@ def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[s
         yield from ((function, dtype, {}) for function in (pack, convolve, apply_chain, softmax_rows))
         yield multiply_stacks, dtype, {}
         yield from ((multiply_windows, dtype, {"lanes": lanes}) for lanes in Lanes)
-        yield from ((function, dtype, {}) for function in (fold_axis, find_in_rows, pool_windows))
+        yield from ((function, dtype, {}) for function in (apply_mixed, fold_axis, find_in_rows, pool_windows))
         for form in Form:
             if dtype == np.float32 or form not in (Form.FLOAT16, Form.INT8):
                 yield product, dtype, {"form": form}

@@ -1,6 +1,7 @@
 """Elementwise ops on integers and masks, and those whose dtypes differ: Cast, the comparisons and Where.
 
-A tile of each input is widened to int64 or float64, the operation runs on those, and its result is narrowed.
+A tile of each input is widened to the kernel's dtype or to the integer of that size, the operation runs on those, and
+its result is narrowed.
 """
 
 import operator
@@ -15,19 +16,17 @@ from nd._core.executor.table import Table
 from nd.call import Call
 from nd.shapes import Spec
 
-from ..language import TARGET, Int, Matrix, Pointer, Record, cases, each, least, on_stack, select, when
+from ..language import Int, Matrix, Pointer, Record, cases, context, each, least, on_stack, select, when
 from ..language.context import WORD, Code, emit
 from ..language.vectors import spread
 from ..machine import lowers
 from ..runtime.loader import compiled
-from ..runtime.thread_pool import ANY_DTYPE
 from .blocks import SOURCE_BYTES, Source, launch_blocks
 from .launching import output_of
 
-_TILE = 256
-_LANES = TARGET.vector_bytes // 8
+_TILE_BYTES = 2048
 _ELEMENT_COST = 12  # for each array, in multiply-adds of the same time
-_DTYPES = [np.dtype(name) for name in ("uint8", "int8", "int16", "int32", "int64", "float32", "float64")]
+_DTYPES = [np.dtype(name) for name in ("uint8", "int8", "int16", "int32", "float32", "int64", "float64")]  # by size
 _LOADS = [(dtype, as_float) for dtype in _DTYPES for as_float in (False, True)]
 
 
@@ -36,7 +35,7 @@ def _compare(relation: str, as_floats: bool) -> Callable[..., Code]:
         if not as_floats:
             return emit().zext(emit().icmp_signed(relation, a, b), a.type)
         compare = emit().fcmp_unordered if relation == "!=" else emit().fcmp_ordered
-        return emit().zext(compare(relation, *(emit().bitcast(x, _wide(True, _LANES)) for x in (a, b))), a.type)
+        return emit().zext(compare(relation, *(emit().bitcast(x, _wide(True, a.type.count)) for x in (a, b))), a.type)
 
     return operate
 
@@ -68,24 +67,26 @@ def apply_mixed(
     m: _Mixed, inputs: Pointer, block: Pointer, pitch: Int, row: Int, column: Int, rows: Int, columns: Int
 ) -> None:
     """Compute a block, as `blocks` describes."""
-    tiles = Matrix(on_stack(3 * 8 * _TILE + 64).aligned(), 8 * _TILE)
+    size, vector = context().dtype.itemsize, context().lanes
+    tiles = Matrix(on_stack(3 * _TILE_BYTES + 64).aligned(), _TILE_BYTES)
     for line in each(0, rows):
-        for left in each(0, columns, _TILE):
-            count = least(columns - left, _TILE)
+        for left in each(0, columns, _TILE_BYTES // size):
+            count = least(columns - left, _TILE_BYTES // size)
             for index in each(0, m.inputs):
                 source = Source(inputs + SOURCE_BYTES * index)
                 start = source.start + (row + line) * source.row_stride + (column + left) * source.column_stride
-                for dtype, as_float in cases(m.tail.word(index), _LOADS):
+                for dtype, as_float in cases(m.tail.word(index), [load for load in _LOADS if load[0].itemsize <= size]):
                     _widen(tiles.at(index), start, source.column_stride, count, dtype, as_float)
             for operate in cases(m.operation, _OPERATIONS.values()):
-                for at in each(0, count, _LANES):
-                    made = operate(*[(tiles.at(index) + 8 * at).read(_wide(False, _LANES)) for index in range(3)])
-                    (tiles.start + 8 * at).write(made)
-            out, whole = block + line * pitch + left * m.itemsize, count - count % _LANES
-            for dtype in cases(m.stored, _DTYPES):
-                for lanes, first, last in ((_LANES, 0, whole), (1, whole, count)):
+                for at in each(0, count, vector):
+                    tiles.at(0, at).write(
+                        operate(*[tiles.at(index, at).read(_wide(False, vector)) for index in range(3)])
+                    )
+            out, whole = block + line * pitch + left * m.itemsize, count - count % vector
+            for dtype in cases(m.stored, [dtype for dtype in _DTYPES if dtype.itemsize <= size]):
+                for lanes, first, last in ((vector, 0, whole), (1, whole, count)):
                     for at in each(first, last, lanes):
-                        wide = (tiles.start + 8 * at).read(_wide(dtype.kind == "f", lanes))
+                        wide = tiles.at(0, at).read(_wide(dtype.kind == "f", lanes))
                         narrow = emit().fptrunc if dtype.kind == "f" else emit().trunc
                         (out + dtype.itemsize * at).write(narrow(wide, _stored(dtype, lanes)))
 
@@ -96,19 +97,19 @@ def _widen(tile: Pointer, source: Pointer, stride: Int, count: Int, dtype: np.dt
         stored = (source + at * stride).read(_stored(dtype, lanes))
         return getattr(emit(), names[as_float])(stored, _wide(as_float, lanes))
 
-    repeats = stride.equals(0)
+    repeats, vector = stride.equals(0), context().lanes
     with when(repeats):
-        number = spread(emit().extract_element(load(Int.of(0), 1), WORD(0)), _LANES)
-        for at in each(0, count, _LANES):
-            (tile + 8 * at).write(number)
-    whole = select(stride.equals(dtype.itemsize), count - count % _LANES, 0)
-    for lanes, first, last in ((_LANES, 0, whole), (1, whole, select(repeats, 0, count))):
+        number = spread(emit().extract_element(load(Int.of(0), 1), WORD(0)), vector)
+        for at in each(0, count, vector):
+            tile.elements(at).write(number)
+    whole = select(stride.equals(dtype.itemsize), count - count % vector, 0)
+    for lanes, first, last in ((vector, 0, whole), (1, whole, select(repeats, 0, count))):
         for at in each(first, last, lanes):
-            (tile + 8 * at).write(load(at, lanes))
+            tile.elements(at).write(load(at, lanes))
 
 
 def _wide(is_float: bool, lanes: int) -> Code:
-    return ir.VectorType(ir.DoubleType() if is_float else WORD, lanes)
+    return ir.VectorType(context().element if is_float else ir.IntType(8 * context().dtype.itemsize), lanes)
 
 
 def _stored(dtype: np.dtype[Any], lanes: int) -> Code:
@@ -130,7 +131,10 @@ def _launch(table: Table, spec: Spec, operation: Any, *inputs: Buffer, as_float:
     )
     loads = [(_as_number(each.dtype), each.dtype.kind == "f" if as_float is None else as_float) for each in inputs]
     record, cost = table.record([*words, *map(_LOADS.index, loads)]), _ELEMENT_COST * (1 + len(inputs))
-    return launch_blocks(table, compiled(apply_mixed, ANY_DTYPE), record, spec, inputs, cost)
+    is_wide = any(each.dtype.itemsize == 8 for each in (spec, *[buffer.spec for buffer in inputs]))
+    return launch_blocks(
+        table, compiled(apply_mixed, np.dtype("float64" if is_wide else "float32")), record, spec, inputs, cost
+    )
 
 
 def declines_dtypes(call: Call) -> str | None:

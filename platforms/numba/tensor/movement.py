@@ -1,5 +1,6 @@
 """Ops that only move elements, as strided copies."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from nd.shapes.symint import hint, maximum
 from ..machine import lowers
 from .launching import output_of
 
+_THIN_PIECE = 64  # elements, from which a second launch pays
+
 
 def along(axis: int, start: Any, stop: Any, step: int = 1) -> tuple[slice, ...]:
     """The index of a slice on one axis."""
@@ -22,12 +25,15 @@ def along(axis: int, start: Any, stop: Any, step: int = 1) -> tuple[slice, ...]:
 def _concat(table: Table, call: Call, *inputs: Buffer) -> list[Buffer]:
     op: Any = call.op
     spec, largest = output_of(call), max(inputs, key=lambda each: hint(each.size))
-    axis, start = op.axis % spec.ndim, 0
-    out = table.allocate(spec.dtype, spec.shape, largest.order)
+    axis, start, order = op.axis % spec.ndim, 0, largest.order
+    # Many thin pieces would each be written an element at a time. They are stacked, and then transposed as one.
+    run = math.prod(hint(largest.shape[inner]) for inner in order[order.index(axis) :])
+    is_thin = run < 4 <= len(inputs) and hint(largest.size) >= _THIN_PIECE
+    out = table.allocate(spec.dtype, spec.shape, sorted(order, key=lambda other: other != axis) if is_thin else order)
     for each in inputs:
         table.copy(each, out.strided(each.shape, out.strides, start * out.strides[axis]))
         start += each.shape[axis]
-    return [out]
+    return [table.copy(out, table.allocate(spec.dtype, spec.shape, order)) if is_thin else out]
 
 
 @lowers("ConstantOfShape")

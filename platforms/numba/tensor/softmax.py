@@ -1,8 +1,9 @@
 """Softmax and LogSoftmax."""
 
+import functools
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from nd._core.executor.buffers import Buffer
 from nd._core.executor.table import Table
@@ -28,8 +29,10 @@ from ..language import (
     on_stack,
     select,
     splat,
+    when,
     where,
 )
+from ..language.vectors import first_lanes
 from ..machine import lowers
 from ..runtime.loader import compiled
 from .elementwise import launch_steps
@@ -37,6 +40,7 @@ from .folding import Fold, folding
 from .launching import Extent, declines_dtype, launch
 
 _ELEMENT_COST = 32  # in multiply-adds of the same time
+_ABREAST = 4  # vectors at a time, so that no sum waits for the one before
 _SHORT_ROW = 8  # elements
 _LONG_ROW = 512  # elements; longer rows go one at a time, to stay in the nearest cache
 
@@ -58,8 +62,8 @@ def softmax_rows(is_logarithm: Bool, refinements: Int, arrays: _Operands, start:
             sums.store(splat(0.0))
             for row in each(0, count):
                 peak = Variable(splat(-math.inf))
-                for _, vector in _vectors(x.at(first + row), width):
-                    peak.value = peak.value.at_least(vector)
+                for group in _groups(x.at(first + row), width):
+                    peak.value = peak.value.at_least(functools.reduce(Vector.at_least, group.vectors))
                 peaks.elements(row).store(_one_lane(peak.value.fold(Vector.at_least)))
             for row in each(0, count):
                 total = _weigh(x.at(first + row), out.at(first + row), width, peaks.elements(row).broadcast())
@@ -68,32 +72,50 @@ def softmax_rows(is_logarithm: Bool, refinements: Int, arrays: _Operands, start:
             for row in each(0, count):
                 top, scale = peaks.elements(row).broadcast(), sums.elements(row).broadcast()
                 for logarithm in either(is_logarithm):
-                    for column, vector in _vectors((x if logarithm else out).at(first + row), width):
-                        result = vector - top - scale if logarithm else vector * scale
-                        out.at(first + row).elements(column).store_first(width - column, result)
+                    for group in _groups((x if logarithm else out).at(first + row), width):
+                        results = [vector - top - scale if logarithm else vector * scale for vector in group.vectors]
+                        group.store(out.at(first + row), results)
 
 
-def _vectors(row: Pointer, width: Int) -> Iterator[tuple[Int, Vector]]:
-    """Each with its column. Lanes past the end hold -inf, which has no weight."""
-    whole = width - width % context().lanes
-    for column in each(0, whole, context().lanes):
-        yield column, row.elements(column).load()
-    for column in each(whole, width, context().lanes):
-        is_inside = splat(1.0).first(width - column) > 0.0
-        yield column, where(is_inside, row.elements(column).load_first(width - column), -math.inf)
+class _Group(NamedTuple):
+    """Some vectors of a row that are worked on together. Lanes past its end hold -inf, which has no weight."""
+
+    column: Int
+    vectors: list[Vector]
+    count: Int | None = None
+    """The lanes within the row, if it ends here."""
+
+    def store(self, row: Pointer, vectors: Sequence[Vector]) -> None:
+        for number, vector in enumerate(vectors):
+            place = row.elements(self.column + number * vector.lanes)
+            place.store(vector) if self.count is None else place.store_first(self.count, vector)
 
 
-def _weigh(row: Pointer, weights: Pointer, width: Int, top: Vector) -> Vector:
+def _groups(row: Pointer, width: Int) -> Iterator[_Group]:
+    lanes, start = context().lanes, Int.of(0)
+    for count in (_ABREAST, 1):
+        stop = width - width % (count * lanes)
+        for column in each(start, stop, count * lanes):
+            yield _Group(column, [row.elements(column + number * lanes).load() for number in range(count)])
+        start = stop
+    with when(start < width):
+        rest = where(first_lanes(width - start), row.elements(start).load_first(width - start), -math.inf)
+        yield _Group(start, [rest], width - start)
+
+
+def _weigh(row: Pointer, out: Pointer, width: Int, top: Vector) -> Vector:
     """Store the weights, and return their sum less 1. The peak's is counted apart, as it would swamp small ones."""
     small, lost, ones = (Variable(splat(0.0)) for _ in range(3))
-    for column, vector in _vectors(row, width):
-        is_top, weight = vector - top >= 0.0, functions.exp(vector - top)
-        weights.elements(column).store_first(width - column, weight)
+    for group in _groups(row, width):
+        weights, term = [functions.exp(vector - top) for vector in group.vectors], []
+        group.store(out, weights)
+        for vector, weight in zip(group.vectors, weights, strict=True):
+            term.append(where(is_top := vector - top >= 0.0, 0.0, weight))
+            ones.value = where(is_top, ones.value + 1.0, ones.value)
         # Kahan's summation, since a row may be as long as a vocabulary.
-        before, term = small.value, where(is_top, 0.0, weight) + lost.value
-        small.value = before + term
-        lost.value = term - (small.value - before)
-        ones.value += where(is_top, 1.0, 0.0)
+        before, added = small.value, functools.reduce(Vector.__add__, term) + lost.value
+        small.value = before + added
+        lost.value = added - (small.value - before)
     return small.value.fold(Vector.__add__) + (ones.value.fold(Vector.__add__) - 1.0)
 
 
