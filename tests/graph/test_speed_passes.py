@@ -150,3 +150,19 @@ def test_constants_made_from_sizes_follow_each_new_shape():
     for shape in [(3, 4), (3, 5), (6, 5), (3, 7), (70, 2), (70, 3), (71, 3)]:
         x = floats(*shape)
         np.testing.assert_allclose(model(x)[0], x.T + np.sqrt(np.arange(len(x))), atol=1e-6)
+
+
+@pytest.mark.parametrize(("axes", "is_recognised"), [([-1], True), ([2, 1], True), ([1], False)])
+def test_a_written_out_norm_over_the_last_axes_takes_its_statistics_in_one_node(axes, is_recognised):
+    def function(x):
+        centred = x - ops.ReduceMean(x, np.array(axes))[0]
+        variance = ops.ReduceMean(ops.Pow(centred, np.float32(2)), np.array(axes))[0]
+        return ops.Tanh(centred / ops.Sqrt(variance + 0.25)[0])
+
+    x = floats(3, 5, 19)
+    model = traced(function, x)
+    assert (kinds(model, x) == ["LayerNormalization", "Elementwise"]) == is_recognised
+    mean, variance = (statistic(x, tuple(axes), keepdims=True) for statistic in (np.mean, np.var))
+    for platform in ("numba", "generic"):
+        with nd.use(platform):
+            np.testing.assert_allclose(model(x)[0], np.tanh((x - mean) / np.sqrt(variance + 0.25)), atol=1e-6)

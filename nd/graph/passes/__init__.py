@@ -16,6 +16,7 @@ from .fusion import fuse_elementwise
 from .idle import drop_idle_nodes
 from .layers import recognise_layers
 from .lstm_cell import recognise_lstm_cells
+from .norms import recognise_norms
 from .padding import fold_pads
 from .scaling import fold_scales
 
@@ -25,6 +26,7 @@ MODEL_PASSES: tuple[Pass, ...] = (
     recognise_layers,
     drop_idle_nodes,
     recognise_lstm_cells,
+    recognise_norms,
     fuse_biases,
     fuse_dequantization,
     fold_pads,

@@ -49,7 +49,8 @@ def _layer(table: Table, call: Call, x: Buffer, scale: Buffer, bias: Buffer | No
     mean, variance = _statistics(table, x, range(x.ndim)[op.axis :], op.name == "LayerNormalization")
     made = {"Mean": mean, "InvStdDev": (inverse := _over_deviation(table, op, 1.0, variance))}
     centred = [("Sub", x, mean), ("Mul", LAST, inverse)] if mean else [("Mul", x, inverse)]
-    made["Y"] = launch_steps(table, x.spec, *centred, ("Mul", LAST, scale), *[("Add", LAST, bias)] * bool(bias))
+    if "Y" in call.outputs:
+        made["Y"] = launch_steps(table, x.spec, *centred, ("Mul", LAST, scale), *[("Add", LAST, bias)] * bool(bias))
     return [made[name] for name in call.outputs]
 
 
