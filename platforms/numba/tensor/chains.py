@@ -14,6 +14,8 @@ from nd._core.executor.table import Reference, Table
 from nd.ops.tensor.fused import FLOAT32_STEPS, MOST_VALUES, STEPS, Instruction
 
 from ..language import (
+    CACHE_LINE,
+    TARGET,
     YES,
     Bool,
     Int,
@@ -161,6 +163,7 @@ def apply_chain(
             height, width = least(rows - top, together.value), least(columns - left, chain.tile)
             count, out = height * width, target.from_(top, left)
             is_whole = count >= _ABREAST * lanes  # then the steps stay within the caller's arrays
+            flat = Variable(out.start)
             for index in each(0, chain.inputs):
                 matrix, stride = source(index)
                 start, tile = matrix.at(top) + left * stride, tiles.at(index)
@@ -168,14 +171,16 @@ def apply_chain(
                 is_number = stride.equals(0) & (height.equals(1) | matrix.stride.equals(0))
                 is_there = (top > 0) & (height > 1) & matrix.stride.equals(0)  # as the tile before left it
                 places.set(index, select(is_flat, start, tile), ~is_number)
+                flat.value = select(is_flat, start, flat.value)
                 with when(~is_flat & ~is_there):
                     tile.store(where(is_number, start.broadcast(_ABREAST * lanes), 0.0))
                     with when(~is_number):
                         _gather(tile, Matrix(start, matrix.stride), stride, height, width)
             is_direct, last = is_whole & (height.equals(1) | has_no_gaps(target)), chain.slots - 1
             places.set(last, select(is_direct, out.start, tiles.at(last)), YES)
+            coming = [each_start.elements(count) for each_start in (flat.value, out.start)]
             for step in each(0, chain.steps):
-                _run_step(chain.tail + 40 * step, places, count)
+                _run_step(chain.tail + 40 * step, places, count, coming)
             with when(~is_direct):
                 for line in each(0, height):
                     for at in each(0, width, lanes):
@@ -217,8 +222,11 @@ def _gather(tile: Pointer, source: Matrix, stride: Int, height: Int, width: Int)
                     ours.elements(at).store((theirs + at * stride).load(lanes=1))
 
 
-def _run_step(step: Pointer, places: _Places, count: Int) -> None:
-    """The last vectors overlap those before. They are loaded before those are stored, so a step can work in place."""
+def _run_step(step: Pointer, places: _Places, count: Int, coming: Sequence[Pointer]) -> None:
+    """The last vectors overlap those before. They are loaded before those are stored, so a step can work in place.
+
+    A slow step meanwhile fetches the `coming` tiles, for which the quick steps would otherwise wait.
+    """
     lanes = _ABREAST * context().lanes
     result, operands = places[step.word(1)].start, [places[step.word(2 + at)] for at in range(3)]
     last = greatest(count - lanes, 0)
@@ -233,6 +241,9 @@ def _run_step(step: Pointer, places: _Places, count: Int) -> None:
             for variable, operand in zip(loaded, read, strict=True):
                 variable.value = operand.at(ahead).load(lanes=lanes)
             result.elements(now).store(made)
+            for tile in coming if name in _SLOW_STEPS else ():
+                for line in range(0, _ABREAST * TARGET.vector_bytes, CACHE_LINE):
+                    (tile.elements(now) + line).prefetch()
             at.value, goes_on.value = ahead, now < last
 
 

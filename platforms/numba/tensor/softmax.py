@@ -12,6 +12,7 @@ from nd.ops.tensor.fused import LAST
 from nd.shapes.symint import less
 
 from ..language import (
+    CACHE_LINE,
     TARGET,
     Arrays,
     Bool,
@@ -66,7 +67,8 @@ def softmax_rows(is_logarithm: Bool, refinements: Int, arrays: _Operands, start:
                     peak.value = peak.value.at_least(functools.reduce(Vector.at_least, group.vectors))
                 peaks.elements(row).store(_one_lane(peak.value.fold(Vector.at_least)))
             for row in each(0, count):
-                total = _weigh(x.at(first + row), out.at(first + row), width, peaks.elements(row).broadcast())
+                top = peaks.elements(row).broadcast()
+                total = _weigh(x.at(first + row), out.at(first + row), width, top, together * x.stride(0))
                 sums.elements(row).store(_one_lane(total))
             sums.store(where(is_logarithm, _log1p(sums.load(), refinements), 1.0 / (1.0 + sums.load())))
             for row in each(0, count):
@@ -103,12 +105,18 @@ def _groups(row: Pointer, width: Int) -> Iterator[_Group]:
         yield _Group(start, [rest], width - start)
 
 
-def _weigh(row: Pointer, out: Pointer, width: Int, top: Vector) -> Vector:
-    """Store the weights, and return their sum less 1. The peak's is counted apart, as it would swamp small ones."""
+def _weigh(row: Pointer, out: Pointer, width: Int, top: Vector, ahead: Int) -> Vector:
+    """Store the weights, and return their sum less 1. The peak's is counted apart, as it would swamp small ones.
+
+    The rows that lie `ahead` by so many bytes are fetched meanwhile.
+    """
     small, lost, ones = (Variable(splat(0.0)) for _ in range(3))
     for group in _groups(row, width):
         weights, term = [functions.exp(vector - top) for vector in group.vectors], []
         group.store(out, weights)
+        for line in range(0, len(weights) * TARGET.vector_bytes, CACHE_LINE):
+            for start in (row, out):
+                (start.elements(group.column) + ahead + line).prefetch()
         for vector, weight in zip(group.vectors, weights, strict=True):
             term.append(where(is_top := vector - top >= 0.0, 0.0, weight))
             ones.value = where(is_top, ones.value + 1.0, ones.value)
