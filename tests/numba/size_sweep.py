@@ -61,6 +61,21 @@ def tensor_calls(new, axis, T, B, I, H, P):
         yield "Elementwise", [new(B, T, H).T, new(H, 1, 1), new(T, B)], dict(steps=("Add 0 1", "Tanh 3", "Mul 4 2"))
 
 
+def pointwise_calls(new, axis, T, B, I, H, P):
+    """Reductions, pools, indexing and casts, with H the size that their vectors run along."""
+    if axis != "H":
+        return
+    image = new(B, 3, P, H).transpose(0, 3, 1, 2)
+    yield ("MaxPool", "AveragePool")[H % 2], [image], dict(kernel_shape=(2, 3), pads=(1, 1, 0, 2), strides=(1, 2))
+    yield "InstanceNormalization", [image, new(H), new(H)], {}
+    yield "LayerNormalization", [new(B, H + 1), new(H + 1)], {}
+    yield "ArgMax", [new(B, H + 1)], dict(axis=1, select_last_index=bool(H % 2))
+    yield "Where", [new(B, H) > 0, new(B, H), new(H)], {}
+    yield "Cast", [abs(new(H)) * 99], dict(to=("uint8", "int64", "bool")[H % 3])
+    yield "Gather", [new(B, I), rng.integers(-I, I, H, np.int32)], dict(axis=1)
+    yield "ScatterND", [new(I, H), np.array([[4], [-5]]), new(2, H)], {}
+
+
 def tiled_calls(new, axis, T, B, I, H, P):
     """Convolutions that are large enough for Winograd's method."""
     x = new(B, T + 8, P + 8, I + 16).transpose(0, 3, 1, 2)
@@ -153,6 +168,9 @@ def sweep(with_float64=True):
             for op, inputs, keywords in tensor_calls(new, axis, **BASE_SIZES | {axis: size}):
                 wide = [each.astype(np.float64 if dtype == np.float64 else np.float32) for each in inputs]
                 check(op, wide, keywords, min(tolerance, 1e-4), gradients=False)
+            wide_new = functools.partial(new, dtype=np.float64 if dtype == np.float64 else np.float32)
+            for call in pointwise_calls(wide_new, axis, **BASE_SIZES | {axis: size}):
+                check(*call, min(tolerance, 1e-4), gradients=False)
             for calls in (tiled_calls, low_precision_calls, quantized_calls):
                 for call in calls(functools.partial(new, dtype=np.float32), axis, **BASE_SIZES | {axis: size}):
                     check(*call, gradients=False)

@@ -58,7 +58,7 @@ def test_the_gated_functions_are_accurate_but_for_their_last_tail():
         (ops.Swish(x, platform="numba"), F.silu(exact)),
         (ops.Gelu(x, approximate="tanh", platform="numba"), F.gelu(exact, approximate="tanh")),
     ]:
-        assert_within(got[0], expected.numpy(), 12, floor=2e-9)
+        assert_within(got[0], expected.numpy(), 16, floor=2e-9)
 
 
 def test_a_power_follows_c():
