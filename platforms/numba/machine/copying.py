@@ -109,7 +109,8 @@ def lower_copy(table: Table, source: Buffer, target: Buffer, slices: Slices | No
 
 def _matrix(axes: list[Axis], itemsize: int) -> tuple[Axis, Axis]:
     """The rows and the columns that the innermost loops walk, out of axes in the order of the target's memory."""
-    *others, columns = [(1, (0, 0)), (1, (0, 0)), *axes]
+    axes = [(1, (0, 0)), (1, (0, 0)), *axes]
+    others, columns = axes[:-1], axes[-1]
     size, (stride, _) = hint(columns[0]), columns[1]
     contiguous = [axis for axis in others if hint(axis[1][0]) == itemsize]
     if hint(stride) not in (0, itemsize) and contiguous and size >= _SHORT_AXIS:  # a transposition
@@ -126,8 +127,8 @@ def copy_elements(c: Copy) -> None:
     has_slices = ~c.offsets.address.equals(0)
     offsets, methods = select(has_slices, c.offsets, nothing), _methods(c)
     chosen = Int.of(len(methods) - 1)
-    for number, (suits, _) in reversed(list(enumerate(methods))):
-        chosen = select(suits, number, chosen)
+    for place, (suits, _) in reversed(list(enumerate(methods))):
+        chosen = select(suits, place, chosen)
     source, target = Variable(c.source), Variable(c.target)
     is_there = c.source.address.equals(c.target.address) & ~has_slices
     for _matrix in each(0, select(is_there, 0, c.matrices)):

@@ -4,7 +4,6 @@ A tile of each input is widened to the kernel's dtype or to the integer of that 
 its result is narrowed.
 """
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -41,17 +40,17 @@ def _compare(relation: str, as_floats: bool) -> Callable[..., Code]:
 
 
 def _instruction(name: str) -> Callable[..., Code]:
-    return lambda a, b, _: operator.methodcaller(name, a, b)(emit())
+    return lambda a, b, _: getattr(emit(), name)(a, b)
 
 
-_OPERATIONS: dict[Any, Callable[..., Code]] = {
-    **{name: _instruction(name) for name in ("add", "sub", "mul", "and_", "or_", "xor")},
+_OPERATIONS: dict[Any, Callable[[Code, Code, Code], Code]] = {
     "max": lambda a, b, _: emit().select(emit().icmp_signed(">", a, b), a, b),
     "min": lambda a, b, _: emit().select(emit().icmp_signed("<", a, b), a, b),
-    "abs": lambda a, *_: emit().select(emit().icmp_signed("<", a, a.type(None)), emit().neg(a), a),
+    "abs": lambda a, _, __: emit().select(emit().icmp_signed("<", a, a.type(None)), emit().neg(a), a),
     "where": lambda a, b, c: emit().select(emit().icmp_signed("!=", a, a.type(None)), b, c),
-    **{(sign, floats): _compare(sign, floats) for sign in ("==", "!=", "<", "<=") for floats in (False, True)},
 }
+_OPERATIONS |= {name: _instruction(name) for name in ("add", "sub", "mul", "and_", "or_", "xor")}
+_OPERATIONS |= {(sign, floats): _compare(sign, floats) for sign in ("==", "!=", "<", "<=") for floats in (False, True)}
 
 
 class _Mixed(Record):

@@ -84,13 +84,13 @@ class _Group(NamedTuple):
 
     column: Int
     vectors: list[Vector]
-    count: Int | None = None
-    """The lanes within the row, if it ends here."""
+    lanes: Int | None = None
+    """Those within the row, if it ends here."""
 
     def store(self, row: Pointer, vectors: Sequence[Vector]) -> None:
         for number, vector in enumerate(vectors):
             place = row.elements(self.column + number * vector.lanes)
-            place.store(vector) if self.count is None else place.store_first(self.count, vector)
+            place.store(vector) if self.lanes is None else place.store_first(self.lanes, vector)
 
 
 def _groups(row: Pointer, width: Int) -> Iterator[_Group]:
