@@ -10,7 +10,7 @@ from nd._core import own_ops as ops
 from nd.errors import ShapeError
 from nd.shapes import show_shape
 
-from .tensors import cast
+from .tensors import cast, expanded
 
 
 def differs(x: Any, value: Any) -> Any:
@@ -42,25 +42,30 @@ class LiveSteps:
         if mask.ndim != 2:
             raise ShapeError(f"the mask has shape {show_shape(mask.shape)}, expected (rows, steps)")
         self._live = mask if mask.dtype == np.bool_ else differs(mask, 0)
-        ones = ops.Cast(self._live, to="int64")[0]
-        self._so_far = ops.CumSum(ones, 1)[0]
-        self.lengths = ops.ReduceSum(ones, [1], keepdims=False)[0]
-        self._order = ops.TopK(ones, [mask.shape[1]], axis=1)[1]  # equal values stay in their order
+        self._so_far = ops.CumSum(cast(self._live, np.int64), 1)[0]
+        self.lengths = cast(ops.ReduceSum(cast(self._live, np.float64), [1], keepdims=False)[0], np.int64)
+        rows, times = (ops.Range(0, ops.Gather(ops.Shape(mask)[0], axis)[0], 1)[0] for axis in (0, 1))
+        self._rows = ops.Expand(expanded(rows, 1, 2), ops.Shape(expanded(mask, 2))[0])[0]
+        self._times = ops.Expand(times, ops.Shape(mask)[0])[0]
 
     def compact(self, x: Any) -> Any:
-        return _steps(x, self._order)
+        # All masked steps go to the last place, which lies past the length of any row that has one.
+        places = self._so_far * cast(self._live, np.int64) - 1
+        return self._steps(x, ops.ScatterND(self._times * 0, self._pairs(places), self._times)[0])
 
     def spread(self, h: Any, zero_for_mask: bool) -> Any:
         """At a masked step Keras gives zeros, or repeats the last output if there has been one."""
-        return _zero_unless(self._live if zero_for_mask else differs(self._so_far, 0), _steps(h, self._so_far - 1))
+        return _zero_unless(self._live if zero_for_mask else differs(self._so_far, 0), self._steps(h, self._so_far - 1))
 
     def last(self, state: Any, zero_for_mask: bool) -> Any:
         """What `spread` has at the last step, from the final h."""
         return _zero_unless(ops.Gather(self._live, -1, axis=1)[0] if zero_for_mask else differs(self.lengths, 0), state)
 
+    def _steps(self, sequence: Any, times: Any) -> Any:
+        return ops.GatherND(sequence, self._pairs(times))[0]
 
-def _steps(sequence: Any, times: Any) -> Any:
-    return ops.GatherND(sequence, ops.Unsqueeze(times, [-1])[0], batch_dims=1)[0]
+    def _pairs(self, times: Any) -> Any:
+        return ops.Concat(self._rows, expanded(times, 2), axis=2)[0]
 
 
 def _zero_unless(flags: Any, values: Any) -> Any:

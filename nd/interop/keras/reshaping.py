@@ -21,7 +21,7 @@ def flatten(scope: Scope, x: Flow, *, data_format: str | None = None) -> Flow:
 @kind("Reshape", keeps_integers=True)
 def reshape(scope: Scope, x: Flow, *, target_shape: list[int]) -> Flow:
     rest = math.prod(x.value.shape[1:]) // math.prod(size for size in target_shape if size != -1)
-    known = rest if isinstance(rest, int) else -1  # an empty batch would leave -1 open
+    known = rest if isinstance(rest, int) or rest in x.value.shape else -1  # an empty batch would leave -1 open
     return Flow(ops.Reshape(x.value, [0, *(known if size == -1 else size for size in target_shape)])[0])
 
 
