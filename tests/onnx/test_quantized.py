@@ -4,11 +4,13 @@ Without VNNI, onnxruntime saturates on int8 weights of all eight bits. So those 
 the float model.
 """
 
+from types import SimpleNamespace
+
 import numpy as np
 import onnx
 import pytest
 from onnx.helper import make_node as node
-from onnxruntime.quantization import QuantType, quantize_dynamic
+from onnxruntime.quantization import QuantType, quantize_dynamic, quantize_static
 
 import nd
 from tests.graph.networks import floats
@@ -141,6 +143,16 @@ def test_a_file_from_quantize_dynamic(tmp_path, network, options):
     assert not {"Cast", "MatMulInteger", "ConvInteger"} & {each.op for each in reports}
     assert {each.platform for each in reports} == {"numba"}
     assert sum(len(plans._instances) for plans in ours._planner._plans.values()) <= 2
+
+
+def test_a_qdq_file(tmp_path):
+    nodes, shape, out, stored, calls = cnn()
+    source, path, samples = tmp_path / "float.onnx", tmp_path / "quantized.onnx", iter(calls)
+    onnx.save(model(graph(nodes, [declare("x", shape=shape)], [declare("y", shape=out)], **stored)), source)
+    reader = SimpleNamespace(get_next=lambda: next(samples, None))
+    quantize_static(source, path, reader, per_channel=True, reduce_range=True)
+    loaded = assert_agrees(path, calls[0], tolerance=0.03)  # a code or two of the output
+    assert {each.platform for each in loaded.nodes(calls[0])} == {"numba"}
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])

@@ -76,6 +76,20 @@ def test_a_new_image_size_is_not_planned_again(tmp_path, mode):
     assert sum(len(plans._instances) for plans in model._planner._plans.values()) <= 2
 
 
+def test_nor_is_one_that_gives_the_sizes_or_meets_an_awkward_scale(tmp_path):
+    nodes = [
+        node("Resize", ["x", "", "scales"], ["small"]),
+        node("Shape", ["x"], ["sizes"]),
+        node("Resize", ["small", "", "", "sizes"], ["y"], mode="linear"),
+    ]
+    path = save(tmp_path, graph(nodes, IMAGE, scales=np.float32([1, 1, 0.53, 0.9])))
+    model, theirs = nd.load(path), onnxruntime_session(path)
+    for size in range(90, 110):
+        x = floats(1, 3, size, size - 50)
+        np.testing.assert_allclose(model(x)[0], theirs.run(None, {"x": x})[0], atol=1e-5)
+    assert sum(len(plans._instances) for plans in model._planner._plans.values()) <= 4
+
+
 @pytest.mark.parametrize(
     ("kind", "inputs", "attributes", "opset"),
     [

@@ -50,7 +50,7 @@ def _fused(product: Any, readers: dict[Value, list[Any]]) -> tuple[Node, list[No
     chain.append(cast)
     if not (scale := operand("Mul")):
         return None
-    x, weights, x_zero, w_zero, *_ = *product.inputs, None, None
+    x, weights, x_zero, w_zero = [*product.inputs, None, None][:4]
     inputs = [x, weights, scale, x_zero, w_zero, offset, operand("Add")]
     build.add(kind, inputs, chain[-1].outputs, **changed_attributes(product.op))
     return chain[-1], build.nodes

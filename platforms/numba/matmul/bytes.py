@@ -7,8 +7,8 @@ A panel is one vector of columns. It holds a vector of safe weights for every fo
 lists the vectors of the remainder that are not zero, each with the place in a row of codes that it multiplies.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
 
 import numpy as np
 
@@ -71,7 +71,8 @@ def pack_bytes(weights: Array, scales: Array | float = 1.0) -> Panels:
 
 def _split(vectors: Array) -> tuple[Array, Array, Array]:
     """The safe part of each vector of weights, the vector that each further part adds to, and those parts."""
-    rounds, places = [], np.arange(len(vectors))
+    rounds: list[tuple[Array, Array]] = []
+    places = np.arange(len(vectors))
     while not rounds or len(places):
         safe = vectors.clip(-128, 127)
         if BYTE_PAIRS_SATURATE:
@@ -100,7 +101,7 @@ class Trailer:
         """Of each column, as int32. Times the zero point of the codes, it corrects a product for that."""
         return (self._start + TARGET.vector_bytes).load()
 
-    def remainder(self) -> Any:
+    def remainder(self) -> Iterator[tuple[Int, Vector]]:
         """Yield the place in a row of codes and the weights, for each vector of the remainder."""
         weights, places = Pointer.to(self._words.word(1)), Pointer.to(self._words.word(2))
         for index in each(0, self._words.word(0)):
@@ -159,9 +160,9 @@ def _tile(p: ByteProduct, row: Int, first: Int, width: Int, *, rows: int, finish
                 (ahead + step * size).prefetch()
         for at, total in enumerate(total for column in sums for total in column):
             (spilled + at * size).store(total.value)
-    for v in each(0, width):
-        trailer, left = Trailer(w + v * p.w_stride + steps * size), (first + v) * lanes
-        totals = [Variable((spilled + (v * rows + r) * size).load()) for r in range(rows)]
+    for panel in each(0, width):
+        trailer, left = Trailer(w + panel * p.w_stride + steps * size), (first + panel) * lanes
+        totals = [Variable((spilled + (panel * rows + r) * size).load()) for r in range(rows)]
         for place, weights in trailer.remainder():
             _accumulate(totals, [(start + place).broadcast() for start in codes], weights)
         for r, made in enumerate(finish(p, row, left, trailer, [total.value for total in totals])):
