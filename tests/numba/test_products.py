@@ -10,7 +10,7 @@ torch = pytest.importorskip("torch")
 
 # groups, and a group's channels and filters: for each form of the kernel, with whole and partial vectors
 WIDTHS = [(1, 1, 1), (1, 1, 35), (1, 3, 16), (1, 21, 2), (1, 32, 7), (1, 17, 83), (2, 8, 8), (3, 33, 5), (2, 5, 50)]
-WIDTHS += [(37, 1, 1), (16, 1, 1), (5, 1, 2), (1, 18, 20)]
+WIDTHS += [(37, 1, 1), (16, 1, 1), (5, 1, 2), (1, 230, 40)]
 
 
 def scattered(rng, shape, dtype):
@@ -99,7 +99,8 @@ SHAPES = [
     ((2, 1, 9, 70), (3, 70, 401)),
     ((2, 3, 4, 1, 6), (2, 1, 4, 6, 17)),
     ((4, 33), (3, 33, 1)),
-    ((9, 1024), (1024, 5)),
+    ((9, 1024), (1024, 131)),
+    ((11, 2100), (2100, 53)),
     ((3, 4, 0), (3, 0, 5)),
     ((0, 4, 2), (2, 5)),
 ]
@@ -119,13 +120,14 @@ def test_matmul(shapes, dtype):
 def test_gemm(shape, alpha, beta):
     rng = np.random.default_rng(2)
     A, B, C = (None if each is None else scattered(rng, each, np.float32) for each in [(5, 7), (19, 5), shape])
-    got = nd.ops.Gemm(A, B, C, alpha=alpha, beta=beta, trans_a=True, trans_b=True, platform="numba").Y
-    assert_close(got, alpha * exact(A).T @ exact(B).T + (0 if C is None else beta * exact(C)), np.float32)
+    for weights in (B, nd.constant(B)):
+        got = nd.ops.Gemm(A, weights, C, alpha=alpha, beta=beta, trans_a=True, trans_b=True, platform="numba").Y
+        assert_close(got, alpha * exact(A).T @ exact(B).T + (0 if C is None else beta * exact(C)), np.float32)
 
 
 def test_gemm_has_the_bits_of_matmul_and_add():
     rng = np.random.default_rng(3)
-    A, B, C = (rng.standard_normal(shape, np.float32) for shape in [(13, 600), (600, 37), (37,)])
+    A, B, C = (rng.standard_normal(shape, np.float32) for shape in [(13, 2100), (2100, 37), (37,)])
     product = np.asarray(nd.ops.MatMul(A, B, platform="numba").Y)
     np.testing.assert_array_equal(nd.ops.Gemm(A, nd.constant(B), C, platform="numba").Y, product + C)
 

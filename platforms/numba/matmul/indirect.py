@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from ..language import (
     CACHE_LINE,
     TARGET,
+    Bool,
     Int,
     Matrix,
     Pointer,
@@ -22,6 +23,7 @@ from ..language import (
     each,
     either,
     fma,
+    least,
     on_stack,
     repeat_while,
     round_up,
@@ -35,6 +37,8 @@ from ..language.vectors import shuffle
 # By the number of registers, the rows of a tile 1, 2, ... vectors wide. Its sums and its weights must fit in them.
 _TILE_ROWS = {16: (8, 6, 4), 32: (8, 8, 8, 6)}[TARGET.registers]
 WIDEST, TALLEST = len(_TILE_ROWS), max(_TILE_ROWS)
+_LARGEST_PANEL = 4096  # vectors that stay in the second-level cache, beside the windows and the next panel
+_PIECE = 512  # elements of a run at a time, where a panel is larger
 
 
 class Lanes(enum.Enum):
@@ -70,6 +74,8 @@ class Windows(Record):
     next_start: Int
     next_stop: Int
     """The addresses of the weights that will be needed next, and are fetched meanwhile."""
+    resumes: Bool
+    """The kernel sets this itself, where the sums start from the outputs."""
 
     def starts(self, first: Int, rows: int) -> list[Pointer]:
         return [Pointer.to(self.places.word(2 * (first + row)) + self.x_offset) for row in range(rows)]
@@ -108,9 +114,49 @@ def multiply_windows(p: Windows, *, lanes: Lanes) -> None:
         for first, rows in _tiles(p.count, (TALLEST, 2)):
             _depthwise_tile(p, first, rows)
         return
-    width = p.filters if lanes is Lanes.DEPTH else round_up(p.filters, context().lanes) // context().lanes
-    for vectors in cases(width, range(1, WIDEST + 1), first=1):
-        (_dot_tiles if lanes is Lanes.DEPTH else _outer_tiles)(p, vectors=vectors)
+    if lanes is Lanes.DEPTH:
+        for filters in cases(p.filters, range(1, WIDEST + 1), first=1):
+            _dot_tiles(p, vectors=filters)
+        return
+    vectors = round_up(p.filters, context().lanes) // context().lanes
+    for is_deep in either((p.count > TALLEST) & (p.lines * p.runs * p.run * vectors > _LARGEST_PANEL)):
+        (_in_pieces if is_deep else _outer_product)(p, vectors)
+
+
+def no_bias() -> Pointer:
+    """For the widest panel. It is -0, whose addition changes no number."""
+    zeros = on_stack(WIDEST * TARGET.vector_bytes)
+    zeros.store(splat(-0.0, WIDEST * context().lanes))
+    return zeros
+
+
+def _in_pieces(p: Windows, vectors: Int) -> None:
+    """Pass all the windows over one piece of the panel before the next. Each goes on from the sums before it."""
+    step, zeros, w = vectors * TARGET.vector_bytes, no_bias(), Variable(p.w.address)
+    end = p.w.address + p.lines * p.runs * p.run * step
+    for offset in p.each_run():
+        for done in each(0, p.run, _PIECE):
+            run = least(p.run - done, _PIECE)
+            following = w.value + run * step
+            ahead = select(following < end, following, p.next_start)
+            piece = p.changed(
+                x_offset=p.x_offset + offset + done * context().dtype.itemsize,
+                lines=1,
+                runs=1,
+                run=run,
+                w=w.value,
+                bias=select(following < end, zeros, p.bias),
+                next_start=ahead,
+                next_stop=least(ahead + least(p.run, _PIECE) * step, select(following < end, end, p.next_stop)),
+                resumes=w.value > p.w.address,
+            )
+            _outer_product(piece, vectors)
+            w.value = following
+
+
+def _outer_product(p: Windows, vectors: Int) -> None:
+    for width in cases(vectors, range(1, WIDEST + 1), first=1):
+        _outer_tiles(p, vectors=width)
 
 
 def _tiles(count: Int, heights: Sequence[int]) -> Iterator[tuple[Int, int]]:
@@ -141,16 +187,21 @@ def _outer_tiles(given: Windows, *, vectors: int) -> None:
     for first, rows in _tiles(given.count, sorted({_TILE_ROWS[vectors - 1], 4, 2}, reverse=True)):
         p = Windows(given.pointer)  # loading its fields anew leaves the registers to the loop
         sums, starts, w = _zeros(rows, vectors), p.starts(first, rows), Variable(p.w)
+        last, last_lanes = (vectors - 1) * lanes, p.filters - (vectors - 1) * lanes
+        with when(p.resumes):
+            for out, row in zip([p.output(first + r) for r in range(rows)], sums, strict=True):
+                for v, total in enumerate(row[:-1]):
+                    total.value = out.elements(v * lanes).load()
+                row[-1].value = out.elements(last).load_first(last_lanes)
         # The tiles share the fetching, in steps as small as will cover the next panel.
         pace = select(ahead.value < p.next_stop, select(p.count > 2 * vectors * rows, CACHE_LINE // 2, CACHE_LINE), 0)
         for offset in p.each_run():
             for at in each(offset, offset + p.run * itemsize, itemsize):
                 _add_products(sums, ((start + at).broadcast() for start in starts), w)
-                if rows * vectors > 2 * TALLEST:  # a smaller tile has no time to spare
+                if vectors > 2 and rows == _TILE_ROWS[vectors - 1]:  # a smaller tile has no time to spare
                     Pointer.to(ahead.value).prefetch()
                     ahead.value += pace
         p = Windows(given.pointer)
-        last, last_lanes = (vectors - 1) * lanes, p.filters - (vectors - 1) * lanes
         biases = [p.bias.elements(column).load() for column in range(0, last, lanes)]
         last_bias, outputs = p.bias.elements(last).load_first(last_lanes), [p.output(first + r) for r in range(rows)]
         for out, row in zip(outputs, sums, strict=True):

@@ -15,13 +15,14 @@ from nd.shapes.symint import equal, hint, less, maximum, minimum, select, surely
 from ..language import CACHE_LINE, TARGET
 from ..language.buffers import shape_for
 from ..machine import lowers
+from ..matmul.indirect import Lanes, multiply_windows
 from ..matmul.kernel import FEW_ROWS, Form, product_routine
 from ..matmul.packing import pack
 from ..runtime.loader import compiled
-from ..runtime.tasks import as_word
 from .epilogue import Finish
+from .filters import Layout
 from .launching import Extent, declines_dtype, launch, output_of
-from .stacks import Stacks, multiply_stacks, packed_weights
+from .stacks import Stacks, multiply_stacks
 
 _PACKED_VECTORS = 24  # of a computed matrix's columns at a time
 _NEAR_BYTES = 16 * 1024  # a matrix no larger stays in the nearest cache without being packed
@@ -89,7 +90,7 @@ def multiply(
     a = (_spread_rows if hint(columns) > _MANY_COLUMNS else _by_rows)(table, a).broadcast_to((*stack, rows, depth))
     is_packed = whole_b.is_constant and b.storage is whole_b.storage and b.size != 0
     if is_packed:
-        packed, numbers = _pack_once(table, b, whole_b), dense_strides(b.shape[:-2], 1)
+        (packed, layout), numbers = _pack_once(table, b, whole_b), dense_strides(b.shape[:-2], 1)
         b = b.strided(b.shape, (*numbers, 0, 0))
     else:
         packed, b = 0, b if _is_by_rows(_transposed(b)) else _by_rows(table, b)
@@ -100,7 +101,8 @@ def multiply(
     rows, (a_stride, _, c_stride, out_stride) = (
         axes.pop() if axes and surely(equal(axes[-1][1][1], 0)) else (1, [0] * 4)
     )
-    fields, scratch = ({}, (0, 0)) if is_packed else _reading(b, rows)
+    fields, scratch = (_in_panels(layout), (0, 0)) if is_packed else _reading(b, rows)
+    has_bias = bool(is_packed and c and alpha == beta == 1 and (surely(equal(c_stride, 0)) or surely(equal(rows, 1))))
     words = Stacks.words(
         axes=len(axes),
         rows=rows,
@@ -111,12 +113,13 @@ def multiply(
         alpha=alpha,
         beta=beta,
         is_scaled=alpha != 1,
+        has_bias=has_bias,
         **fields,
     )
     record = table.record([*words, *(word for size, strides in reversed(axes) for word in (size, *strides))])
     count = math.prod(size for size, _ in axes)
     # Threads divide the longest extent. Whole matrices are best, as no two threads then pack the same one.
-    extents = [Extent(count), Extent(rows), Extent(columns, CACHE_LINE // 4)]
+    extents = [Extent(count), Extent(rows), Extent(columns, layout.panel_filters if is_packed else CACHE_LINE // 4)]
     work = count * rows * (depth + 8) * TARGET.padded(columns, dtype) + (finish.work if finish else 0)
     operands, settings = [a, None if is_packed else b, c, out], [record, packed, finish.record() if finish else 0]
     launch(table, compiled(multiply_stacks, dtype), settings, operands, extents, work, [(dtype, scratch)])
@@ -132,19 +135,27 @@ def _spread_rows(table: Table, a: Buffer) -> Buffer:
     return table.copy(a, spacious.strided(a.shape, spacious.strides))
 
 
-def _pack_once(table: Table, b: Buffer, whole: Buffer) -> Any:
-    """The word for the `Weights` of a view of a constant. The view starts where the constant does."""
-    dtype, shape, strides = b.dtype, tuple(map(int, b.shape)), tuple(map(int, b.strides))
+def _pack_once(table: Table, b: Buffer, whole: Buffer) -> tuple[Any, Layout]:
+    """The word for the panels of a view of a constant, and their layout. The view starts where the constant does."""
+    shape, strides = tuple(map(int, b.shape)), tuple(map(int, b.strides))
+    layout = Layout.by_filters(b.dtype, math.prod(shape[:-2]), *shape[-2:])
 
     def pack_view(array: Array) -> tuple[int, object]:
         def build() -> Any:
             view = np.lib.stride_tricks.as_strided(array, shape, strides, writeable=False)
-            return packed_weights([view[index] for index in np.ndindex(shape[:-2])], dtype)
+            return layout.pack([view.reshape(-1, *shape[-2:]).mT[:, :, None, None]], is_kept=True)
 
-        packed = derived([array], ("matrices", shape, strides), build)
-        return as_word(packed[0]), packed
+        panels = derived([array], ("matrices", shape, strides), build)
+        return panels.address, panels
 
-    return table.derive(pack_view, whole)
+    return table.derive(pack_view, whole), layout
+
+
+def _in_panels(layout: Layout) -> dict[str, Any]:
+    """The fields of `Stacks` for a constant b."""
+    routine = compiled(multiply_windows, layout.dtype, lanes=Lanes.FILTERS).address
+    size = layout.groups * layout.panels * layout.panel_bytes((1, 1))
+    return dict(routine=routine, panels=layout.panels, panel_filters=layout.panel_filters, packed_bytes=size)
 
 
 def _reading(b: Buffer, rows: Any) -> tuple[dict[str, Any], tuple[Any, ...]]:

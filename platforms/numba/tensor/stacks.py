@@ -1,15 +1,12 @@
-"""Products of stacks of matrices: out = alpha * a @ b + beta * c, by the matrix kernel.
+"""Products of stacks of matrices: out = alpha * a @ b + beta * c.
 
+A constant b is in panels for the indirect product, and a computed one goes to the matrix kernel. Both sum in one order.
 c is added after the sum, so the result has the bits of a product and then an addition.
 """
 
-from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
 
 from nd._core.executor.inputs import DATA_OFFSET
-from nd.constants import Array
 
 from ..language import (
     Arrays,
@@ -21,6 +18,7 @@ from ..language import (
     Record,
     Variable,
     Vector,
+    call,
     call_with_words,
     context,
     each,
@@ -28,43 +26,22 @@ from ..language import (
     flushing_denormals,
     least,
     on_stack,
+    select,
     when,
 )
 from ..language.buffers import as_matrix, capacity
-from ..matmul.kernel import Form, multiply, product_routine
-from ..matmul.packing import Panels, pack_beside
+from ..matmul.indirect import TALLEST, Windows, list_places, no_bias
+from ..matmul.kernel import multiply
 from .chains import apply_epilogue
 
 _ROWS_AT_ONCE = 96  # so that they are still in cache when they are finished
-
-
-class Weights(Record):
-    """Matrices as the matrix kernel takes them, and the form of that kernel."""
-
-    routine: Pointer
-    start: Pointer
-    stride: Int
-    vector_pitch: Int
-    matrix_stride: Int
-
-    def matrix(self, number: Int, left: Int) -> Matrix:
-        """One of them, from the column `left` on."""
-        skipped = number * self.matrix_stride + left // context().lanes * self.vector_pitch
-        return Matrix(self.start + skipped, self.stride)
-
-
-def packed_weights(matrices: Sequence[Array], dtype: np.dtype[Any]) -> tuple[bytes, Panels]:
-    """`Weights`, and the memory behind it."""
-    panels = pack_beside(matrices, dtype).panels
-    placed = dict(start=panels.address, stride=panels.stride, vector_pitch=panels.stride)
-    routine, matrix_stride = product_routine(Form.PACKED, dtype), panels.memory.size // len(matrices)
-    return Weights.pack(routine=routine, matrix_stride=matrix_stride, **placed), panels
+_PANELS_AT_ONCE = 8
 
 
 class Stacks(Record):
     """The tail has five words for each axis of the stacks, innermost first: its size, and a step in a, b, c and out.
 
-    A step in b counts matrices if b is packed already. All other steps and strides are in bytes.
+    A step in b counts matrices if b is a constant. All other steps and strides are in bytes.
     """
 
     axes: Int
@@ -78,9 +55,16 @@ class Stacks(Record):
     alpha: Vector
     beta: Vector
     is_scaled: Bool
+    has_bias: Bool
+    """Whether c is a row that the indirect product adds as it is."""
     routine: Pointer
+    """The indirect product or the matrix kernel."""
     packer: Int
-    """For a b that is not packed already: the matrix kernel, and the routine that packs b, or 0 to read it in place."""
+    """For a computed b: the routine that packs it, or 0 to read it in place."""
+    panels: Int
+    panel_filters: Int
+    packed_bytes: Int
+    """For a constant: the panels of one matrix, the columns in each, and the size of them all."""
 
 
 class StackOperands(Arrays):
@@ -105,14 +89,16 @@ def multiply_stacks(
 ) -> None:
     """Compute the rows `start..stop` and columns `left..right` of the matrices `first..last`.
 
-    `packed` is the `Weights` of b, where b itself is absent.
+    `packed` has the panels of a constant b, and b itself is then absent.
     """
-    lanes, has_c = context().lanes, arrays.c.present
+    lanes, itemsize, has_c = context().lanes, context().dtype.itemsize, arrays.c.present
     c_data, at_once = Variable(arrays.out.data), Variable(right - left)
     with when(has_c):
         c_data.value = arrays.c.data
     with when(s.packer > 0):
         at_once.value = capacity(arrays.panels) * lanes
+    with when(s.panels > 0):
+        at_once.value = _PANELS_AT_ONCE * s.panel_filters
     with flushing_denormals():
         for number in each(first, last):
             a_offset, b_offset, c_offset, out_offset = _offsets(s, number)
@@ -120,11 +106,18 @@ def multiply_stacks(
             out = Matrix(arrays.out.data + out_offset, s.out_stride)
             for column in each(left, right, at_once.value):
                 columns = least(right - column, at_once.value)
-                routine, b = _right_factor(s, packed, arrays, b_offset, column, columns)
+                b = _right_factor(s, arrays, b_offset, column, columns)
                 for row in each(start, stop, _ROWS_AT_ONCE):
                     rows, block = least(stop - row, _ROWS_AT_ONCE), out.from_(row, column)
-                    multiply(routine, (rows, columns, s.depth), a.from_(row), b, block, None)
-                    with when(has_c | s.is_scaled):
+                    for is_constant in either(s.panels > 0):
+                        if is_constant:
+                            w = packed + (b_offset * s.panels * s.panel_filters + column) * s.depth * itemsize
+                            _by_panels(
+                                s, a.from_(row), w, packed + s.packed_bytes, c.at(0, column), block, rows, columns
+                            )
+                        else:
+                            multiply(s.routine, (rows, columns, s.depth), a.from_(row), b, block, None)
+                    with when((has_c | s.is_scaled) & ~s.has_bias):
                         _scale_and_add(s, block, c.from_(row, column), has_c, rows, columns)
                     apply_epilogue(epilogue, block, number * s.rows + row, column, rows, columns)
 
@@ -142,22 +135,43 @@ def _offsets(s: Stacks, number: Int) -> list[Int]:
     return [offset.value for offset in offsets]
 
 
-def _right_factor(
-    s: Stacks, packed: Pointer, arrays: StackOperands, offset: Int, column: Int, columns: Int
-) -> tuple[Pointer, Matrix]:
-    """The matrix kernel, and these columns of b as it takes them."""
-    routine, start, stride = Variable(s.routine), Variable(packed), Variable(s.b_stride)
-    for is_given in either(arrays.b.present):
-        if not is_given:
-            weights = Weights(packed)
-            routine.value, (start.value, stride.value) = weights.routine, weights.matrix(offset, column).parts
-            continue
+def _by_panels(
+    s: Stacks, a: Matrix, w: Pointer, end: Pointer, bias: Pointer, out: Matrix, rows: Int, columns: Int
+) -> None:
+    places, zeros, column_bytes = (
+        on_stack(16 * (_ROWS_AT_ONCE + TALLEST)),
+        no_bias(),
+        s.depth * context().dtype.itemsize,
+    )
+    list_places(places, rows, Int.of(1), a, Int.of(0), out, Int.of(0))
+    for column in each(0, columns, s.panel_filters):
+        following = w.address + (column + s.panel_filters) * column_bytes
+        windows = Windows.build(
+            count=rows,
+            places=places,
+            out_offset=column * context().dtype.itemsize,
+            lines=1,
+            runs=1,
+            run=s.depth,
+            filters=least(columns - column, s.panel_filters),
+            w=w + column * column_bytes,
+            bias=select(s.has_bias, bias.elements(column), zeros),
+            next_start=following,
+            next_stop=least(following + s.panel_filters * column_bytes, end.address),
+        )
+        call(s.routine, windows)
+
+
+def _right_factor(s: Stacks, arrays: StackOperands, offset: Int, column: Int, columns: Int) -> Matrix:
+    """These columns of a computed b, as the matrix kernel takes them."""
+    start, stride = Variable(arrays.a.data), Variable(s.b_stride)
+    with when(arrays.b.present):
         start.value = arrays.b.data + offset + column * s.b_column_stride
-        with when(s.packer > 0):
-            source = _as_operand(start.value, (s.depth, columns), (s.b_stride, s.b_column_stride))
-            start.value, stride.value = as_matrix(arrays.panels).parts
-            call_with_words(Pointer.to(s.packer), [source, start.value.address, stride.value])
-    return routine.value, Matrix(start.value, stride.value)
+    with when(s.packer > 0):
+        source = _as_operand(start.value, (s.depth, columns), (s.b_stride, s.b_column_stride))
+        start.value, stride.value = as_matrix(arrays.panels).parts
+        call_with_words(Pointer.to(s.packer), [source, start.value.address, stride.value])
+    return Matrix(start.value, stride.value)
 
 
 def _as_operand(start: Pointer, sizes: tuple[Int, Int], strides: tuple[Int, Int]) -> Int:

@@ -40,7 +40,7 @@ from ..language import (
     where,
 )
 from ..language.buffers import as_matrix, capacity
-from ..matmul.indirect import TALLEST, WIDEST, Windows, lane_sums, list_places
+from ..matmul.indirect import TALLEST, WIDEST, Windows, lane_sums, list_places, no_bias
 from .blocking import Block, Convolution, ConvOperands, divided, place_of
 from .finishing import destination, finish
 from .windows import convolve_block, patch_of
@@ -122,8 +122,7 @@ def _transform(c: Convolution, arrays: ConvOperands, tile: Block, target: Pointe
 def _multiply(c: Convolution, at_points: Pointer, panel: Int, next_panel: Int, places: Pointer, count: Int) -> None:
     """The products of one panel at every point."""
     lanes, itemsize = context().lanes, context().dtype.itemsize
-    zeros, panel_bytes = on_stack(WIDEST_PANEL * itemsize), c.channels * c.panel_filters * itemsize
-    zeros.store(splat(0.0, WIDEST_PANEL))
+    zeros, panel_bytes = no_bias(), c.channels * c.panel_filters * itemsize
     for point in each(0, POINTS):
         number = point * c.panels + panel
         following = at_points.address + select(point < POINTS - 1, number + c.panels, next_panel) * panel_bytes
