@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from nd.shapes import Size, Spec
@@ -109,6 +109,9 @@ class Body(Protocol):
 
     def __call__(self, *arrays: Any) -> Sequence[Any]: ...
 
+    def planned(self) -> Callable[[tuple[Any, ...]], Sequence[Any] | None]:
+        """A quicker function, for as long as the settings stay. It gives None for arrays that have no plan yet."""
+
     def infer(self, *specs: Spec) -> Sequence[Spec | None]:
         """The Specs of its results, as far as they can be told without running it."""
 
@@ -129,6 +132,9 @@ class Control:
 
     passes_outputs_on: ClassVar[bool] = False
     """Whether the node's outputs are those of a subgraph, so that one which nobody reads can be left out."""
+
+    is_selection: bool = False
+    """Whether it runs its first subgraph if its one own input holds, and otherwise its second."""
 
     def chosen(self, *inputs: Spec | None) -> int | None:
         """The subgraph that can take the node's place, where the Specs of its own inputs tell."""
@@ -174,3 +180,23 @@ class Iterating(Control):
     ) -> Sequence[Spec | None] | None:
         """Specs for the body's own inputs that also admit the states it has `given`. None if those `taken` do."""
         raise NotImplementedError
+
+
+class Unstacking:
+    """The op can make the sequence of the slices of its first input."""
+
+    def unstacked_axis(self, *inputs: Spec | None) -> int | None:
+        """The axis that the slices lack, if that is what it does for these Specs."""
+        raise NotImplementedError
+
+
+class ReadingSequence:
+    """The op gives a tensor from a sequence, which is its first input."""
+
+    def on_array(self, apply: Callable[..., Any], array: Any, axis: int, *others: Any) -> Any:
+        """The same from an array whose slices along `axis` are the sequence, or None. `apply` is that of a Builder."""
+        raise NotImplementedError
+
+
+class Appending:
+    """Given just a sequence and a tensor, the op gives that sequence with the tensor at its end."""

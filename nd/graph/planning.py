@@ -24,8 +24,8 @@ from .feeds import match_inputs
 from .limits import MOST_STAGES
 from .lowering import lower_graph
 from .passes import MODEL_PASSES, PLAN_PASSES, simplify
+from .passes.control import fold_with_control
 from .passes.folding import Decisions, fold
-from .passes.loops import fold_with_loops
 from .structure import Graph, Node, Value, present
 
 Times = defaultdict[Node, float]
@@ -44,7 +44,7 @@ class Planner:
     def __init__(
         self, graph: Graph, specs: Sequence[Spec | None] | None = None, stage: int = 0, times: Times | None = None
     ) -> None:
-        self.graph = graph = fold_with_loops(graph, specs)
+        self.graph = graph = fold_with_control(graph, specs)
         self._stage, self._times = stage, times
         deciding = _deciding(graph)
         self._valued = {at for at, value in enumerate(graph.inputs) if value in deciding}
@@ -63,9 +63,15 @@ class Planner:
         if (made := self.run_planned(arrays)) is not None:
             return made
         plan = self._plan(arrays)
-        if len(self._plans) >= _MOST_SETTINGS:
-            self._plans.clear()
-        return self._plans.setdefault(_settings(), Plans()).run_new(plan, arrays, self._times)
+        return self.plans().run_new(plan, arrays, self._times)
+
+    def plans(self) -> Plans:
+        """Those for the current settings."""
+        if (plans := self._plans.get(settings := _settings())) is None:
+            if len(self._plans) >= _MOST_SETTINGS:
+                self._plans.clear()
+            plans = self._plans.setdefault(settings, Plans())
+        return plans
 
     def specialise(self, specs: Sequence[Spec | None], for_plan: bool = False) -> Graph:
         """The graph that runs for inputs of these Specs."""
@@ -113,6 +119,9 @@ class _Subgraph:
 
     def __call__(self, *arrays: Array) -> Any:
         return self._planner.run_planned(arrays) or self._planner.run(*arrays)
+
+    def planned(self) -> Callable[[tuple[Any, ...]], Any]:
+        return self._planner.plans().run
 
     def infer(self, *specs: Spec) -> Sequence[Spec | None]:
         try:

@@ -27,7 +27,7 @@ from .feeds import match_inputs, read_input
 from .inference import input_specs
 from .interface import with_axes_apart
 from .model import Model
-from .passes.loops import fold_with_loops
+from .passes.control import fold_with_control
 from .structure import Graph, Node, Value, constant, present
 
 
@@ -85,7 +85,7 @@ class _Recording(Traced):
         declared = (graph if enforces_axis_names else with_axes_apart(graph)).inputs
         match_inputs(declared, specs := [value.spec for value in given])
         # Folding makes new nodes and values, so a model may be called any number of times.
-        folded = fold_with_loops(graph, specs)
+        folded = fold_with_control(graph, specs)
         folded = folded.replacing(dict(zip(folded.inputs, given, strict=True)))
         prefix = f"model_{len(self.nodes)}"
         self.nodes += [attrs.evolve(node, name=f"{prefix}/{node.name}", call=None) for node in folded.nodes]

@@ -17,7 +17,7 @@ class If(ControlOp):
     name = "If"
     own_inputs = 1
     subgraph_names = ("then", "else")
-    passes_outputs_on = True
+    passes_outputs_on = is_selection = True
 
     def chosen(self, *inputs: Spec | None) -> int | None:
         if (condition := inputs[0]) is None:

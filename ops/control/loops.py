@@ -20,6 +20,7 @@ from .base import ControlOp, most_growth
 Specs = Sequence[Spec | None]
 
 _TRIP = Spec("int64", ())
+_BOOL = np.dtype(bool)
 _FIRST_CAPACITY = 16
 
 
@@ -79,20 +80,24 @@ class _Iteration(Iterating, ControlOp):
             return [*states, *self._empty_stacks(body, states, scanned, outer)]
         stacks = [_Stack(self, at, limit) for at in range(len(self.stacked))]
         largest = max([most, *(state.nbytes for state in states)])
+        planned, array, after = body.planned(), np.array, 1 + count
         for trip in itertools.count() if limit is None else range(limit):
             slices = [each[trip, ...] for each in scanned] if scanned else ()
+            taken = (array(trip), *states, *slices, *outer)
             try:
-                made = body(np.array(trip), *states, *slices, *outer)
+                made = planned(taken) or body(*taken)
             except Error:
                 with blaming(f"trip {trip}"):
                     raise
-            states = made[1 : 1 + count]
+            states = made[1:after]
             for state in states:
                 if state.nbytes > largest:
                     raise self.overgrown("a state")
             for stack in stacks:
                 stack.put(trip, made[stack.place])
-            if not self.single("the body's condition", made[0], "b"):
+            if made[0].dtype is not _BOOL or made[0].size != 1:
+                self.check_single("the body's condition", made[0], "b")
+            if not made[0]:
                 break
         return [*states, *(self._in_place(s.rows[: trip + 1], w) for s, w in zip(stacks, self.stacked, strict=True))]
 
@@ -163,17 +168,16 @@ class _Stack:
     def __init__(self, op: _Iteration, number: int, limit: int | None) -> None:
         self._op, self._number, self._limit, self.place = op, number, limit, 1 + op.states + number
         self.rows: Array = np.empty(0)
-        self._form: tuple[Any, ...] = ()
+        self._capacity = 0
+        self._shape: tuple[int, ...] = ()
 
     def put(self, trip: int, row: Array) -> None:
-        if (row.dtype, row.shape) != self._form:
-            if trip:
-                raise ShapeError(
-                    f"{self._op.name}: scan output {self._number} is {Spec(row.dtype, row.shape)} on trip {trip},"
-                    f" expected {Spec(*self._form)} as on the trips before"
-                )
-            self._form = row.dtype, row.shape
-        if trip == len(self.rows):
+        if trip and (row.shape != self._shape or row.dtype != self.rows.dtype):
+            raise ShapeError(
+                f"{self._op.name}: scan output {self._number} is {Spec(row.dtype, row.shape)} on trip {trip},"
+                f" expected {Spec(self.rows.dtype, self._shape)} as on the trips before"
+            )
+        if trip == self._capacity:
             self._grow(trip, row)
         self.rows[trip] = row
 
@@ -187,7 +191,7 @@ class _Stack:
         rows = np.empty((capacity, *row.shape), row.dtype)
         if trip:
             rows[:trip] = self.rows
-        self.rows = rows
+        self.rows, self._capacity, self._shape = rows, capacity, row.shape
 
 
 def _admitting(first: Spec | None, taken: Spec | None, given: Spec | None) -> Spec | None:

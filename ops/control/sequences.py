@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nd._core.declaration import attributes
-from nd._core.traits import Body
+from nd._core.traits import Appending, Body, ReadingSequence, Unstacking
 from nd.constants import Array
 from nd.errors import ArgumentError, DTypeError, ShapeError, blaming
 from nd.shapes import Spec
@@ -105,7 +105,7 @@ class SequenceEmpty(SequenceConstruct):
 
 
 @attributes
-class SequenceInsert(SequenceOp):
+class SequenceInsert(Appending, SequenceOp):
     """The sequence with a tensor at a position, by default the end."""
 
     name = "SequenceInsert"
@@ -139,7 +139,7 @@ class SequenceErase(SequenceOp):
 
 
 @attributes
-class SequenceAt(SequenceOp):
+class SequenceAt(ReadingSequence, SequenceOp):
     """The tensor at a position."""
 
     name = "SequenceAt"
@@ -149,9 +149,13 @@ class SequenceAt(SequenceOp):
     def compute(self, items: _Items, position: Array) -> Array:
         return items.shared[self.place(position, items, items.length - 1)]
 
+    def on_array(self, apply: Callable[..., Any], array: Any, axis: int, *others: Any) -> Any:
+        (position,) = others
+        return apply("Gather", array, position, axis=axis) if position.spec and not position.spec.ndim else None
+
 
 @attributes
-class SequenceLength(SequenceOp):
+class SequenceLength(ReadingSequence, SequenceOp):
     """The number of tensors."""
 
     name = "SequenceLength"
@@ -161,10 +165,16 @@ class SequenceLength(SequenceOp):
     def compute(self, items: _Items) -> Array:
         return np.array(items.length, np.int64)
 
+    def on_array(self, apply: Callable[..., Any], array: Any, axis: int, *others: Any) -> Any:
+        return apply("Gather", apply("Shape", array), axis)
+
 
 @attributes
-class SplitToSequence(SequenceOp):
-    """Cut an axis into parts of the sizes `split`, or all of that size if it is a scalar, or else into slices."""
+class SplitToSequence(Unstacking, SequenceOp):
+    """Cut an axis into parts of the sizes `split`, or all of that size if it is a scalar, or else into slices.
+
+    Without keepdims, slices lose the axis. As in onnxruntime, so they do for the scalar split of 1 that torch writes.
+    """
 
     name = "SplitToSequence"
     axis: int = 0
@@ -178,10 +188,16 @@ class SplitToSequence(SequenceOp):
             sizes = self._sizes(input.shape[axis], np.array(1) if split is None else split)
         whole: Any = _kept(input)
         before = (slice(None),) * axis
-        if split is None and not self.keepdims:
+        if not self.keepdims and (split is None or (split.ndim == 0 and split == 1)):
             return pack([whole[(*before, at, ...)] for at in range(len(sizes))])
         edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
         return pack([whole[(*before, slice(*ends))] for ends in edges])
+
+    def unstacked_axis(self, *inputs: Spec | None) -> int | None:
+        input, *split = inputs
+        is_single = all(spec and spec.shape == () and spec.values == (1,) for spec in split)
+        is_valid = input and -input.ndim <= self.axis < input.ndim
+        return self.axis % input.ndim if input and is_valid and is_single and not self.keepdims else None
 
     def _sizes(self, whole: int, split: Array) -> list[int]:
         if split.dtype.kind != "i" or split.ndim > 1:
@@ -195,7 +211,7 @@ class SplitToSequence(SequenceOp):
 
 
 @attributes
-class ConcatFromSequence(SequenceOp):
+class ConcatFromSequence(ReadingSequence, SequenceOp):
     """Join the tensors along an axis, which with new_axis is a new one."""
 
     name = "ConcatFromSequence"
@@ -214,6 +230,25 @@ class ConcatFromSequence(SequenceOp):
             except ValueError:
                 shapes = ", ".join(map(str, list(dict.fromkeys(array.shape for array in arrays))[:4]))
                 raise ShapeError(f"the sequence has the shapes {shapes}, which do not join on axis {axis}") from None
+
+    def on_array(self, apply: Callable[..., Any], array: Any, axis: int, *others: Any) -> Any:
+        rank = array.spec.ndim - (not self.new_axis)
+        if not -rank <= self.axis < rank:
+            return None
+        order = [each for each in range(array.spec.ndim) if each != axis]
+        order.insert(self.axis % rank, axis)
+        stacked = apply("Transpose", array, perm=order)
+        return stacked if self.new_axis else merge_axes(apply, stacked, self.axis % rank)
+
+
+def merge_axes(apply: Callable[..., Any], array: Any, axis: int) -> Any:
+    """Write the nodes that make this axis and the next into one."""
+    before, first, second, after = (
+        apply("Shape", array, start=start, end=end)
+        for start, end in itertools.pairwise([0, axis, axis + 1, axis + 2, None])
+    )
+    shape = apply("Concat", before, apply("Mul", first, second), after, axis=0)
+    return apply("Reshape", array, shape, allowzero=True)
 
 
 SEQUENCE_OPS: dict[str, type[SequenceOp]] = {op.__name__: op for op in [*SequenceOp.__subclasses__(), SequenceEmpty]}

@@ -203,8 +203,52 @@ SEQUENCES = """g (float[T, 3] x, int64 n) => (joined, stacked, int64 length, pic
 
 def test_sequences_pass_through_loops_and_ifs_and_never_change():
     model = assert_runs_alike(parsed(SEQUENCES, two=2, back=-1, **NUMBERS, **ONE), *counts(0, 1, 9, x=floats(9, 3)))
-    with pytest.raises(nd.ArgumentError, match="node 'row': SequenceAt: position is 2, expected one within"):
+    with pytest.raises(nd.Error, match="node 'kept': trip 2: node 'row': "):
         model(floats(2, 3), 3)
+    with pytest.raises(nd.ArgumentError, match="node 'picked': SequenceAt: position is 2, expected one within"):
+        nd.load(parsed(SEQUENCES, two=2, back=-1, **NUMBERS, **ONE | dict(one=2)))(floats(2, 3), 1)
+
+
+@pytest.mark.parametrize("join", ["axis = 0, new_axis = 1", "axis = -1, new_axis = 1", "axis = 0", "axis = -1"])
+@pytest.mark.parametrize("split", ["<keepdims = 0, axis = 1> (x)", "<keepdims = 0, axis = -2> (x, one)"])
+def test_slices_that_are_read_and_appended_need_no_sequence(split, join):
+    text = f"""g (float[B, T, 3] x, float[B, 2] w) => (y, grown) {{
+        rows = SplitToSequence {split}  n = SequenceLength (rows)  empty = SequenceEmpty ()
+        made, grown = Loop (n, yes, empty, w) <body = b (int64 i, bool c, seq(float) s, g) => (bool go, t, h) {{
+            go = Identity (c)  row = SequenceAt (rows, i)  negated = Neg (row)
+            t = SequenceInsert (s, negated)  h = Concat <axis = -1> (g, row)
+        }}>
+        y = ConcatFromSequence <{join}> (made)
+    }}"""
+    model = assert_agrees(parsed(text, **ONE), *(dict(x=floats(2, T, 3), w=floats(2, 2)) for T in (1, 5)))
+    assert model.outputs["grown"].shape == ("B", "3*T + 2")
+    assert ops_of(model, ("body",)) == ["Gather", "Elementwise"]
+    assert not any("Sequence" in op for op in ops_of(model))
+
+
+def test_items_of_changing_shape_are_appended_as_they_come():
+    text = """g (int64 n) => (y, grown) {
+        empty = SequenceEmpty <dtype = 7> ()
+        made, grown = Loop (n, yes, empty, first) <body = b (int64 i, bool c, seq(int64) s, g) => (bool go, t, h) {
+            go = Identity (c)  r = Range (zero, i, one)  t = SequenceInsert (s, r)  h = Concat <axis = 0> (g, r)
+        }>
+        y = ConcatFromSequence <axis = 0> (made)
+    }"""
+    assert_runs_alike(parsed(text, first=[7], **ONE), *counts(1, 4))
+
+
+def test_an_if_that_only_picks_becomes_a_where():
+    text = """g (int64 n, float[T, 2] x, float[2] w) => (y) {
+        y = Loop (n, yes, w) <body = b (int64 i, bool c, float[2] s) => (bool go, t) {
+            row = Gather (x, i)  sum = ReduceSum (row)  positive = Greater (sum, floor)  more = Add (s, row)
+            go, t = If (positive) <then_branch = a () => (p, q) { p = Identity (yes)  q = Identity (more) },
+                                   else_branch = e () => (u, v) { u = Less (i, three)  v = Identity (s) }>
+        }>
+    }"""
+    inputs = dict(x=np.float32([[1, 2], [-3, 1], [4, 1], [2, 2], [-1, -1], [5, 5]]), w=floats(2))
+    for condition, is_kept in [("Less (i, three)", True), ("Not (yes)", False)]:
+        content = parsed(text.replace("Less (i, three)", condition), three=3, floor=np.float32(0), **ONE)
+        assert ("If" in ops_of(assert_runs_alike(content, *counts(1, 6, **inputs)), ("body",))) == is_kept
 
 
 def test_appending_to_a_sequence_does_not_copy_it():
@@ -270,8 +314,9 @@ def test_ctrl_c_stops_an_endless_loop():
     [
         ("x", "Neg (s)", "every", "scan output 0"),
         ("x", "Concat <axis = 0> (s, s)", "last", "a state"),
-        ("x", "Concat <axis = 0> (s, x)", "last", "(a state|the sequence)"),
-        ("e", "SequenceInsert (s, x)", "last", "the sequence"),
+        ("x", "Concat <axis = 0> (s, x)", "last", "scan output 0"),
+        ("e", "SequenceInsert (s, x)", "last", "scan output 0"),
+        ("e", "SequenceInsert (s, x, zero)", "last", "the sequence"),
     ],
 )
 def test_an_endless_loop_does_not_fill_the_memory(monkeypatch, state, step, outputs, message):

@@ -2,26 +2,26 @@
 
 A state that the body gives back unchanged becomes an outer value, so that weights are constants there. A condition that
 only counts becomes a trip count. Nodes that no state reaches move in front of the loop, and what nobody reads goes.
+A state that is only appended to becomes a scan output, and a choice between ready values becomes a Where.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import attrs
 import numpy as np
 
 from nd._core.declaration import is_random
-from nd._core.traits import Iterating, Walk
-from nd.shapes import Spec
+from nd._core.traits import Appending, Iterating, Walk
+from nd.ops.control.sequences import SplitToSequence, merge_axes
+from nd.shapes import Expr
 
-from ..limits import FOLDED_COPIES
 from ..structure import Builder, Graph, Node, Value, constant, present
-from .dead import drop_dead_nodes
-from .folding import fold
+from .offers import outside_platform
 
-_MOST_ROUNDS = 12
 _COUNTING_DTYPES = ("int32", "int64", "float32", "float64")
 
 
@@ -43,13 +43,13 @@ class Sliced:
 
 
 class Parts:
-    """A node of an `Iterating` op, taken apart so that a pass can change it. `before` gets nodes to run ahead of it."""
+    """A node of an `Iterating` op, taken apart so that a pass can change it. `before` and `after` get nodes."""
 
     def __init__(self, node: Node) -> None:
         op: Any = node.op
         inputs: Any = node.inputs
         (body,), count, own = node.subgraphs, op.states, op.own_inputs
-        self._node, self.before = node, Builder(node.name)
+        self._node, self.before, self.after = node, Builder(node.name), Builder(node.name)
         self.limit, self.starts = inputs[:2]
         self.trip, self.nodes, self.goes_on = body.inputs[0], list(body.nodes), body.outputs[0]
         self.states = list(map(State, inputs[2:], body.inputs[1:], body.outputs[1:], node.outputs[:count]))
@@ -74,36 +74,29 @@ class Parts:
         )
         inputs = (self.limit, self.starts, *(s.first for s in states), *(s.whole for s in scanned))
         outputs = (*(s.last for s in states), *(s.whole for s in stacked))
-        return [*self.before.nodes, Node(node.name, op, (*inputs, *self.outer.values()), outputs, None, (body,))]
+        loop = Node(node.name, op, (*inputs, *self.outer.values()), outputs, None, (body,))
+        return [*self.before.nodes, loop, *self.after.nodes]
 
 
-def fold_with_loops(graph: Graph, specs: Sequence[Spec | None] | None = None) -> Graph:
-    """The graph folded for these Specs, with its loops simplified and without dead nodes. Each feeds the others."""
-    graph = drop_dead_nodes(fold(graph, specs, copies=FOLDED_COPIES))
-    for _ in range(_MOST_ROUNDS):
-        if (changed := _simplify(graph)) is graph:
-            break
-        graph = drop_dead_nodes(fold(changed, copies=FOLDED_COPIES))
-    return graph
-
-
-def _simplify(graph: Graph) -> Graph:
+def simplify_loops(graph: Graph) -> Graph:
+    """One round of changes. Folding after it may open the way to more."""
     nodes: list[Node] = []
     same: dict[Value, Value] = {}
     producers = graph.producers() if any(node.subgraphs for node in graph.nodes) else {}
     for node in graph.nodes:
-        if (inner := tuple(map(_simplify, node.subgraphs))) != node.subgraphs:
+        if (inner := tuple(map(simplify_loops, node.subgraphs))) != node.subgraphs:
             nodes.append(attrs.evolve(node, subgraphs=inner))
         elif isinstance(node.op, Iterating):
             loop = Parts(node)
             is_changed = _free_fixed_states(loop, same) or _count(loop, producers) | _hoist(loop) or _prune(loop)
+            is_changed = is_changed or _select(loop) or _stack_appended(loop, producers, same)
             nodes += loop.assembled() if is_changed else [node]
         else:
             nodes.append(node)
     if tuple(nodes) == graph.nodes:
         return graph
-    for last, first in same.items():  # in order, so that a chain of loops resolves
-        same[last] = same.get(first, first)
+    for last, new in same.items():  # in order, so that a chain of loops resolves
+        same[last] = same.get(new, new)
     return Graph(graph.inputs, nodes, graph.outputs).replacing(same)
 
 
@@ -148,6 +141,63 @@ def _prune(loop: Parts) -> bool:
     loop.states, loop.stacked = kept, stacked
     loop.nodes = [node for node in loop.nodes if not needed.isdisjoint(node.outputs)]
     return is_changed
+
+
+def _select(loop: Parts) -> bool:
+    """Torch writes `break` and `continue` as Ifs whose branches only pass values on."""
+    nodes = [each for node in loop.nodes for each in _as_wheres(node) or [node]]
+    is_changed, loop.nodes = nodes != loop.nodes, nodes
+    return is_changed
+
+
+def _as_wheres(node: Any) -> list[Node]:
+    if not node.subgraphs or not node.op.is_selection or any(branch.nodes for branch in node.subgraphs):
+        return []
+    condition, *outer = node.inputs
+    choices = [[dict(zip(g.inputs, outer, strict=True)).get(v, v) for v in g.outputs] for g in node.subgraphs]
+    build = Builder(node.name)
+    for output, yes, no in zip(node.outputs, *choices, strict=True):
+        if not (output.spec and yes.spec and condition.spec) or output.spec.dtype.hasobject:
+            return []
+        if output.spec.shape != yes.spec.shape or condition.spec.size != 1:  # the branches differ, or it is an error
+            return []
+        build.add("Where", [build.apply("Reshape", condition, np.zeros(0, np.int64)), yes, no], [output])
+    return build.nodes
+
+
+def _stack_appended(loop: Parts, producers: dict[Value, Node], same: dict[Value, Value]) -> bool:
+    """Copying all that came before on each trip would take quadratic time, and a sequence takes Python."""
+    results = [loop.goes_on, *(each.given for each in loop.states), *(each.slice for each in loop.stacked)]
+    uses = Counter([*results, *(value for node in loop.nodes for value in node.inputs)])
+    fixed = _symbols([*loop.outer.values(), *(each.first for each in loop.states), *(s.whole for s in loop.scanned)])
+    count, build = len(loop.states), loop.after
+    for state in loop.states.copy():
+        node: Any = loop.producers.get(state.given)
+        if not node or not state.last or (uses[state.taken], uses[state.given]) != (1, 1):
+            continue
+        if len(inputs := present(node.inputs)) != 2 or inputs[0] is not state.taken:
+            continue
+        if not (item := inputs[1]).spec or not _symbols([item], with_values=False) <= fixed:  # its shape may vary
+            continue
+        stacked = Value(state.last.name)
+        if node.kind == "Concat" and not outside_platform(node):
+            walk = Walk(node.op.axis % item.spec.ndim)
+            joined = build.apply("Concat", state.first, merge_axes(build.apply, stacked, walk.axis), axis=walk.axis)
+        elif isinstance(node.op, Appending) and state.first in producers and not producers[state.first].inputs:
+            walk, joined = Walk(), Value(state.last.name)  # what is made of nothing is empty
+            build.nodes.append(Node(node.name, SplitToSequence(keepdims=False), (stacked, None), (joined,)))
+        else:
+            continue
+        same[state.last] = joined
+        loop.states.remove(state)
+        loop.nodes.remove(node)
+        loop.stacked.append(Sliced(stacked, item, walk))
+    return len(loop.states) < count
+
+
+def _symbols(values: Iterable[Value], with_values: bool = True) -> set[str]:
+    sizes = [size for v in values if v.spec for size in (*v.spec.shape, *((with_values and v.spec.values) or ()))]
+    return {name for size in sizes if isinstance(size, Expr) for name in size.symbols}
 
 
 def _count(loop: Parts, producers: dict[Value, Node]) -> bool:
