@@ -92,7 +92,9 @@ class _Lowering:
                 self.arrays[value] = self._table.constant(value.data)
             elif value in self._inputs:
                 self.arrays[value] = self._table.input(self._inputs[value])
-            else:  # its elements follow from the sizes
+            elif self._table.is_compiled:  # its elements follow from the sizes
+                self.arrays[value] = self._table.integers(value.spec)
+            else:
                 [self.arrays[value]] = self._table.python(functools.partial(_from_sizes, value.spec), [], [value.spec])
         return value and self.arrays[value]
 
@@ -125,7 +127,7 @@ class _Lowering:
         """The outputs of a node that runs itself, or that is solved as it runs."""
         run = _running_itself(node, self._subgraph) if isinstance(node.op, Control) else _solving_each_call(node)
         unknown = [None] * len(present(node.outputs))
-        return self._table.python(lambda _: run, [self.array(value) for value in node.inputs], specs or unknown)
+        return self._table.python(run, [*map(self.array, node.inputs)], specs or unknown, serves_all_sizes=True)
 
     def defer(self, nodes: Sequence[Node], outputs: Sequence[Value], rest: Planning) -> None:
         made = {value for node in nodes for value in present(node.outputs)}
@@ -133,7 +135,7 @@ class _Lowering:
         inputs = tuple(value for value in read if value not in made and value.data is None)
         results = tuple({value: None for value in outputs if value in made})
         run = rest(Graph(inputs, nodes, results))
-        held = self._table.python(lambda _: run, [self.array(value) for value in inputs], [None] * len(results))
+        held = self._table.python(run, [*map(self.array, inputs)], [None] * len(results), serves_all_sizes=True)
         self.arrays.update(zip(results, held, strict=True))
 
 

@@ -25,6 +25,9 @@ class Reference(NamedTuple):
     word: int
     skipped: int = 0
 
+    def __add__(self, skipped: Any) -> Reference:  # type: ignore[override]
+        return Reference(self.word, self.skipped + int(skipped))
+
 
 @attrs.define(eq=False)
 class Held:
@@ -131,6 +134,11 @@ class Table:
     def fill(self, target: Buffer, value: Any) -> Buffer:
         return self.copy(self.constant(np.array(value, target.dtype)), target)
 
+    def integers(self, spec: Any) -> Buffer:
+        """An array of the Spec's values, which are words."""
+        words = Buffer(Storage(self.record(spec.values)), spec.dtype, spec.shape, dense_strides(spec.shape, 8))
+        return self.copy(words, self.allocate(spec.dtype, spec.shape))  # a narrower integer is the start of its word
+
     def address(self, buffer: Buffer) -> Any:
         """Of the first element, for the next launch."""
         buffer.storage.last_use = self._now
@@ -207,11 +215,16 @@ class Table:
             self.address(self._derived_from.pop())
 
     def python(
-        self, make: Callable[[Sizes], Any], arguments: Sequence[Buffer | Held | None], results: Sequence[Spec | None]
+        self,
+        make: Callable[..., Any],
+        arguments: Sequence[Buffer | Held | None],
+        results: Sequence[Spec | None],
+        serves_all_sizes: bool = False,
     ) -> list[Held]:
-        """Call a Python function on arrays. `make` gives the function, once for each set of sizes."""
-        runner, made = self._slot(), [self._slot() for _ in results]
-        self.makers[runner] = make, self.subject
+        """Call a Python function on arrays. `make` gives the function once for each set of sizes, or else is it."""
+        runner, made = self._slot(make if serves_all_sizes else None), [self._slot() for _ in results]
+        if not serves_all_sizes:
+            self.makers[runner] = make, self.subject
         step = PythonStep(self.subject, runner, *self._arguments(arguments), made, self._now)
         self.steps.append(step)
         self._now += 1
