@@ -51,10 +51,11 @@ class Windowed(Op):
                 # With ceil_mode the last window may overhang, but it does not start in the padding.
                 reach = min(after - span + stride - 1, -1) if ceil_mode else after - span
                 count = (size + before + reach) // stride + 1
-                # onnxruntime rounds toward zero, so an axis that falls short by less than a stride has one window.
-                if may_be_short and is_negative(count - 1) and size != 0 and size + before + reach > -stride:
-                    count = 1
-            if is_negative(count - 1):
+            is_short = is_negative(count - 1)
+            if is_short and may_be_short and size != 0:  # onnxruntime rounds toward zero, which leaves 1 window or 0
+                count = 1 - -(size + before + reach) // stride
+                is_short = is_negative(count)
+            if is_short:
                 raise ShapeError(
                     f"axis {axis + 2} of X is {size}, padded to {size + before + after}, "
                     f"expected room for a window that spans {span}"

@@ -12,6 +12,7 @@ import pytest
 
 import nd
 from examples.real_models import ZOO
+from nd.graph import lowering
 from nd.ops.control import base, loops, sequences
 from tests.graph.networks import floats
 from tests.onnx.files import assert_agrees, assert_runs_alike, onnxruntime_session, parsed
@@ -79,6 +80,20 @@ def test_states_that_swap_or_are_never_read():
         }>
     }"""
     assert "Exp" not in ops_of(assert_runs_alike(parsed(text), *counts(0, 1, 4, x=floats(3), w=floats(3))), ("body",))
+
+
+def test_a_counter_that_picks_a_slice_or_a_branch_takes_few_plans(monkeypatch):
+    text = """g (int64 n, float[T, 2] x) => (y, steps) {
+        y, steps = Loop (n, yes) <body = b (int64 i, bool c) => (bool go, r, k) {
+            go = Identity (c)  start = Unsqueeze (i, axes)  end = Add (start, one)  row = Slice (x, start, end)
+            k = Cast <to = 6> (end)  early = Less (i, three)
+            r = If (early) <then_branch = a () => (p) { p = Neg (row) }, else_branch = e () => (q) { q = Abs (row) }>
+        }>
+    }"""
+    plans, link = [], lowering.link
+    monkeypatch.setattr(lowering, "link", lambda *given: plans.append(given) or link(*given))
+    assert_runs_alike(parsed(text, axes=[0], three=3, **ONE), *counts(60, x=floats(60, 2)))
+    assert len(plans) <= 6
 
 
 def test_nested_loops_read_the_trips_and_values_around_them():

@@ -31,14 +31,19 @@ X = floats(2, 3, 4, 5)
         (8, "m = ReduceMean <axes = [1], keepdims = 0> (x)  y = Unsqueeze <axes = [0]> (m)"),
         (7, "y = AveragePool <kernel_shape = [2, 3], pads = [1, 0, 1, 2]> (x)"),
         (17, "y = MaxPool <kernel_shape = [5, 2], strides = [5, 2]> (x)"),
+        (17, "y = MaxPool <kernel_shape = [5, 2]> (x)"),
+        (19, "y = AveragePool <kernel_shape = [2, 8], strides = [1, 2]> (x)"),
+        (17, "m = IsNaN (x)  n = Not (m)  k = Cast <to = 7> (n)  y = ReduceSum <keepdims = 0> (k, last)"),
         (19, "y = AveragePool <kernel_shape = [2, 7], strides = [1, 3]> (x)"),
         (17, 'y = MaxPool <kernel_shape = [2, 2], auto_pad = "VALID", pads = [1, 1, 1, 1]> (x)'),
         (17, 'y = AveragePool <kernel_shape = [3, 2], auto_pad = "SAME_LOWER", pads = [0, 1, 0, 1]> (x)'),
     ],
 )
 def test_old_and_odd_nodes(opset, nodes):
-    weights = dict(c=abs(floats(3)), at=[[[[2]]]], new=floats(1, 1, 1, 1))
-    assert_runs_alike(parsed(f"g (float[B, 3, H, W] x) => (y) {{ {nodes} }}", opset, **weights), dict(x=X))
+    weights = dict(c=abs(floats(3)), at=[[[[2]]]], last=[-1], new=floats(1, 1, 1, 1))
+    for platform in ("numba", "generic"):
+        with nd.use(platform):
+            assert_runs_alike(parsed(f"g (float[B, 3, H, W] x) => (y) {{ {nodes} }}", opset, **weights), dict(x=X))
 
 
 FUNCTIONS = """

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 
 from ..structure import Graph
 from .bias import fuse_biases
+from .counting import count_in_floats
 from .dead import drop_dead_nodes
 from .dequantization import fuse_dequantization
 from .epilogues import place_epilogues
@@ -27,6 +28,7 @@ MODEL_PASSES: tuple[Pass, ...] = (
     drop_idle_nodes,
     recognise_lstm_cells,
     recognise_norms,
+    count_in_floats,
     fuse_biases,
     fuse_dequantization,
     fold_pads,
