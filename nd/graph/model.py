@@ -10,6 +10,7 @@ from typing import Any
 import attrs
 from numpy import ndarray
 
+from nd._core.declaration import is_random
 from nd._core.executor.cache import MOST_PLANS
 from nd._core.limits import out_of_memory
 from nd._core.operands import holds_traced
@@ -44,6 +45,9 @@ class Model:
         self._variants: dict[object, Model] = {}
         self._source, self._planner = graph, Planner(graph)
         self._graph = self._planner.graph
+        self._is_random = any(is_random(node.op) for node in self._graph.all_nodes())
+        """A trace must record such a model even on plain arrays, lest one draw become a weight."""
+        self._is_plain = not self._is_random and not self._interface.has_sequences
         self._input_names = tuple(value.name for value in graph.inputs)
         self._output_names = tuple(output_names)
         self._infer = functools.lru_cache(MOST_PLANS)(functools.partial(_infer, self._graph))
@@ -79,14 +83,14 @@ class Model:
 
     def _run(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         try:
-            outputs: tuple[Any, ...] = self._planner.run_planned(inputs)
-            if outputs is not None and not self._interface.has_sequences:
+            outputs: tuple[Any, ...] = self._is_plain and self._planner.run_planned(inputs)  # type: ignore[assignment]
+            if outputs:
                 return outputs
-            if (trace := current_trace.get()) and holds_traced(inputs):
+            if (trace := current_trace.get()) and (self._is_random or holds_traced(inputs)):
                 self._check_count(inputs)
                 return trace.record_graph(self._source, inputs, self._interface.enforces_axis_names)
             arrays = self._read(inputs)
-            outputs = outputs or self._run_arrays(arrays)
+            outputs = self._run_arrays(arrays)
         except MemoryError as error:
             raise out_of_memory("the model", error) from None
         if arrays is not inputs and any(isinstance(x, NDArray) and not x.is_constant for x in map(sole_output, inputs)):
@@ -155,7 +159,7 @@ class Model:
         is_wrong = not self._interface.enforces_axis_names and has_name_clash(self._graph.inputs, inputs)
         return self._with_axes_apart if is_wrong else self
 
-    def _variant(self, inputs: Mapping[str, Any], outputs: Sequence[str] | None = None) -> Model:
+    def _variant(self, inputs: Mapping[str, Any] | None, outputs: Sequence[str] | None = None) -> Model:
         """The model that takes these inputs in place of any stored values, and gives just these outputs."""
         defaults = self._interface.defaults
         if not isinstance(inputs, Mapping) or (outputs is None and defaults.keys().isdisjoint(inputs)):
@@ -179,7 +183,7 @@ class Model:
         return Model(Graph(inputs, graph.nodes, graph.outputs), outputs or self._output_names, interface)
 
     def _with_specs(self, inputs: Mapping[str, Any] | None) -> tuple[Model, list[Spec | None]]:
-        model = self._variant(inputs or {})
+        model = self._variant(inputs)
         specs = model._specs(inputs)
         return model._for_sizes(specs), specs
 

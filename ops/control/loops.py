@@ -22,6 +22,7 @@ Specs = Sequence[Spec | None]
 _TRIP = Spec("int64", ())
 _BOOL = np.dtype(bool)
 _FIRST_CAPACITY = 16
+_BOUNDED_GROWTH = 4  # times the limit, for a scan output whose trip count shows that it will stop there
 
 
 @attrs.frozen(slots=False, kw_only=True, repr=False)
@@ -183,11 +184,10 @@ class _Stack:
 
     def _grow(self, trip: int, row: Array) -> None:
         fitting = most_growth() // max(row.nbytes, 1)
-        if trip >= max(fitting, 1):
-            raise self._op.overgrown(f"scan output {self._number}")
-        capacity = max(min(max(2 * trip, _FIRST_CAPACITY), fitting), 1)
-        if self._limit and self._limit <= fitting:  # memory that is never touched costs nothing
+        if self._limit and self._limit <= _BOUNDED_GROWTH * fitting:  # memory that is never touched costs nothing
             capacity = self._limit
+        elif (capacity := max(min(max(2 * trip, _FIRST_CAPACITY), fitting), 1)) <= trip:
+            raise self._op.overgrown(f"scan output {self._number}")
         rows = np.empty((capacity, *row.shape), row.dtype)
         if trip:
             rows[:trip] = self.rows

@@ -174,11 +174,13 @@ def test_a_loop_over_an_lstm_cell_becomes_a_layer(form, gate):
             scan_output_axes = [2, 0], scan_output_directions = [0, 1],
             body = b (c, h, xt) => (c2, h2, y, cy) {{ {cell} }}>""",
     }[form]
-    text = f"""g (int64 n, float[B, T, 4] x, float[B, 4] h0, float[B, 4] c0) => (cL, hL, ys, cs)
+    text = f"""g (int64 n, float[B, T, 4] x, float[P, 4] h0, float[Q, 4] c0) => (cL, hL, ys, cs)
         {{ cL, hL, ys, cs = {repeated} }}"""
     weights = {f"{w}{k}": floats(*[4] * rank) / 2 for k in "ifgo" for w, rank in dict(W=2, R=2, b=1).items()}
     inputs = dict(x=floats(2, 5, 4), h0=floats(2, 4), c0=floats(2, 4))
     model = assert_runs_alike(parsed(text, **weights, **NUMBERS, **ONE), *counts(5, 3, **inputs))
+    one_row = floats(1, 4)
+    np.testing.assert_allclose(*(model(5, inputs["x"], h, h)[2] for h in (one_row, one_row.repeat(2, 0))), atol=1e-6)
     assert (form in ops_of(model)) == (gate == "no gate")
     cL, hL, ys, _ = model(0, floats(2, 0, 4), inputs["h0"], inputs["c0"])
     np.testing.assert_array_equal([hL, cL], [inputs["h0"], inputs["c0"]])
@@ -389,5 +391,6 @@ def test_the_loops_that_tf2onnx_writes(name, inputs, layers):
     if not (path := ZOO / f"{name}.onnx").exists():
         pytest.skip(f"{path} is absent, and is in no package")
     [key] = nd.load(path).inputs
-    model = assert_agrees(path, *({key: each} for each in inputs))
+    model = assert_runs_alike(path, *({key: each} for each in inputs))
+    assert all(spec.is_concrete for spec in model.infer({key: inputs[-1]}).values())
     assert [node.op for node in model.nodes({key: inputs[-1]}) if node.op == "Loop" or "Layer" in node.op] == layers

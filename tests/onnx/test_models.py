@@ -177,3 +177,10 @@ def test_models_called_in_a_trace_become_one():
         np.testing.assert_allclose(model(x)[0], ((x + 1) * [2, 3]) ** 3 + x ** (len(x) + 1), rtol=1e-5, atol=1e-5)
     with pytest.raises(nd.ShapeError, match=r"x has shape \(T, 3\)"):
         nd.trace(lambda x: power(x, 1), nd.Spec("float32", ("T", 3)))
+
+
+def test_a_random_model_is_recorded_even_on_plain_arrays():
+    noise = nd.load(parsed("g (float[9] x) => (y) { y = RandomNormalLike (x) }"))
+    noise(floats(9))
+    model, x = nd.trace(lambda x: x + noise(floats(9)), floats(9)), floats(9)
+    assert (model(x)[0] != model(x)[0]).all()

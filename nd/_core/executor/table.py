@@ -25,7 +25,7 @@ class Reference(NamedTuple):
     word: int
     skipped: int = 0
 
-    def __add__(self, skipped: Any) -> Reference:  # type: ignore[override]
+    def __add__(self, skipped: Any) -> Reference:
         return Reference(self.word, self.skipped + int(skipped))
 
 

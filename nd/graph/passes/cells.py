@@ -20,7 +20,7 @@ import numpy as np
 from nd.constants import Array
 from nd.shapes import Size, is_float
 
-from ..structure import Graph, Value, present
+from ..structure import Builder, Graph, Value, present
 from .offers import may_fuse
 
 _MOST_DEPTH = 8
@@ -51,6 +51,17 @@ class _Sum(NamedTuple):
 
 def shape_of(value: Value) -> tuple[Size, ...]:
     return value.spec.shape if value.spec else ()
+
+
+def with_equal_rows(build: Builder, x: Value, *states: Value) -> list[Value]:
+    """A written cell broadcasts a single row, and a layer does not. Where none is, these nodes drop out of the plan."""
+
+    def with_rows_of(value: Value, other: Value) -> Value:
+        rows = build.apply("Shape", other, start=-2, end=-1)
+        return build.apply("Expand", value, build.apply("Concat", rows, [1], axis=0))
+
+    x = functools.reduce(with_rows_of, states, x)
+    return [x, *(with_rows_of(state, x) for state in states)]
 
 
 class Matcher:

@@ -9,7 +9,7 @@ import numpy as np
 from nd._core.traits import Iterating, Walk
 
 from ..structure import Builder, Graph, Node, Value
-from .cells import Cell, Matcher, shape_of
+from .cells import Cell, Matcher, shape_of, with_equal_rows
 from .loops import Parts, State, is_true
 
 _TO_THE_START = -(2**63)
@@ -29,14 +29,15 @@ def _as_layer(node: Node, replaced: dict[Value, Value]) -> list[Node] | None:
         return None
     layer, cell, states = found
     h, build = states[0], loop.before
-    # A row that the written cell would broadcast is no row of a layer.
-    rows = {shape_of(value)[:1] for value in (cell.x.rows, *(state.first for state in states))}
     is_stackable = all(each.slice in [state.given for state in states] for each in loop.stacked)
-    if len(rows) > 1 or not is_stackable or not (x := _time_major(loop, cell.x.rows)):
+    if not is_stackable or not (x := _time_major(loop, cell.x.rows)):
         return None
+    firsts = [state.first for state in states]
+    if len({shape_of(value)[0] for value in (cell.x.rows, *firsts)}) > 1:
+        x, *firsts = with_equal_rows(build, x, *firsts)
     every = {state.given: Value(f"{node.name}/{state.given.name}") for state in states}
     lasts = [Value(f"{node.name}/last {state.taken.name}") for state in states]
-    inputs = [x, cell.x.weights, cell.h0.weights, cell.bias, None, *(state.first for state in states)]
+    inputs = [x, cell.x.weights, cell.h0.weights, cell.bias, None, *firsts]
     outputs = [every[h.given], *lasts, *(every[state.given] for state in states[1:])]
     build.add(layer, inputs, outputs, keep_idle_state=True, **cell.activations)
     replaced |= {state.last: last for state, last in zip(states, lasts, strict=True) if state.last}

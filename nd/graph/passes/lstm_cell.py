@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..structure import Builder, Graph, Node, Value, present
-from .cells import Matcher, shape_of
+from .cells import Matcher, shape_of, with_equal_rows
 
 
 def recognise_lstm_cells(graph: Graph) -> Graph:
@@ -27,12 +27,7 @@ def _step(name: str, cell: Any, h: Value, c: Value) -> list[Node]:
     build = Builder(name)
     x, h0, c0 = cell.x.rows, cell.h0.rows, cell.c0
     if len({shape_of(value)[0] for value in (x, h0, c0)}) > 1:
-        # The written cell would broadcast a single row. Where none does, these nodes drop out of the plan.
-        def with_rows_of(value: Value, other: Value) -> Value:
-            return build.apply("Expand", value, build.apply("Concat", build.apply("Shape", other, end=1), [1], axis=0))
-
-        x = with_rows_of(with_rows_of(x, h0), c0)
-        h0, c0 = with_rows_of(h0, x), with_rows_of(c0, x)
+        x, h0, c0 = with_equal_rows(build, x, h0, c0)
     inputs = [build.apply("Unsqueeze", x, [0]), cell.x.weights, cell.h0.weights, cell.bias, None, h0, c0]
     build.add("lstmLayer", inputs, [None, h, c], **cell.activations)
     return build.nodes
