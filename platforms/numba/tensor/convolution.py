@@ -9,7 +9,6 @@ from nd._core.executor.buffers import Buffer
 from nd._core.executor.table import Table
 from nd._core.traits import Epilogue
 from nd.call import Call
-from nd.constants import Array
 from nd.shapes.symint import equal, maximum, minimum, surely
 
 from ..machine import lowers
@@ -41,11 +40,7 @@ def _lower(
     at, (filters, channels, *kernel), groups = op.geometry(*call.inputs), map(int, W.shape), op.group
     axes = map(_axis, at.input, at.output, kernel, at.strides, at.dilations, at.before)
     shape = (groups, filters // groups, channels, *[1, *kernel][-2:])
-
-    def arrange(weights: Array) -> Array:
-        return weights.reshape(shape).transpose(0, 1, 3, 4, 2)
-
-    return [_slide(table, call, X, W, B, epilogue, list(axes), arrange)]
+    return [_slide(table, call, X, W, B, epilogue, list(axes), (shape, (0, 1, 3, 4, 2)))]
 
 
 @lowers("ConvTranspose", _declines_transposed)
@@ -56,11 +51,7 @@ def _lower_transposed(
     at, (channels, filters, *kernel), groups = op.geometry(*call.inputs), map(int, W.shape), op.group
     axes = map(_transposed_axis, at.output, kernel, at.strides, at.dilations, map(int, at.before))
     shape = (groups, channels // groups, filters, *[1, *kernel][-2:])
-
-    def arrange(weights: Array) -> Array:
-        return weights.reshape(shape).transpose(0, 2, 3, 4, 1)
-
-    return [_slide(table, call, X, W, B, epilogue, list(axes), arrange)]
+    return [_slide(table, call, X, W, B, epilogue, list(axes), (shape, (0, 2, 3, 4, 1)))]
 
 
 def _axis(size: Any, outputs: Any, taps: int, stride: int, dilation: int, pad: Any) -> Axis:
@@ -90,9 +81,9 @@ def _slide(
     B: Buffer | None,
     epilogue: Epilogue | None,
     axes: list[Axis],
-    arrange: Any,
+    view: tuple[tuple[int, ...], tuple[int, ...]],
 ) -> Buffer:
-    """The output has its channels innermost. `arrange` is that of `Filters`."""
+    """The output has its channels innermost. `view` is the shape and the axes of `Filters`."""
     op: Any = call.op
     spec = output_of(call)
     order, channels, columns = (0, *range(2, spec.ndim), 1), int(X.shape[1]) // op.group, int(spec.shape[1])
@@ -114,7 +105,7 @@ def _slide(
         down = down._replace(outputs=x.shape[1])
     taps = down.taps, across.taps
     layout = Layout.choose(spec.dtype, op.group, channels, columns // op.group, taps, across.dilation)
-    sliding = Sliding(table, down, across, Filters(W, arrange, op.name, layout))
+    sliding = Sliding(table, down, across, Filters(W, *view, layout))
     bias = table.dense(B) if B else table.constant(np.zeros(columns, spec.dtype))
     if tiling.suits_winograd(sliding):
         tiling.launch_tiles(sliding, x, bias, out, finish)

@@ -1,11 +1,12 @@
 """Which form of the indirect product suits a convolution's filters, and how they are laid out for it."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nd._core.executor.buffers import Buffer
+from nd._core.executor.table import Table
 from nd.constants import Array
 
 from ..language import TARGET
@@ -63,49 +64,64 @@ class Layout(NamedTuple):
         return (down, 1, across * self.channels) if self.joins_taps else (down, across, self.channels)
 
     def panel_bytes(self, taps: tuple[int, int]) -> int:
-        return math.prod(self._panel_shape(taps, self.panel_filters)) * self.dtype.itemsize
+        lines, runs, run = self.window(taps)
+        if self.lanes is Lanes.DEPTH:
+            return lines * runs * TARGET.padded(run, self.dtype) * self.panel_filters * self.dtype.itemsize
+        return lines * runs * run * TARGET.padded(self.panel_filters, self.dtype) * self.dtype.itemsize
 
-    def pack(self, phases: Sequence[Array], is_kept: bool) -> Panels:
-        """The panels of each phase in turn, from its weights [groups, filters, down, across, channels]."""
-        sizes = [self.groups * self.panels * self.panel_bytes(w.shape[2:4]) for w in phases]
-        packed = Panels.allocate(1, sum(sizes), is_kept)
+    def packed_bytes(self, taps: tuple[int, int]) -> int:
+        return self.groups * self.panels * self.panel_bytes(taps)
+
+    def pack(self, phases: Sequence[Array]) -> Panels:
+        """The panels of each phase in turn, from its constant weights [groups, filters, down, across, channels]."""
+        packed = Panels.allocate(1, sum(self.packed_bytes(w.shape[2:4]) for w in phases))
         packed.memory.fill(0)
-        for w, part in zip(phases, np.split(packed.memory, np.cumsum(sizes)), strict=False):
-            panels = part.view(self.dtype).reshape(self.groups, self.panels, -1)
-            grouped = w.reshape(self.groups, self.filters, *w.shape[2:])
-            for panel, first in enumerate(range(0, self.filters if w.size else 0, self.panel_filters)):
-                self._fill(panels[:, panel], grouped[:, first : first + self.panel_filters])
+        for source, offset, strides in self._copies(phases, np.reshape):
+            np.ndarray(source.shape, self.dtype, packed.memory, offset, strides)[...] = source
         return packed
 
-    def _panel_shape(self, taps: tuple[int, int], filters: int) -> tuple[int, ...]:
-        lanes, (lines, runs, run) = TARGET.lanes(self.dtype), self.window(taps)
-        return {
-            Lanes.FILTERS: (lines * runs, run, TARGET.padded(filters, self.dtype)),
-            Lanes.DEPTH: (lines * runs, -(-run // lanes), filters, lanes),
-            Lanes.CHANNELS: (-(-filters // lanes), lines * runs, lanes),
-        }[self.lanes]
+    def pack_each_run(self, table: Table, phases: Sequence[Buffer]) -> Buffer:
+        """As `pack`, for weights that may change."""
+        size = sum(self.packed_bytes(w.shape[2:4]) for w in phases)
+        packed = table.allocate(self.dtype, (size // self.dtype.itemsize,))
+        if self.lanes is Lanes.DEPTH:  # the other forms never store what their padding gives
+            table.fill(packed, 0)
+        for source, offset, strides in self._copies(phases, table.reshape):
+            table.copy(source, packed.strided(source.shape, strides, offset))
+        return packed
 
-    def _fill(self, memory: Array, w: Array) -> None:
-        """Lay out one panel of every group."""
-        groups, filters, down, across, _ = w.shape
-        shape, lanes = self._panel_shape((down, across), filters), TARGET.lanes(self.dtype)
-        panel = memory[:, : math.prod(shape)].reshape(groups, *shape)
-        if self.lanes is Lanes.FILTERS:
-            panel.reshape(groups, *w.shape[2:], -1)[..., :filters] = np.moveaxis(w, 1, -1)
-        elif self.lanes is Lanes.DEPTH:
-            panel[...] = np.moveaxis(_in_vectors(w.reshape(groups, filters, shape[0], -1), lanes), 1, 3)
-        else:
-            panel[0] = _in_vectors(w.reshape(filters, -1).T, lanes).swapaxes(0, 1)
+    def _copies(self, phases: Sequence[Any], reshape: Any) -> Iterator[tuple[Any, int, tuple[int, ...]]]:
+        """Parts of the weights, each with the offset and the strides of its place in the panels."""
+        start, item, lanes = 0, self.dtype.itemsize, TARGET.lanes(self.dtype)
+        for w in phases:
+            *_, down, across, channels = w.shape
+            # The vectors of a depthwise convolution lie as panels of their own would.
+            is_depthwise, (lines, runs, run) = self.lanes is Lanes.CHANNELS, self.window((down, across))
+            width = lanes if is_depthwise else self.panel_filters
+            panel = down * across * TARGET.vector_bytes if is_depthwise else self.panel_bytes((down, across))
+            grouped = reshape(w, (self.groups, self.filters, down, across, channels))
+            for first, count, filters in _whole_and_rest(self.filters if w.size else 0, width):
+                part, outer = grouped[:, first : first + count * filters], (self.panels * panel, panel)
+                offset, leading = start + first // width * panel, (self.groups, count, filters)
+                if self.lanes is not Lanes.DEPTH:
+                    row = TARGET.padded(filters, self.dtype) * item
+                    strides = (*outer, item, across * channels * row, channels * row, row)
+                    yield reshape(part, (*leading, down, across, channels)), offset, strides
+                    continue
+                in_runs, step = reshape(part, (*leading, lines * runs, run)), filters * TARGET.vector_bytes
+                strides = (*outer, TARGET.vector_bytes, -(-run // lanes) * step, step, item)
+                for at, vectors, length in _whole_and_rest(run, lanes):
+                    piece = reshape(in_runs[..., at : at + vectors * length], (*in_runs.shape[:4], vectors, length))
+                    yield piece, offset + at // lanes * step, strides
+            start += self.packed_bytes((down, across))
+
+
+def _whole_and_rest(count: int, size: int) -> list[tuple[int, int, int]]:
+    """So many items as whole parts and a shorter one: where each kind starts, how many there are, and their size."""
+    whole, rest = divmod(count, size)
+    return [kind for kind in [(0, whole, size), (whole * size, 1, rest)] if kind[1] * kind[2]]
 
 
 def _even_part(count: int) -> int:
     """The width of the fewest tiles that share so many vectors about equally."""
     return -(-count // -(-count // WIDEST))
-
-
-def _in_vectors(array: Array, lanes: int) -> Array:
-    """The array with its last axis padded with zeros and cut into vectors."""
-    *outer, size = array.shape
-    padded = np.zeros((*outer, size + -size % lanes), array.dtype)
-    padded[..., :size] = array
-    return padded.reshape(*outer, -1, lanes)

@@ -143,7 +143,7 @@ def _pack_once(table: Table, b: Buffer, whole: Buffer) -> tuple[Any, Layout]:
     def pack_view(array: Array) -> tuple[int, object]:
         def build() -> Any:
             view = np.lib.stride_tricks.as_strided(array, shape, strides, writeable=False)
-            return layout.pack([view.reshape(-1, *shape[-2:]).mT[:, :, None, None]], is_kept=True)
+            return layout.pack([view.reshape(-1, *shape[-2:]).mT[:, :, None, None]])
 
         panels = derived([array], ("matrices", shape, strides), build)
         return panels.address, panels
@@ -154,7 +154,7 @@ def _pack_once(table: Table, b: Buffer, whole: Buffer) -> tuple[Any, Layout]:
 def _in_panels(layout: Layout) -> dict[str, Any]:
     """The fields of `Stacks` for a constant b."""
     routine = compiled(multiply_windows, layout.dtype, lanes=Lanes.FILTERS).address
-    size = layout.groups * layout.panels * layout.panel_bytes((1, 1))
+    size = layout.packed_bytes((1, 1))
     return dict(routine=routine, panels=layout.panels, panel_filters=layout.panel_filters, packed_bytes=size)
 
 

@@ -2,17 +2,18 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from nd._core.executor.buffers import Buffer
 from nd._core.executor.table import Table
-from nd.constants import Array, derived, is_constant
+from nd.constants import Array, derived
 from nd.shapes.symint import maximum, minimum
 
 from ..language import TARGET
 from ..language.buffers import shape_for
 from ..matmul.indirect import Lanes, multiply_windows
+from ..matmul.packing import Panels
 from ..runtime.loader import compiled
 from .blocking import MOST_POSITIONS, Convolution, Phase
 from .epilogue import Finish
@@ -65,10 +66,9 @@ class Axis(NamedTuple):
 
 class Filters(NamedTuple):
     weights: Buffer
-    arrange: Callable[[Array], Array]
-    """Views the weights as [groups, filters, down, across, channels]."""
-    key: str
-    """Tells this view from others of the same weights."""
+    shape: tuple[int, ...]
+    axes: tuple[int, ...]
+    """Under that shape, and with the axes in this order, the weights are [groups, filters, down, across, channels]."""
     layout: Layout
 
 
@@ -80,6 +80,7 @@ class Sliding:
         self.layout = layout = filters.layout
         self.channels, self.columns = layout.groups * layout.channels, layout.groups * layout.filters
         self._phases = list(itertools.product(down.phases, across.phases))
+        self._taps = tuple((first.weights, second.weights) for first, second in self._phases)
 
     def launch(self, x: Buffer, bias: Buffer, out: Buffer, finish: Finish) -> None:
         down, across, dtype = self.down, self.across, x.dtype
@@ -103,7 +104,7 @@ class Sliding:
     def work(self, images: Any) -> Any:
         """In multiply-adds, with those of idle lanes."""
         layout, taps = self.layout, (self.down.taps, self.across.taps)
-        each = layout.groups * layout.panels * layout.panel_bytes(taps) // layout.dtype.itemsize
+        each = layout.packed_bytes(taps) // layout.dtype.itemsize
         slowness = 3 if layout.lanes is Lanes.CHANNELS else 2 if layout.filters == 1 else 1  # these wait for loads
         outputs = images * self.down.outputs * self.across.outputs
         return outputs * (each * slowness + 8 * TARGET.padded(self.columns, layout.dtype))
@@ -153,22 +154,33 @@ class Sliding:
             place = dict(row=row, column=column, skip_down=down.skip, skip_across=across.skip)
             size = layout.panel_bytes(taps)
             words += Phase.words(**place, lines=lines, runs=runs, run=run, weights=offset, panel_bytes=size)
-            offset += layout.groups * layout.panels * size
+            offset += layout.packed_bytes(taps)
         return words
 
     def pack(self) -> Any:
         """The word for the address of the panels."""
-        weights, arrange, key, layout = self.filters
-        taps = tuple((down.weights, across.weights) for down, across in self._phases)
+        weights, shape, axes, layout = self.filters
+        if weights.is_constant:
+            return self.pack_once(layout, layout.pack)
+        phases = _split(self.table.reshape(weights, shape).transpose(axes), self._taps)
+        return self.table.address(layout.pack_each_run(self.table, phases))
 
-        def pack(W: Array) -> tuple[int, object]:
-            def build() -> Any:
-                return layout.pack([arrange(W)[:, :, *map(_as_slice, each)] for each in taps], is_constant(W))
+    def pack_once(self, key: Hashable, pack: Callable[[list[Array]], Panels]) -> Any:
+        """The word for the address of what `pack` makes of each phase's constant weights."""
+        (weights, shape, axes, _), taps = self.filters, self._taps
 
-            panels = derived([W], (key, layout, taps), build)
+        def derive(W: Array) -> tuple[int, object]:
+            panels = derived(
+                [W], (key, shape, axes, taps), lambda: pack(_split(W.reshape(shape).transpose(axes), taps))
+            )
             return panels.address, panels
 
-        return self.table.derive(pack, weights)
+        return self.table.derive(derive, weights)
+
+
+def _split(weights: Any, taps: Sequence[tuple[range, range]]) -> list[Any]:
+    """The weights of each phase."""
+    return [weights[:, :, *map(_as_slice, each)] for each in taps]
 
 
 def _as_slice(taps: range) -> slice:

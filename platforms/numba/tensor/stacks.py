@@ -4,8 +4,6 @@ A constant b is in panels for the indirect product, and a computed one goes to t
 c is added after the sum, so the result has the bits of a product and then an addition.
 """
 
-
-
 from nd._core.executor.inputs import DATA_OFFSET
 
 from ..language import (

@@ -1,16 +1,16 @@
 """Which convolutions go by Winograd's method, and launching them."""
 
-from typing import Any
 
 import numpy as np
 
 from nd._core.executor.buffers import Buffer
-from nd.constants import Array, derived
+from nd.constants import Array
 from nd.shapes.symint import maximum, minimum
 
 from ..language import TARGET
 from ..language.buffers import shape_for
 from ..matmul.indirect import Lanes
+from ..matmul.packing import Panels
 from ..runtime.loader import compiled
 from .epilogue import Finish
 from .filters import Layout
@@ -52,23 +52,18 @@ def launch_tiles(sliding: Sliding, x: Buffer, bias: Buffer, out: Buffer, finish:
         shape_for(rows, POINTS * TARGET.padded(layout.channels, dtype), dtype),
         shape_for(rows, POINTS * WIDEST_PANEL, dtype),
     ]
-    settings = [direct.describe((TILE, TILE), counts, skips_rows=True), direct.pack(), _pack_at_points(sliding)]
+    settings = [
+        direct.describe((TILE, TILE), counts, skips_rows=True),
+        direct.pack(),
+        sliding.pack_once("at points", _at_points),
+    ]
     extents, scratch = [Extent(tiles), Extent(layout.panels)], [(dtype, shape) for shape in shapes]
     routine, work = compiled(convolve_tiles, dtype), direct.work(x.shape[0]) + finish.work
     launch(table, routine, [*settings, finish.record()], [x, bias, out], extents, work, scratch)
 
 
-def _pack_at_points(sliding: Sliding) -> Any:
-    weights, arrange, key, layout = sliding.filters
-    (down,), (across,) = (axis.phases for axis in (sliding.down, sliding.across))
-
-    def pack(W: Array) -> tuple[int, object]:
-        def build() -> Any:
-            at_points = filters_at_points(arrange(W)[0][:, down.weights][:, :, across.weights])
-            grouped = Layout.by_filters(layout.dtype, POINTS, layout.channels, layout.filters)
-            return grouped.pack([at_points[:, :, None, None]], is_kept=True)
-
-        panels = derived([W], (key, "at points", down.weights, across.weights), build)
-        return panels.address, panels
-
-    return sliding.table.derive(pack, weights)
+def _at_points(phases: list[Array]) -> Panels:
+    """The panels of the transformed weights, with a group for each point."""
+    at_points = filters_at_points(phases[0][0])
+    _, filters, channels = at_points.shape
+    return Layout.by_filters(at_points.dtype, POINTS, channels, filters).pack([at_points[:, :, None, None]])
