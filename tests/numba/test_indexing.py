@@ -26,6 +26,12 @@ def test_constant_indices_gather_as_numpy_takes(indices):
         model(floats(2, 1, 3))
 
 
+def test_a_wild_constant_index_is_refused():
+    model = nd.trace(lambda x: ops.Gather(x, np.array([0, 2**62])), nd.Spec("float32", ("N", 9)))
+    with pytest.raises(nd.ArgumentError, match="Gather: indices"):
+        model(floats(3, 9))
+
+
 GRID = np.stack(np.meshgrid([1, 2], [0, 2, 4], indexing="ij"), -1)
 
 

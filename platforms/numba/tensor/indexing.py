@@ -44,7 +44,8 @@ def _offsets(table: Table, tuples: Buffer, array: Buffer, first: int) -> Buffer:
 
 def _addressed(array: Buffer, first: int, tuples: Any) -> Buffer | None:
     """The slices that constant tuples address from the axis `first` on, if they make a view. Their range is checked."""
-    if tuples is None or tuples.size == 0:
+    # A wild index is refused only when the plan runs, and meanwhile its stride must fit a word.
+    if tuples is None or tuples.size == 0 or max(-int(tuples.min()), int(tuples.max())) >= 2**31:
         return None
     *grid, depth = tuples.shape
     tuples = tuples.astype(np.int64)
