@@ -34,6 +34,7 @@ from .tensor.softmax import softmax_rows
 from .tensor.stacks import multiply_stacks
 from .tensor.windows import convolve
 from .tensor.winograd import convolve_tiles
+from .tensor.winograd_rows import convolve_rows
 
 
 def warmup(progress: Callable[[str], object] = lambda name: None) -> None:
@@ -51,6 +52,7 @@ def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[s
     yield convolve_tiles, np.dtype(np.float32), {}
     for function in (convert_codes, convolve_bytes, dynamic_product, find_range, resize_axis):
         yield function, np.dtype(np.float32), {}
+    yield convolve_rows, np.dtype(np.float32), {}
     for dtype in map(np.dtype, ("float32", "float64")):
         yield from ((function, dtype, {}) for function in (pack, convolve, apply_chain, softmax_rows))
         yield multiply_stacks, dtype, {}

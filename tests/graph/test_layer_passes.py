@@ -119,6 +119,7 @@ def test_an_epilogue_gives_the_bits_of_the_ops_alone(op, shapes, options, thread
         ([(2, 17, 23, 31), (70, 17, 3, 3)], {}),
         ([(1, 16, 23, 31), (16, 16, 3, 3)], dict(dilations=(2, 1))),
         ([(3, 21, 701), (3, 21, 5)], {}),
+        ([(2, 64, 411), (65, 64, 5)], dict(dilations=(3,))),
     ],
 )
 @pytest.mark.parametrize(("window", "ceil_mode"), [((2, 2), False), ((1, 4), False), ((4, 1), True), ((3, 2), False)])

@@ -80,6 +80,9 @@ def tiled_calls(new, axis, T, B, I, H, P):
     """Convolutions that are large enough for Winograd's method."""
     x = new(B, T + 8, P + 8, I + 16).transpose(0, 3, 1, 2)
     yield "Conv", [x, nd.constant(new(H + 16, I + 16, 3, 3)), new(H + 16)], dict(pads=(1, 2, 1, 0)), 1e-4
+    if axis in "TIH":
+        signal, W = new(1, T + 200, I + 64).transpose(0, 2, 1), nd.constant(new(H + 64, I + 64, 5))
+        yield "Conv", [signal, W, new(H + 64)], dict(dilations=(2,)), 1e-4
 
 
 def low_precision_calls(new, axis, T, B, I, H, P):

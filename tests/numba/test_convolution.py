@@ -1,4 +1,4 @@
-"""Large 3x3 convolutions, which are computed in tiles by Winograd's method."""
+"""Large 3x3 convolutions and those of long signals, which are computed in tiles by Winograd's method."""
 
 import numpy as np
 import pytest
@@ -68,3 +68,21 @@ def test_a_large_value_does_not_drown_the_windows_beside_it(place, large):
     is_clear = (exactly(is_large) == b[:, None, None]).all(axis=1, keepdims=True).repeat(len(b), axis=1)
     assert is_clear.any()
     np.testing.assert_allclose(convolve(masked)[is_clear], exactly(masked)[is_clear], atol=2e-4)
+
+
+@pytest.mark.parametrize(("taps", "dilation"), [(3, 1), (5, 2), (7, 12), (11, 5)])
+@pytest.mark.parametrize("special", [1.0, 1e9, np.inf, np.nan])
+def test_a_signal_is_close_to_the_exact_result_beside_any_value(taps, dilation, special, monkeypatch):
+    x, W, b = (rng.standard_normal(shape, np.float32) for shape in [(2, 67, 431), (70, 67, taps), (70,)])
+    x[1, 66, 203] = special
+    expected = torch.conv1d(*(torch.tensor(each).double() for each in (x, W, b)), padding=4, dilation=dilation).numpy()
+
+    def convolve(x):
+        return np.asarray(nd.ops.Conv(x, nd.constant(W), b, pads=(4, 4), dilations=(dilation,), platform="numba").Y)
+
+    with nd.threads(1):
+        alone = np.concatenate([convolve(signal[None]) for signal in x])
+    np.testing.assert_allclose(alone, expected, atol=3e-4, rtol=1e-5)
+    monkeypatch.setattr(threads, "MIN_WORK_PER_THREAD", 1)
+    with nd.threads(2):
+        np.testing.assert_array_equal(convolve(x), alone)

@@ -107,10 +107,7 @@ def _slide(
     layout = Layout.choose(spec.dtype, op.group, channels, columns // op.group, taps, across.dilation)
     sliding = Sliding(table, down, across, Filters(W, *view, layout))
     bias = table.dense(B) if B else table.constant(np.zeros(columns, spec.dtype))
-    if tiling.suits_winograd(sliding):
-        tiling.launch_tiles(sliding, x, bias, out, finish)
-    else:
-        sliding.launch(x, bias, out, finish)
+    tiling.choose_launch(sliding)(sliding, x, bias, out, finish)
     return finish.result()
 
 

@@ -117,9 +117,9 @@ class Sliding:
         # Blocks share the rows between them, so where windows are tall, a block is too.
         segment = min(max(_SEGMENT_BYTES // max(self.channels * itemsize, 1), _WHOLE_TILES), most // 4)
         widest = most if is_one_row or down.taps == 1 else maximum(most // down.positions, segment)
-        width = _even(across.positions, minimum(widest, most // down.pool), 8)
+        width = even_part(across.positions, minimum(widest, most // down.pool), 8)
         tallest = maximum(most // (width * down.pool), 1) * down.pool
-        return 1 if is_one_row else _even(down.positions, tallest, down.pool), width
+        return 1 if is_one_row else even_part(down.positions, tallest, down.pool), width
 
     def describe(self, sizes: tuple[Any, Any], counts: tuple[Any, Any], skips_rows: bool) -> Any:
         """The `windows.Convolution` for so many blocks each way. A block of one row may skip rows of x."""
@@ -191,6 +191,6 @@ def parts(count: Any, size: Any) -> Any:
     return (count + size - 1) // size
 
 
-def _even(count: Any, most: Any, multiple: int) -> Any:
+def even_part(count: Any, most: Any, multiple: int) -> Any:
     """The size of the fewest parts, of at most `most`, that share the count about equally."""
     return maximum(minimum(parts(parts(count, maximum(parts(count, most), 1)), multiple) * multiple, count), 1)

@@ -43,24 +43,18 @@ def convolve(
     """Compute the blocks `start..stop`, for the panels `left..right`."""
     with flushing_denormals():
         for index in each(start, stop):
-            image, down, across = place_of(index, c.blocks_down, c.blocks_across)
-            top, start_across = down * c.block_down, across * c.block_across
-            corner = image, top * c.phases_down, start_across * c.phases_across
-            out = destination(c, arrays, corner, Int.of(1), Int.of(0))
-            block = Block.build(
-                image=image,
-                top=top,
-                left=start_across,
-                height=c.block_down,
-                width=c.block_across,
-                first_panel=left,
-                last_panel=right,
-                out=out.start,
-                out_stride=out.stride,
-            )
+            block = block_at(c, arrays, index, left, right)
             convolve_block(c, weights, arrays, block)
             with when((epilogue.address > 0) | c.is_pooled):
                 finish(c, epilogue, arrays, block, Int.of(1))
+
+
+def block_at(c: Convolution, arrays: ConvOperands, index: Int, first_panel: Int, last_panel: Int) -> Block:
+    image, down, across = place_of(index, c.blocks_down, c.blocks_across)
+    top, left = down * c.block_down, across * c.block_across
+    out = destination(c, arrays, (image, top * c.phases_down, left * c.phases_across), Int.of(1), Int.of(0))
+    place = dict(image=image, top=top, left=left, height=c.block_down, width=c.block_across)
+    return Block.build(**place, first_panel=first_panel, last_panel=last_panel, out=out.start, out_stride=out.stride)
 
 
 @subroutine

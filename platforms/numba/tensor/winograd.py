@@ -56,21 +56,19 @@ _AHEAD = 2 * TILE  # pixels to the right, whose memory is fetched meanwhile
 _NEAR, _FAR = 0.625, 1.5
 
 # Every output of a tile gets the rounding error of the largest, so the norms of its windows may differ only so much.
-_WIDEST_RANGE = 256
+WIDEST_RANGE = 256
 
 
-def filters_at_points(W: Array) -> Array:
-    """From W [filters, 3, 3, channels], the weights [POINTS, filters, channels]."""
+def taps_to_points() -> Array:
+    """The matrix [PATCH, 3] that evaluates three taps at the points."""
     finite = [0.0, _NEAR, -_NEAR, _FAR, -_FAR]
     rows = [np.array([1, p, p * p]) / np.prod([p - other for other in finite if other != p]) for p in finite]
-    along = np.array([*rows, [0, 0, 1]])
-    with np.errstate(all="ignore"):
-        return np.tensordot(np.kron(along, along), W.reshape(len(W), 9, -1), (1, 1)).astype(W.dtype)
+    return np.array([*rows, [0, 0, 1]])
 
 
 class TiledOperands(ConvOperands):
-    patches: Operand  # a line for each tile: [POINTS, channels in whole vectors]
-    products: Operand  # a line for each tile: [POINTS, WIDEST_PANEL]
+    patches: Operand  # a line for each tile: [points, depth and some padding]
+    products: Operand  # a line for each tile: [points, WIDEST_PANEL]
 
 
 def convolve_tiles(
@@ -97,7 +95,11 @@ def convolve_tiles(
                 _transform(c, arrays, _locate(c, arrays, first + number, number, tiles.at(number)), patches.at(number))
             list_places(places, count, Int.of(1), patches, Int.of(0), products, Int.of(0))
             for panel in each(left, right):
-                _multiply(c, at_points, panel, select(panel + 1 < right, panel + 1, left), places, count)
+                panels, stretch = (
+                    (panel, select(panel + 1 < right, panel + 1, left)),
+                    round_up(c.channels, context().lanes),
+                )
+                multiply_at_points(c, at_points, POINTS, panels, places, count, c.channels, stretch)
                 for number in each(0, count):
                     _interpolate_tile(c, weights, arrays, Block(tiles.at(number)), products.from_(number), panel)
             with when((epilogue.address > 0) | c.is_pooled):
@@ -111,7 +113,7 @@ def _transform(c: Convolution, arrays: ConvOperands, tile: Block, target: Pointe
     ahead = Matrix(arrays.x.at(*corner) + (_AHEAD + 2) * c.pitch, arrays.x.stride(1) * c.row_step)
     for channel in each(0, c.channels, context().lanes):
         square = [patch[row, c.channels * column + channel] for row in range(PATCH) for column in range(PATCH)]
-        for index, value in enumerate(_along_both_axes(_evaluate, square)):
+        for index, value in enumerate(_along_both_axes(evaluate, square)):
             target.elements(width * index + channel).store(value)
             if index < PATCH * TILE:
                 ahead.at(index // TILE, c.channels * (index % TILE) + channel).prefetch()
@@ -119,21 +121,30 @@ def _transform(c: Convolution, arrays: ConvOperands, tile: Block, target: Pointe
     target.store(where(_is_lopsided(patch, c.channels), math.nan, target.load()))
 
 
-def _multiply(c: Convolution, at_points: Pointer, panel: Int, next_panel: Int, places: Pointer, count: Int) -> None:
-    """The products of one panel at every point."""
-    lanes, itemsize = context().lanes, context().dtype.itemsize
-    zeros, panel_bytes = no_bias(), c.channels * c.panel_filters * itemsize
-    for point in each(0, POINTS):
+def multiply_at_points(
+    c: Convolution,
+    at_points: Pointer,
+    points: int,
+    panels: tuple[Int, Int],
+    places: Pointer,
+    count: Int,
+    depth: Int,
+    stretch: Int,
+) -> None:
+    """The products with the first of the panels, while the second is fetched. A tile's points lie `stretch` apart."""
+    lanes, itemsize, (panel, next_panel) = context().lanes, context().dtype.itemsize, panels
+    zeros, panel_bytes = no_bias(), depth * c.panel_filters * itemsize
+    for point in each(0, points):
         number = point * c.panels + panel
-        following = at_points.address + select(point < POINTS - 1, number + c.panels, next_panel) * panel_bytes
+        following = at_points.address + select(point < points - 1, number + c.panels, next_panel) * panel_bytes
         windows = Windows.build(
             count=count,
             places=places,
-            x_offset=point * round_up(c.channels, lanes) * itemsize,
+            x_offset=point * stretch * itemsize,
             out_offset=point * WIDEST_PANEL * itemsize,
             lines=1,
             runs=1,
-            run=c.channels,
+            run=depth,
             filters=round_up(least(c.filters - panel * c.panel_filters, c.panel_filters), lanes),
             w=at_points + number * panel_bytes,
             bias=zeros,
@@ -186,7 +197,7 @@ def _is_lopsided(patch: Matrix, channels: Int) -> Bool:
     sums = lane_sums(windows)
     faintest = functools.reduce(Vector.at_most, [where(total > 0.0, total, math.inf) for total in sums])
     loudest = functools.reduce(Vector.at_least, sums)
-    return loudest.fold(Vector.at_least) > faintest.fold(Vector.at_most) * _WIDEST_RANGE**2
+    return loudest.fold(Vector.at_least) > faintest.fold(Vector.at_most) * WIDEST_RANGE**2
 
 
 def _sums_of_three(e: Sequence[Vector]) -> list[Vector]:
@@ -202,7 +213,7 @@ def _interpolate_tile(
     out = Matrix(tile.out, tile.out_stride).from_(0, left)
     poison = Variable(splat(0.0))
     for column in each(0, columns, context().lanes):
-        sums = _along_both_axes(_interpolate, [products[0, WIDEST_PANEL * point + column] for point in range(POINTS)])
+        sums = _along_both_axes(interpolate, [products[0, WIDEST_PANEL * point + column] for point in range(POINTS)])
         poison.value = fma(functools.reduce(operator.add, sums), 0.0, poison.value)
         bias = arrays.bias.at(left + column).load_first(columns - column)
         for is_whole in either((height * width).equals(TILE * TILE) & (columns - column >= context().lanes)):
@@ -216,13 +227,18 @@ def _interpolate_tile(
                 with when((height > row) & (width > position)):
                     target.store_first(columns - column, total + bias)
     # An infinity or a NaN has spread over the tile, and must reach only the outputs whose windows hold it.
-    verdict = on_stack(TARGET.vector_bytes)
-    verdict.store(poison.value.fold(operator.add))
-    with when(~verdict.word().equals(0)):
+    with when(is_poisoned(poison.value)):
         for down in each(0, height):
             top, start = tile.top + down * c.row_step, tile.out + down * tile.out_stride
             line = tile.changed(top=top, height=1, out=start, first_panel=panel, last_panel=panel + 1)
             convolve_block(c, weights, arrays, line)
+
+
+def is_poisoned(zeros: Vector) -> Bool:
+    """Whether any lane is NaN instead."""
+    verdict = on_stack(TARGET.vector_bytes)
+    verdict.store(zeros.fold(operator.add))
+    return ~verdict.word().equals(0)
 
 
 def _along_both_axes(transform: Callable[..., list[Vector]], square: Sequence[Vector]) -> list[Vector]:
@@ -230,7 +246,7 @@ def _along_both_axes(transform: Callable[..., list[Vector]], square: Sequence[Ve
     return [value for row in zip(*columns, strict=True) for value in transform(*row)]
 
 
-def _evaluate(*d: Vector) -> list[Vector]:
+def evaluate(*d: Vector) -> list[Vector]:
     """Six inputs in a row, as each point takes them."""
     product, total = (_NEAR * _FAR) ** 2, _NEAR**2 + _FAR**2
     at_zero, at_infinity = (fma(d[at], product, fma(d[at + 2], -total, d[at + 4])) for at in (0, 1))
@@ -241,7 +257,7 @@ def _evaluate(*d: Vector) -> list[Vector]:
     return [at_zero, *pairs, at_infinity]
 
 
-def _interpolate(*m: Vector) -> list[Vector]:
+def interpolate(*m: Vector) -> list[Vector]:
     """Four outputs in a row, from the products at the six points."""
     near_even, near_odd, far_even, far_odd = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
     return [
