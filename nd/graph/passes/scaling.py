@@ -31,10 +31,15 @@ def fold_scales(graph: Graph) -> Graph:
     return Graph(graph.inputs, nodes, graph.outputs) if folded else graph
 
 
+def _inputs(layer: Node) -> Any:
+    """The data, the weights, and the bias or None."""
+    return (*layer.inputs, None)[:3]
+
+
 def _has_constant_weights(node: Any) -> bool:
     if node.kind not in ("Conv", "ConvTranspose", "Gemm") or not node.call:
         return False
-    _, weights, bias = (*node.inputs, None)[:3]
+    _, weights, bias = _inputs(node)
     if weights.data is None or weights.data.dtype not in (np.float32, np.float64) or not weights.data.size:
         return False
     return bias is None or (bias.data is not None and bias.data.ndim < 2 and getattr(node.op, "beta", 1) == 1)
@@ -42,7 +47,7 @@ def _has_constant_weights(node: Any) -> bool:
 
 def _fold(layer: Any, readers: dict[Value, Node]) -> dict[Node, list[Node]]:
     """The layer with all that it absorbs, as what replaces each of those nodes."""
-    x, weights, bias = (*layer.inputs, None)[:3]
+    x, weights, bias = _inputs(layer)
     made, dtype = layer.outputs[0], weights.data.dtype
     axis = made.spec.ndim - 1 if layer.kind == "Gemm" else 1
     channels = made.spec.shape[axis]

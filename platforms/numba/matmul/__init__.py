@@ -1,1 +1,1 @@
-"""The matrix kernel, which every product goes through, and the layouts of weights that it reads."""
+"""The matrix kernel, the layouts of weights that it reads, and the indirect product for convolutions and layers."""

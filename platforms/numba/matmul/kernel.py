@@ -1,4 +1,4 @@
-"""The one matrix kernel: out = init + a @ w, a register tile at a time.
+"""The matrix kernel: out = init + a @ w, a register tile at a time.
 
 Every tile sums an element's products along the depth, in the same order. So an element's bits depend neither on
 the tile it falls in nor on the rows and columns around it: not on the batch, the chunking or the threads.
