@@ -175,6 +175,10 @@ class Iterating(Control):
     scanned: tuple[Walk, ...]
     stacked: tuple[Walk, ...]
 
+    def makes_no_trip(self, *inputs: Spec | None) -> bool:
+        """Whether the Specs of its own inputs tell that the body never runs."""
+        raise NotImplementedError
+
     def widened(
         self, inputs: Sequence[Spec | None], taken: Sequence[Spec | None], given: Sequence[Spec | None]
     ) -> Sequence[Spec | None] | None:

@@ -9,9 +9,9 @@ MOST_NESTING = 16
 MOST_CALL_DEPTH = 48
 """Functions of a file that call one another."""
 
-MOST_WIDENINGS = 256
+MOST_WIDENINGS = 32
 """Inference goes through a loop's body again when a state changes shape, and nesting multiplies that. After so many
-times it takes every state to be of any shape."""
+times within one loop it takes every state to be of any shape."""
 
 MOST_FOLDED_GROWTH = 2**20
 """Folding leaves a node to be run on each call if its outputs outgrow its inputs by more bytes than this..."""

@@ -126,8 +126,8 @@ class _Subgraph:
     def infer(self, *specs: Spec) -> Sequence[Spec | None]:
         try:
             return [value.spec for value in fold(self._graph, specs).outputs]
-        except Error:
-            return [None] * len(self._graph.outputs)
+        except Error:  # it could not run on these
+            return [value.spec for value in self._graph.outputs]
 
 
 def _settings() -> tuple[object, ...]:

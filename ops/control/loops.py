@@ -44,6 +44,9 @@ class _Iteration(Iterating, ControlOp):
             slices.append(spec and Spec(spec.dtype, spec.shape[:axis] + spec.shape[axis + 1 :]))
         return [_TRIP, *states, *slices]
 
+    def makes_no_trip(self, *inputs: Spec | None) -> bool:
+        return self._trips(inputs, Spec(bool, (), [True])) == 0
+
     def widened(self, inputs: Specs, taken: Specs, given: Specs) -> Specs | None:
         states = taken[1 : 1 + self.states]
         wider = list(map(_admitting, inputs[2:], states, given[1:]))

@@ -49,6 +49,17 @@ def test_trip_counts_early_exit_and_zero_trips():
     np.testing.assert_array_equal(copy.run(calls[-3])["every"], model.run(calls[-3])["every"])
 
 
+def test_what_could_not_run_does_no_harm_in_a_loop_of_no_trips():
+    text = """g (int64 n, int64[T, 2] x) => (y, rows) {
+        y, rows = Loop (n, yes, w) <body = b (int64 i, bool c, int64[2] s) => (bool go, t, int64[2] row) {
+            go = Identity (c)  top = Slice (x, axes, end)  row = Squeeze (top, axes)  other = Gather (x, one)
+            u = Add (row, other)  t = Add (s, u)
+        }>
+    }"""
+    calls = [dict(n=np.array(T), x=np.arange(2 * T).reshape(T, 2)) for T in (0, 3)]
+    assert_runs_alike(parsed(text, w=[4, 5], axes=[0], end=[1], **ONE), *calls)
+
+
 def test_a_state_may_change_its_shape_and_an_if_in_the_body_follows_it():
     text = """g (int64 n, float[1] x) => (float[N] y, int64[M] sizes) {
         y, sizes = Loop (n, yes, x) <body = b (int64 i, bool c, float[K] s) => (bool go, float[L] t, int64 size) {

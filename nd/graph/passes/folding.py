@@ -70,7 +70,8 @@ class _Folder:
     allowance: int
     for_plan: bool = False
     keeps_specs: bool = False
-    widenings: int = 0
+    widenings: int | None = None
+    """So far within the outermost loop. None outside any."""
 
     def graph(self, graph: Graph, inputs: Sequence[Value]) -> Graph:
         now: dict[Any, Any] = dict(zip(graph.inputs, inputs, strict=True))
@@ -139,7 +140,7 @@ class _Folder:
         else:
             attempts = [self.attempt(subgraph, op.subgraph_inputs(*own), outer) for subgraph in node.subgraphs]
         results = [[value.spec for value in each.outputs] for each in attempts if isinstance(each, Graph)]
-        if attempts and not results and not (self.for_plan and isinstance(op, Iterating)):  # it may make no trip
+        if attempts and not results and not (isinstance(op, Iterating) and (self.for_plan or op.makes_no_trip(*own))):
             raise next(attempt for attempt in attempts if isinstance(attempt, Error))
         specs = zip(node.outputs, op.outputs(own, results), strict=True)
         made = tuple(value and Value(value.name, self.usable(spec)) for value, spec in specs)
@@ -153,11 +154,13 @@ class _Folder:
     ) -> Graph | Error:
         """The body for states of Specs that hold on every trip. They start as those of the first, and are widened."""
         taken, decisions, allowance = op.subgraph_inputs(*own), self.decisions.copy(), self.allowance
+        is_outermost, self.widenings = self.widenings is None, self.widenings or 0
         while True:
             if self.widenings > MOST_WIDENINGS:
                 taken = op.widened(own, taken, [None] * len(body.outputs)) or taken
             folded = self.attempt(body, taken, outer)
             if isinstance(folded, Error) or not (wider := op.widened(own, taken, [v.spec for v in folded.outputs])):
+                self.widenings = None if is_outermost else self.widenings
                 return folded
             taken, self.allowance = wider, allowance
             self.widenings += 1

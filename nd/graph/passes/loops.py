@@ -15,7 +15,7 @@ import attrs
 import numpy as np
 
 from nd._core.declaration import is_random
-from nd._core.traits import Appending, Iterating, Walk
+from nd._core.traits import Appending, Iterating, Reshaping, Walk
 from nd.ops.control.sequences import SplitToSequence, merge_axes
 from nd.shapes import Expr
 
@@ -111,11 +111,9 @@ def _free_fixed_states(loop: Parts, same: dict[Value, Value]) -> bool:
 
 
 def _hoist(loop: Parts) -> bool:
-    """A node that checks values stays, since a loop that makes no trip must not fail."""
     staying = []
     for node in loop.nodes:
-        is_safe = node.call and node.kind and not node.call.checks_values and not is_random(node.op)
-        if is_safe and all(map(loop.outside, present(node.inputs))):
+        if _may_run_ahead(node) and all(map(loop.outside, present(node.inputs))):
             loop.outer |= {value: Value(value.name) for value in present(node.outputs)}
             inputs, outputs = (tuple(v and loop.outside(v) for v in each) for each in (node.inputs, node.outputs))
             loop.before.nodes.append(Node(node.name, node.op, inputs, outputs, node.platform))
@@ -123,6 +121,13 @@ def _hoist(loop: Parts) -> bool:
             staying.append(node)
     is_changed, loop.nodes = len(staying) < len(loop.nodes), staying
     return is_changed
+
+
+def _may_run_ahead(node: Any) -> bool:
+    """A loop that makes no trip must not fail, as it would on the first row of an empty array."""
+    if not node.call or not node.kind or node.call.checks_values or is_random(node.op):
+        return False
+    return not isinstance(node.op, Reshaping) or node.inputs[0].spec.size == node.outputs[0].spec.size
 
 
 def _prune(loop: Parts) -> bool:
