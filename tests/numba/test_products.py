@@ -91,6 +91,12 @@ def test_a_nan_reaches_only_its_windows_and_threads_change_no_bit(groups, channe
         np.testing.assert_array_equal(convolve(x), alone)
 
 
+def test_vast_strides_over_vast_padding_take_no_memory():
+    x, W = np.arange(1, 6, dtype=np.float32)[None, None], np.float32([[[10, 1]]])
+    (y,) = nd.ops.Conv(x, W, pads=(10**9, 10**9), strides=(10**9,), platform="numba")
+    np.testing.assert_array_equal(y, [[[0, 12, 0]]])
+
+
 SHAPES = [
     ((5,), (5,)),
     ((5,), (2, 5, 19)),

@@ -22,6 +22,7 @@ from .launching import Extent, launch
 from .windows import convolve
 
 _BLOCK_BYTES = 192 * 1024  # of input and output, which stay in the second-level cache beside a panel
+_VAST_BYTES = 2**20  # of one position, from which a padded block of many would mostly hold what the strides skip
 _WHOLE_TILES = 24  # positions that every height of tile divides
 _FEWEST_POSITIONS = 96  # in a block, so that it pays for reading the weights
 _SEGMENT_BYTES = 3072  # a block's rows are no shorter, so that the CPU sees them coming
@@ -113,6 +114,8 @@ class Sliding:
         """The height and the width of a block, in positions."""
         down, across, itemsize = self.down, self.across, self.layout.dtype.itemsize
         each = (self.channels * down.stride * across.stride + self.columns * len(self._phases)) * itemsize
+        if each > _VAST_BYTES:
+            return down.pool, across.pool
         most = min(max(_BLOCK_BYTES // each, _FEWEST_POSITIONS), MOST_POSITIONS) // _WHOLE_TILES * _WHOLE_TILES
         # Blocks share the rows between them, so where windows are tall, a block is too.
         segment = min(max(_SEGMENT_BYTES // max(self.channels * itemsize, 1), _WHOLE_TILES), most // 4)
