@@ -81,7 +81,7 @@ OTHERS = {
         partial(hub_path, "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
         dict(
             input_ids=_IDS[:, :12],
-            style=np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype(np.float32),
+            style=np.zeros((1, 256), np.float32),
             speed=np.float32([1]),
         ),
         "12 phonemes",

@@ -12,7 +12,9 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 import nd
+from nd._core.binding import bind
 from nd._core.declaration import attribute_fields
+from nd._core.operands import unwrap
 from nd.shapes import is_float
 from nd.testing import checks, drawing
 from nd.testing.comparing import Expectation
@@ -93,7 +95,8 @@ def judge(case, inputs, keywords):
         return "refused"
     if sum(array.size for array in made) < 10**6:
         rest = {name: value for name, value in keywords.items() if name not in ("out", "platform", "outputs")}
-        clean = [None if each is None else np.asarray(each) for each in clean]
+        binding, clean = bind(case.name, clean, (None, None, None), None, dict(case.attributes))
+        unwrap(binding, clean)  # which gives a Python number the dtype of the arrays beside it
         plain = attrs.evolve(case, inputs=clean, attributes=rest, outputs=keywords["outputs"])
         if all(array is None or array.size < 10**6 for array in clean):
             op = nd.registry[case.name]._build(case.attributes)
