@@ -184,6 +184,15 @@ def test_an_elementwise_op_gives_the_same_bits_alone_traced_and_fused(name):
     np.testing.assert_array_equal(nd.trace(chain, x)(x)[0], chain(x)[0])
 
 
+def test_elementwise_ops_after_a_product_keep_their_bits():
+    x, weights = floats(5, 6), nd.constant(W)
+
+    def dense(x):
+        return ops.Tanh(ops.Mul(ops.Add(ops.MatMul(x, weights), W[0]), W[1]))
+
+    np.testing.assert_array_equal(nd.trace(dense, x)(x)[0], dense(x)[0])
+
+
 def test_a_named_platform_gets_the_ops_that_it_accepts():
     seen = []
     for name, function in dict(Relu=lambda x: x.clip(0), Add=np.add, Identity=np.copy).items():

@@ -54,6 +54,8 @@ def _fold(layer: Any, readers: dict[Value, Node]) -> dict[Node, list[Node]]:
     total = _Affine(np.ones(channels), np.zeros(channels) + (bias.data if bias else 0))
     absorbed: dict[Node, list[Node]] = {}
     while (node := readers.get(made)) and may_fuse(node, layer.kind) and (then := _as_affine(node, made, axis)):
+        if layer.kind == "Gemm" and node.kind != "BatchNormalization":  # its epilogue does that with the same bits
+            break
         total = _Affine(total.scale * then.scale, total.shift * then.scale + then.shift)
         absorbed[node], made = [], node.outputs[0]
     if not absorbed:
