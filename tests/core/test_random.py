@@ -40,7 +40,9 @@ def test_two_draws_in_one_model_differ():
 
 
 @pytest.mark.parametrize(
-    "members", [dict(random=True, __annotations__=dict(random=bool)), dict(random=lambda self: 4), {}], ids=str
+    "members",
+    [dict(random=True, __annotations__=dict(random=bool)), dict(random=lambda self: 4), {}],
+    ids=["field", "method", "neither"],
 )
 def test_a_field_or_a_method_called_random_says_nothing(members):
     plain = declare_counter("plain", **members)
