@@ -20,7 +20,7 @@ from nd.call import result_type, spec_of
 from nd.constants import Array
 from nd.errors import ArgumentError, ShapeError
 from nd.ndarray import NDArray
-from nd.ops.control.sequences import unpack
+from nd.ops.control.sequences import SEQUENCE, SequenceOp, is_sequence, unpack
 from nd.shapes import Spec
 
 from .feeds import check_names, match_inputs, read_input
@@ -47,7 +47,7 @@ class Model:
         self._graph = self._planner.graph
         self._is_random = any(is_random(node.op) for node in self._graph.all_nodes())
         """A trace must record such a model even on plain arrays, lest one draw become a weight."""
-        self._is_plain = not self._is_random and not self._interface.has_sequences
+        self._is_plain = not (self._is_random or self._interface.has_sequences or _may_give_sequence(self._graph))
         self._input_names = tuple(value.name for value in graph.inputs)
         self._output_names = tuple(output_names)
         self._infer = functools.lru_cache(MOST_PLANS)(functools.partial(_infer, self._graph))
@@ -94,8 +94,8 @@ class Model:
         except MemoryError as error:
             raise out_of_memory("the model", error) from None
         if arrays is not inputs and any(isinstance(x, NDArray) and not x.is_constant for x in map(sole_output, inputs)):
-            return tuple(_as_list(each) if each.dtype.hasobject else NDArray(each) for each in outputs)
-        return tuple(_as_list(each) if each.dtype.hasobject else each for each in outputs)
+            return tuple(_as_list(each) if is_sequence(each) else NDArray(each) for each in outputs)
+        return tuple(_as_list(each) if is_sequence(each) else each for each in outputs)
 
     def _run_arrays(self, arrays: Sequence[Array]) -> Any:
         if (model := self._for_sizes(arrays)) is self:
@@ -224,6 +224,12 @@ class Model:
         """The Spec of every input, as far as the declared ones and these arrays tell. Raises if they do not fit."""
         model, specs = self._with_specs(inputs)
         return dict(zip(self._input_names, match_inputs(model._graph.inputs, specs), strict=True))
+
+
+def _may_give_sequence(graph: Graph) -> bool:
+    """A traced model has no file to say so."""
+    makes_one = any(isinstance(node.op, SequenceOp) for node in graph.all_nodes())
+    return makes_one and any(value.spec == SEQUENCE for value in graph.outputs)
 
 
 def _as_list(sequence: Array) -> list[Array]:

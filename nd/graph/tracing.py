@@ -21,6 +21,7 @@ from nd.call import solve
 from nd.constants import is_constant
 from nd.errors import ArgumentError, DTypeError, UnsupportedError, blaming
 from nd.ndarray import as_array
+from nd.ops.control.sequences import SEQUENCE
 from nd.shapes import Expr, Size, Spec, is_float
 
 from .feeds import match_inputs, read_input
@@ -160,7 +161,7 @@ class _Recording(Traced):
 
 
 def _known_spec(value: Value) -> Spec:
-    if value.spec is None or value.spec.dtype.hasobject:
+    if value.spec is None or value.spec == SEQUENCE:
         raise UnsupportedError(f"{value.name} is a sequence or of unknown rank; return it, or pass it to a model")
     return value.spec
 

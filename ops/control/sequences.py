@@ -46,6 +46,11 @@ def pack(arrays: Sequence[Array]) -> Array:
     return _Items(list(arrays), len(arrays), sum(array.nbytes + _ARRAY_BYTES for array in arrays)).packed()
 
 
+def is_sequence(array: Array) -> bool:
+    """A caller's own array of objects is none."""
+    return array.dtype == object and array.ndim == 0 and isinstance(array.item(), _Items)
+
+
 def unpack(sequence: Array) -> list[Array]:
     items: _Items = sequence.item()
     return items.arrays

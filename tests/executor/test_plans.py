@@ -274,7 +274,7 @@ def test_a_users_shape_function_may_keep_sizes_from_one_plan_for_the_next():
     assert second(floats(7), floats(4))[0].tolist() == [-1] * 4
 
 
-@pytest.mark.parametrize("dtype", ["U3", "complex128", "longdouble"])
+@pytest.mark.parametrize("dtype", ["U3", "object", "complex128", "longdouble"])
 def test_an_input_of_any_dtype_passes_through_a_compiled_plan(dtype):
     model = nd.trace(lambda x, tags: (ops.Tanh(x), tags), SEQUENCE, nd.Spec(dtype, ("N",)))
     tags = np.array([100, 2000, 30000]).astype(dtype)[::-1]

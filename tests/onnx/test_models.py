@@ -184,3 +184,13 @@ def test_a_random_model_is_recorded_even_on_plain_arrays():
     noise(floats(9))
     model, x = nd.trace(lambda x: x + noise(floats(9)), floats(9)), floats(9)
     assert (model(x)[0] != model(x)[0]).all()
+
+
+def test_a_traced_model_gives_a_sequence_as_a_list_on_every_call():
+    text = "g (float[N, 2] x) => (seq(float[2]) rows) { rows = SplitToSequence <keepdims = 0> (x) }"
+    split = nd.load(onnx.parser.parse_model('<ir_version: 8, opset_import: ["" : 17]>' + text))
+    model, x = nd.trace(lambda x: split(x), nd.Spec("float32", ("N", 2))), floats(3, 2)
+    for _ in range(2):
+        [rows] = model(x)
+        assert isinstance(rows, list)
+        np.testing.assert_array_equal(rows, x)
