@@ -7,15 +7,12 @@ import os
 import sys
 import tempfile
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any, Protocol
 
 from nd.errors import ArgumentError, UnsupportedError, blaming
 from nd.graph import Model
 
 from .files import check_not_pointer
-
-if TYPE_CHECKING:
-    from onnx import ModelProto
 
 _READERS = {
     ".onnx": "nd.interop.onnx",
@@ -29,7 +26,14 @@ _SIGNATURES = {b"PK\x03\x04": ".keras", b"\x89HDF": ".h5"}
 """ONNX has none."""
 
 
-def load(path: str | os.PathLike[str] | bytes | IO[bytes] | ModelProto) -> Model:
+class _ModelProto(Protocol):
+    """An `onnx.ModelProto`, for a type checker that may not have onnx to look at."""
+
+    @property
+    def ir_version(self) -> int: ...
+
+
+def load(path: str | os.PathLike[str] | bytes | IO[bytes] | _ModelProto) -> Model:
     """The model in a file, in its bytes, in a file object or in an `onnx.ModelProto`.
 
     All that cannot be run is refused here, not at the first call.

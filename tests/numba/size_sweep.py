@@ -151,16 +151,15 @@ def check(op, inputs, keywords, tolerance, gradients=True):
     assert_close([*got, *saved, *our_backward(given)], [*expected, *expected, *backward(given)], tolerance, context)
 
 
-def sweep(with_float64=True):
+def sweep():
     """Returns the number of calls checked."""
-    dtypes = [each if with_float64 or each[0] != np.float64 else DTYPES[0] for each in DTYPES]
     ours = ("nd.platforms.numba", "nd.platforms.sweeping")
     guarded.allocate_in([module for name, module in sys.modules.items() if name.startswith(ours)])
     guarded.allocate_in_plans()
     count = 0
     for axis in BASE_SIZES:
         for size in range(LARGEST + 1):
-            dtype, tolerance = dtypes[size % len(dtypes)]  # five is prime to every width, so each meets every remainder
+            dtype, tolerance = DTYPES[size % len(DTYPES)]  # five is prime to every width, so each meets every remainder
 
             def new(*shape, dtype=dtype):
                 return (rng.normal(size=shape) / 4).astype(dtype)

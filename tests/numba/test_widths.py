@@ -9,19 +9,19 @@ from tests.numba.children import run, start
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="guard pages use mprotect")
 
-TARGETS = [{"ND_LANES": 4}, {"ND_LANES": 8}, {"ND_LANES": 16}, {"NUMBA_CPU_NAME": "generic"}]
+# The generic CPU has four lanes.
+TARGETS = [{"ND_LANES": 8}, {"ND_LANES": 16}, {"NUMBA_CPU_NAME": "generic"}]
 
 
 @pytest.mark.parametrize("target", TARGETS, ids=lambda target: str(*target.values()))
 def test_every_size_against_guard_pages(target):
-    # Compiling takes most of the time, and float64 doubles it. So only two of the targets have it.
-    code = f"""
+    code = """
     import ml_dtypes, numpy as np
     from nd.platforms.numba.language import TARGET
     from tests.numba import size_sweep, test_accuracy
     for dtype in (np.float16, ml_dtypes.bfloat16):
         test_accuracy.check_half_precision(dtype)
-    print(TARGET.vector_bytes // 4, size_sweep.sweep(with_float64={target.get("ND_LANES") in (4, 8)}))
+    print(TARGET.vector_bytes // 4, size_sweep.sweep())
     """
     lanes, calls = map(int, run(code, **target).split())
     assert lanes == target.get("ND_LANES", 4)
