@@ -64,6 +64,8 @@ class Call:
     declared_outputs: tuple[str, ...]
     """Every output of the op, whether it is to be made or not."""
     rules: tuple[ValueRule, ...] = ()
+    wrt: frozenset[int] | None = None
+    """The positions of the inputs whose gradients are wanted, or None for all. The others' may be left as None."""
 
     @property
     def input_names(self) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ from nd.shapes import Pattern, Spec, symbol
 
 from .positional import Convention
 from .registry import built_in_first, is_built_in, registry
+from .traits import Differentiable
 
 Declared = TypeVar("Declared")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -155,11 +156,12 @@ def op(name: str) -> Callable[[type[Declared]], type[Declared]]:
 def declare(name: str, base: type[Op], doc: str, **members: object) -> None:
     """Declare a built-in op from one row of a table, as a subclass of `base` with these class attributes.
 
-    It reuses the methods of `base`, since attrs is slow to generate them for each op.
+    It reuses the methods of `base`, since attrs is slow to generate them for each op. A `gradient` brings its trait.
     """
     if "__attrs_attrs__" not in vars(base):
         attributes(base)
-    registry._add(type(name, (base,), {"name": name, "__doc__": doc, "__module__": base.__module__, **members}))
+    bases = (Differentiable, base) if "gradient" in members and not issubclass(base, Differentiable) else (base,)
+    registry._add(type(name, bases, {"name": name, "__doc__": doc, "__module__": base.__module__, **members}))
 
 
 def documentation(declared: type[Op]) -> str:

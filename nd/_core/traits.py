@@ -80,6 +80,20 @@ class TakesEpilogue:
     """The op's compiled kernel takes the keyword `epilogue`, an `Epilogue`, and then returns the result of that."""
 
 
+class Differentiable:
+    """The op has a gradient rule, which is written in other ops and is run on traced values."""
+
+    def gradient(self, *arguments: Any, **_: Any) -> Sequence[Any]:
+        """`gradient(g, y, *inputs)` gives that of each input, or None for zero, from the output y and its gradient g.
+
+        If the op declares several outputs, `g` and `y` are tuples, with None for one that is absent. A gradient may
+        have any shape that its input broadcasts to, and any float dtype: the caller sums and casts it. What nobody
+        wants is dropped unrun. The rule of an elementwise op uses only operators and other elementwise ops, asks for
+        no shape or dtype, and reads `y` in place of an input where it can, so that less is saved.
+        """
+        raise NotImplementedError
+
+
 class Decoding:
     """The op widens weights that are stored in few bits, so a constant is folded however much it grows."""
 

@@ -15,6 +15,7 @@ from nd.errors import ArgumentError
 from nd.shapes import Spec
 
 from .rules import ANY, BOOL, FLOAT, NUMBER, DTypes, Outputs, broadcast
+from .terms import F, Term, Terms
 from .values import at_least, carried, each, equal, floored, larger, smaller, truncated
 
 
@@ -39,14 +40,13 @@ class _Division(traits.RangeChecked, Binary):
             need_values("B", B, B != 0, "an integer divisor other than 0")
 
 
-for _name, _doc, _on_sizes in (
-    ("Add", "A + B.", operator.add),
-    ("Sub", "A - B.", operator.sub),
-    ("Mul", "A * B.", operator.mul),
+for _name, _base, _doc, _on_sizes, _gradient in (
+    ("Add", Binary, "A + B.", operator.add, lambda _, g, y, a, b: (g, g)),
+    ("Sub", Binary, "A - B.", operator.sub, lambda _, g, y, a, b: (g, -g)),
+    ("Mul", Binary, "A * B.", operator.mul, lambda _, g, y, a, b: (g * b, g * a)),
+    ("Div", _Division, "A / B. Integers round toward zero.", truncated, lambda _, g, y, a, b: (da := g / b, -da * y)),
 ):
-    declare(_name, Binary, _doc, on_sizes=staticmethod(_on_sizes))
-
-declare("Div", _Division, "A / B. Integers round toward zero.", on_sizes=staticmethod(truncated))
+    declare(_name, _base, _doc, on_sizes=staticmethod(_on_sizes), gradient=_gradient)
 
 for _name, _doc, _takes, _on_sizes in (
     ("Equal", "A == B.", ANY, equal),
@@ -63,7 +63,7 @@ for _name, _on_sizes in {"And": operator.and_, "Or": operator.or_, "Xor": operat
 
 
 @op("Mod")
-class Mod(_Division):
+class Mod(traits.Differentiable, _Division):
     """The remainder of A / B. It has the sign of B, or with fmod that of A."""
 
     fmod: bool = False
@@ -71,9 +71,12 @@ class Mod(_Division):
     def on_sizes(self, a: Any, b: Any) -> Any:
         return a - b * (truncated if self.fmod else floored)(a, b)
 
+    def gradient(self, g: Term, y: Term, a: Term, b: Term) -> Terms:
+        return g, g * F.Round((y - a) / b)
+
 
 @op("Pow")
-class Pow(traits.Broadcasting, traits.RangeChecked, Op):
+class Pow(traits.Differentiable, traits.Broadcasting, traits.RangeChecked, Op):
     """X to the power Y, in the dtype of X."""
 
     _numbers_follow_floats = True
@@ -82,6 +85,11 @@ class Pow(traits.Broadcasting, traits.RangeChecked, Op):
     def infer(self, X: Spec, Y: Spec) -> Outputs:
         NUMBER.shared(Y=Y)
         return {"Z": Spec(NUMBER.shared(X=X), broadcast(X=X.shape, Y=Y.shape))}
+
+    def gradient(self, g: Term, y: Term, x: Term, power: Term) -> Terms:
+        # x ** 0 and 0 ** power are flat, although the formulas give 0 * inf there.
+        by_base = F.Where(F.Equal(power, 0), 0, g * power * F.Pow(x, power - 1))
+        return by_base, g * y * F.Log(F.Where(F.Equal(x, 0), 1, x))
 
     def value_ranges(self, *inputs: Any) -> Sequence[traits.Range] | None:
         return None if inputs[0].dtype.kind in "iu" else ()
@@ -107,14 +115,29 @@ class Variadic(traits.Broadcasting, Op):
         return {self.name.lower(): carried(dtype, shape, lambda *v: functools.reduce(each(on_sizes, 2), v), *data)}
 
 
-declare("Min", Variadic, "The elementwise minimum of the inputs.", on_sizes=smaller)
-declare("Max", Variadic, "The elementwise maximum of the inputs.", on_sizes=larger)
-declare("Sum", Variadic, "The elementwise sum of the inputs.", on_sizes=operator.add)
-declare("Mean", Variadic, "The elementwise mean of the inputs.", takes=FLOAT)
+def _extreme_gradient(op: Op, g: Term, y: Term, *data: Term) -> Terms:
+    """That of Min or Max, as a chain of pairs, each of which halves a tie."""
+    if len(data) == 1:
+        return (g,)
+    *earlier, b = data
+    a = earlier[0] if len(earlier) == 1 else getattr(F, op.name)(*earlier)
+    loses = operator.lt if op.name == "Max" else operator.gt
+    share = F.Where(F.Equal(a, b), g * 0.5, g)
+    return *_extreme_gradient(op, F.Where(loses(a, b), 0, share), a, *earlier), F.Where(loses(b, a), 0, share)
+
+
+def _sum_gradient(op: Op, g: Term, y: Term, *data: Term) -> Terms:
+    return (g / len(data) if op.name == "Mean" else g,) * len(data)
+
+
+declare("Min", Variadic, "The elementwise minimum of the inputs.", on_sizes=smaller, gradient=_extreme_gradient)
+declare("Max", Variadic, "The elementwise maximum of the inputs.", on_sizes=larger, gradient=_extreme_gradient)
+declare("Sum", Variadic, "The elementwise sum of the inputs.", on_sizes=operator.add, gradient=_sum_gradient)
+declare("Mean", Variadic, "The elementwise mean of the inputs.", takes=FLOAT, gradient=_sum_gradient)
 
 
 @op("Where")
-class Where(traits.Broadcasting, Op):
+class Where(traits.Differentiable, traits.Broadcasting, Op):
     """X where the condition holds, else Y."""
 
     examples = (Example(Spec(bool, (3, 1)), (2, 1, 4), (4,)),)
@@ -123,3 +146,6 @@ class Where(traits.Broadcasting, Op):
         BOOL.shared(condition=condition)
         shape = broadcast(condition=condition.shape, X=X.shape, Y=Y.shape)
         return {"output": carried(ANY.shared(X=X, Y=Y), shape, np.where, condition, X, Y)}
+
+    def gradient(self, g: Term, y: Term, condition: Term, *_: Term) -> Terms:
+        return None, F.Where(condition, g, 0), F.Where(condition, 0, g)

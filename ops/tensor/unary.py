@@ -1,5 +1,6 @@
 """Ops that map each element of one array."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, ClassVar, Literal
@@ -13,6 +14,7 @@ from nd.errors import DTypeError, UnsupportedError
 from nd.shapes import Spec
 
 from .rules import ANY, BOOL, FLOAT, NUMBER, DTypes, Outputs, need_broadcast_to, need_scalars
+from .terms import F, Term, Terms
 from .values import carried, each, larger, unchanged
 
 
@@ -39,97 +41,157 @@ class _InputToOutput(Unary):
         return {"output": self._mapped("input", input)}
 
 
-declare("Abs", _XToY, "The absolute value.", takes=NUMBER, on_sizes=lambda size: larger(size, -size))
-declare("Neg", _XToY, "-X.", takes=NUMBER, on_sizes=operator.neg)
+def _rule(derivative: Callable[[Term, Term, Term], Term]) -> Callable[..., Terms]:
+    """A gradient method from a function of g, y and x."""
+    return lambda _, g, y, x: (derivative(g, y, x),)
+
+
+def _mish_gradient(g: Term, _: Term, x: Term) -> Term:
+    t = F.Tanh(F.Softplus(x))
+    return g * (t + x * F.Sigmoid(x) * (1 - t * t))
+
+
+_FLAT = _rule(lambda g, y, x: None)
+
+declare(
+    "Abs",
+    _XToY,
+    "The absolute value.",
+    takes=NUMBER,
+    on_sizes=lambda size: larger(size, -size),
+    gradient=_rule(lambda g, y, x: F.Where(x > 0, g, F.Where(x < 0, -g, 0))),
+)
+declare("Neg", _XToY, "-X.", takes=NUMBER, on_sizes=operator.neg, gradient=_rule(lambda g, y, x: -g))
 declare("Not", _XToY, "Logical not.", takes=BOOL, on_sizes=operator.not_, examples=(Example(Spec(bool, (2, 3))),))
-declare("Relu", _XToY, "max(X, 0).", takes=NUMBER)
+declare("Relu", _XToY, "max(X, 0).", takes=NUMBER, gradient=_rule(lambda g, y, x: F.Where(y <= 0, 0, g)))
 declare("IsNaN", _XToY, "Whether each element is NaN.", gives="bool")
-declare("Sign", _InputToOutput, "-1, 0 or 1, by the sign of each element.", takes=NUMBER)
+declare("Sign", _InputToOutput, "-1, 0 or 1, by the sign of each element.", takes=NUMBER, gradient=_FLAT)
+declare("Ceil", _XToY, "Round up.", gradient=_FLAT)
+declare("Floor", _XToY, "Round down.", gradient=_FLAT)
+declare("Round", _XToY, "Round to the nearest whole number, and halves to the even one.", gradient=_FLAT)
 
-for _name, _doc in {
-    "Ceil": "Round up.",
-    "Floor": "Round down.",
-    "Round": "Round to the nearest whole number, and halves to the even one.",
-    "Reciprocal": "1 / X.",
-    "Sqrt": "The square root.",
-    "Sigmoid": "1 / (1 + exp(-X)).",
-    "Softplus": "log(1 + exp(X)).",
-    "HardSwish": "X * clip(X / 6 + 1/2, 0, 1).",
-    "Mish": "X * tanh(log(1 + exp(X))).",
-}.items():
-    declare(_name, _XToY, _doc)
-
-for _name, _doc in {
-    "Exp": "The exponential.",
-    "Log": "The natural logarithm.",
-    "Erf": "The error function.",
-    "Softsign": "input / (1 + abs(input)).",
-}.items():
-    declare(_name, _InputToOutput, _doc)
-
-for _name, _word in {"sin": "sine", "cos": "cosine", "tan": "tangent"}.items():
-    declare(_name.title(), _InputToOutput, f"The {_word}.")
-    declare(f"{_name.title()}h", _InputToOutput, f"The hyperbolic {_word}.")
-    declare(f"A{_name}", _InputToOutput, f"The inverse {_word}.")
-    declare(f"A{_name}h", _InputToOutput, f"The inverse hyperbolic {_word}.")
+for _name, _base, _doc, _derivative in (
+    ("Reciprocal", _XToY, "1 / X.", lambda g, y, x: -g * (y * y)),
+    ("Sqrt", _XToY, "The square root.", lambda g, y, x: 0.5 * g / y),
+    ("Sigmoid", _XToY, "1 / (1 + exp(-X)).", lambda g, y, x: g * (y * (1 - y))),
+    ("Softplus", _XToY, "log(1 + exp(X)).", lambda g, y, x: g * F.Sigmoid(x)),
+    (
+        "HardSwish",
+        _XToY,
+        "X * clip(X / 6 + 1/2, 0, 1).",
+        lambda g, y, x: F.Where(x <= -3, 0, F.Where(x < 3, g * (x * (1 / 3) + 0.5), g)),
+    ),
+    ("Mish", _XToY, "X * tanh(log(1 + exp(X))).", _mish_gradient),
+    ("Exp", _InputToOutput, "The exponential.", lambda g, y, x: g * y),
+    ("Log", _InputToOutput, "The natural logarithm.", lambda g, y, x: g / x),
+    ("Erf", _InputToOutput, "The error function.", lambda g, y, x: g * (2 / math.sqrt(math.pi)) * F.Exp(-(x * x))),
+    ("Softsign", _InputToOutput, "input / (1 + abs(input)).", lambda g, y, x: g * (rest := 1 - F.Abs(y)) * rest),
+    ("Sin", _InputToOutput, "The sine.", lambda g, y, x: g * F.Cos(x)),
+    ("Cos", _InputToOutput, "The cosine.", lambda g, y, x: -g * F.Sin(x)),
+    ("Tan", _InputToOutput, "The tangent.", lambda g, y, x: g * (1 + y * y)),
+    ("Sinh", _InputToOutput, "The hyperbolic sine.", lambda g, y, x: g * F.Cosh(x)),
+    ("Cosh", _InputToOutput, "The hyperbolic cosine.", lambda g, y, x: g * F.Sinh(x)),
+    ("Tanh", _InputToOutput, "The hyperbolic tangent.", lambda g, y, x: g * (1 - y * y)),
+    ("Asin", _InputToOutput, "The inverse sine.", lambda g, y, x: g / F.Sqrt(1 - x * x)),
+    ("Acos", _InputToOutput, "The inverse cosine.", lambda g, y, x: -g / F.Sqrt(1 - x * x)),
+    ("Atan", _InputToOutput, "The inverse tangent.", lambda g, y, x: g / (1 + x * x)),
+    ("Asinh", _InputToOutput, "The inverse hyperbolic sine.", lambda g, y, x: g / F.Sqrt(x * x + 1)),
+    ("Acosh", _InputToOutput, "The inverse hyperbolic cosine.", lambda g, y, x: g / F.Sqrt(x * x - 1)),
+    ("Atanh", _InputToOutput, "The inverse hyperbolic tangent.", lambda g, y, x: g / (1 - x * x)),
+):
+    declare(_name, _base, _doc, gradient=_rule(_derivative))
 
 
 @op("Elu")
-class Elu(_XToY):
+class Elu(traits.Differentiable, _XToY):
     """X where it is positive, else alpha * (exp(X) - 1)."""
 
     alpha: float = 1.0
 
+    def gradient(self, g: Term, y: Term, x: Term) -> Terms:
+        return (F.Where((y if self.alpha >= 0 else x) > 0, g, g * (y + self.alpha)),)
+
 
 @op("Celu")
-class Celu(_XToY):
+class Celu(traits.Differentiable, _XToY):
     """X where it is positive, else alpha * (exp(X / alpha) - 1)."""
 
     alpha: float = 1.0
 
+    def gradient(self, g: Term, y: Term, x: Term) -> Terms:
+        return (F.Where(y > 0, g, g * (y / self.alpha + 1)),)
+
 
 @op("Selu")
-class Selu(_XToY):
+class Selu(traits.Differentiable, _XToY):
     """gamma * X where X is positive, else gamma * alpha * (exp(X) - 1)."""
 
     alpha: float = 1.67326319217681884765625
     gamma: float = 1.05070102214813232421875
 
+    def gradient(self, g: Term, y: Term, x: Term) -> Terms:
+        is_positive = (y if self.alpha >= 0 and self.gamma > 0 else x) > 0
+        return (F.Where(is_positive, g * self.gamma, g * (y + self.gamma * self.alpha)),)
+
 
 @op("LeakyRelu")
-class LeakyRelu(_XToY):
+class LeakyRelu(traits.Differentiable, _XToY):
     """X where it is positive, else alpha * X."""
 
     alpha: float = 0.01
 
+    def gradient(self, g: Term, y: Term, x: Term) -> Terms:
+        return (F.Where((y if self.alpha >= 0 else x) > 0, g, g * self.alpha),)
+
 
 @op("ThresholdedRelu")
-class ThresholdedRelu(_XToY):
+class ThresholdedRelu(traits.Differentiable, _XToY):
     """X where it is above alpha, else 0."""
 
     alpha: float = 1.0
 
+    def gradient(self, g: Term, y: Term, x: Term) -> Terms:
+        return (F.Where((y if self.alpha >= 0 else x) > self.alpha, g, 0),)
+
 
 @op("HardSigmoid")
-class HardSigmoid(_XToY):
+class HardSigmoid(traits.Differentiable, _XToY):
     """clip(alpha * X + beta, 0, 1)."""
 
     alpha: float = 0.2
     beta: float = 0.5
 
+    def gradient(self, g: Term, y: Term, x: Term) -> Terms:
+        return (F.Where(y > 0, F.Where(y < 1, g * self.alpha, 0), 0),)
+
 
 @op("Swish")
-class Swish(_XToY):
+class Swish(traits.Differentiable, _XToY):
     """X * sigmoid(alpha * X)."""
 
     alpha: float = 1.0
 
+    def gradient(self, g: Term, y: Term, x: Term) -> Terms:
+        scaled = x if self.alpha == 1 else x * self.alpha
+        gate = F.Sigmoid(scaled)
+        return (g * gate * (1 + scaled * (1 - gate)),)
+
 
 @op("Gelu")
-class Gelu(_XToY):
+class Gelu(traits.Differentiable, _XToY):
     """X times the normal distribution function of X, or times its approximation by tanh."""
 
     approximate: Literal["none", "tanh"] = "none"
+
+    def gradient(self, g: Term, y: Term, x: Term) -> Terms:
+        square = x * x
+        if self.approximate == "none":
+            density = F.Exp(square * -0.5) * (1 / math.sqrt(2 * math.pi))
+            return (g * (F.Erf(x * math.sqrt(0.5)) * 0.5 + 0.5 + x * density),)
+        linear = 2 * math.sqrt(2 / math.pi)  # (1 + tanh(u)) / 2 is sigmoid(2u)
+        cubic = 0.044715 * linear
+        gate = F.Sigmoid(x * (square * cubic + linear))
+        return (g * gate * (1 + (1 - gate) * x * (square * (3 * cubic) + linear)),)
 
 
 @op("IsInf")
@@ -142,7 +204,7 @@ class IsInf(_XToY):
 
 
 @op("PRelu")
-class PRelu(Op):
+class PRelu(traits.Differentiable, Op):
     """X where it is positive, else slope * X. The slope broadcasts to X."""
 
     examples = (Example((2, 3, 4), (3, 1)),)
@@ -151,9 +213,13 @@ class PRelu(Op):
         need_broadcast_to("slope", slope, X.shape, "X")
         return {"Y": Spec(NUMBER.shared(X=X, slope=slope), X.shape)}
 
+    def gradient(self, g: Term, y: Term, x: Term, slope: Term) -> Terms:
+        is_positive = x > 0
+        return F.Where(is_positive, g, g * slope), F.Where(is_positive, 0, g * x)
+
 
 @op("Clip")
-class Clip(Op):
+class Clip(traits.Differentiable, Op):
     """Limit each element to min..max. An absent bound is open, and max wins where they cross."""
 
     examples = (Example((2, 3), (), ()),)
@@ -162,12 +228,23 @@ class Clip(Op):
         need_scalars(min=min, max=max)
         return {"output": Spec(NUMBER.shared(input=input, min=min, max=max), input.shape)}
 
+    def gradient(self, g: Term, y: Term, x: Term, low: Term = None, high: Term = None) -> Terms:
+        is_inside = F.Equal(y, x)
+        passed, stopped = F.Where(is_inside, g, 0), F.Where(is_inside, 0, g)
+        if low is None or high is None:
+            return passed, None if low is None else stopped, None if high is None else stopped
+        is_high = F.Equal(y, high)
+        return passed, F.Where(is_high, 0, stopped), F.Where(is_high, stopped, 0)
+
 
 @attributes
-class _Conversion(Op):
+class _Conversion(traits.Differentiable, Op):
     # ONNX gives these a meaning only for 8-bit floats, which are refused, yet writes them on casts to any dtype.
     saturate: bool = True
     round_mode: Literal["up", "down", "nearest"] = "up"
+
+    def gradient(self, g: Term, y: Term, x: Term, *like: Term) -> Terms:
+        return g, *[None] * len(like)
 
 
 @op("Cast")
@@ -194,7 +271,7 @@ class CastLike(_Conversion):
 
 
 @op("Dropout")
-class Dropout(Op):
+class Dropout(traits.Differentiable, Op):
     """Dropout at inference: a copy of data, and a mask that is all True. A call that would drop anything is refused."""
 
     seed: int | None = None
@@ -208,6 +285,9 @@ class Dropout(Op):
         if training_mode is not None:
             BOOL.shared(training_mode=training_mode)
         return {"output": Spec(FLOAT.shared(data=data), data.shape), "mask": Spec(bool, data.shape)}
+
+    def gradient(self, g: Terms, y: Terms, *inputs: Term) -> Terms:
+        return g[0], None, None
 
     def check_values(self, *inputs: Array | None) -> None:
         _, ratio, training_mode = inputs
