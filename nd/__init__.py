@@ -4,6 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 from . import interop, ops
+from . import positional as positional
 from ._core.declaration import Example, Op, op
 from ._core.execution import execute, explain, infer, vjp
 from ._core.registry import registry

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 import attrs
 import numpy as np
 
+from nd._core.arguments import codes_of, join
 from nd._core.declaration import Op, attribute_fields, documentation, inputs_of, patterns, typical
-from nd._core.positional import Code, Flag, Has, Returns, Slot, Value
 from nd.attributes import describe, plain
 from nd.call import solve, spec_of
+from nd.positional import Has, LastInputIs, Returns, Slot
 from nd.testing.drawing import as_written
 from nd.testing.sampler import Sampler
 
@@ -23,7 +24,8 @@ _HEAD = """\
 
 Each op is a function, such as `nd.ops.lstmLayer`, and a name for `nd.execute`; see [Calling ops](calling.md).
 Shapes are those of the default attributes. `float` is float16, bfloat16, float32 or float64, the same throughout a
-call, and `whole` is whole numbers in any integer or float dtype.
+call, and `whole` is whole numbers in any integer or float dtype. A positional argument in brackets may be left off the
+end of its list, and one with dots takes the rest.
 """
 
 
@@ -54,7 +56,9 @@ def _section(declared: type[Op]) -> Iterator[str]:
     ]
     yield _table(("Attribute", "Values", "Default"), rows)
     lists = {label: slots for label, slots in declared.convention.lists().items() if slots}
-    yield "\n".join(f"- `{label}`: {'; '.join(map(_slot, slots))}" for label, slots in lists.items())
+    yield "\n".join(
+        f"- `{label}`: {'; '.join(_slot(declared, label, s) for s in slots)}" for label, slots in lists.items()
+    )
 
 
 def _by_signature(declared: type[Op]) -> Iterator[str]:
@@ -84,19 +88,19 @@ def _by_shape_function(declared: type[Op]) -> Iterator[str]:
         yield f"For example, `{declared.name}({', '.join(arguments)})` gives {results}."
 
 
-def _slot(slot: Slot) -> str:
+def _slot(declared: type[Op], label: str, slot: Slot) -> str:
     match slot:
-        case Code(names, table):
-            codes = (f"{'/'.join(map(str, k))} {'/'.join(str(plain(v)) for v in row)}" for k, row in table.items())
-            return f"{' and '.join(names)} ({', '.join(codes)})"
-        case Value(attribute, when):
-            return f"{attribute} if it applies" if when else attribute
-        case Flag(attribute):
-            return attribute
         case Has(name):
             return f"has {name}"
         case Returns(name):
             return f"returns {name}"
+        case LastInputIs(name):
+            return f"the last input is {name}"
+    text = " and ".join(slot.names) + "…" * slot.takes_rest + " if it applies" * bool(slot.when)
+    if codes := codes_of(declared, label, slot):
+        text += f" ({', '.join(f'{join(code)} {join(meaning)}' for code, meaning in codes.items())})"
+    is_needed = slot.required or getattr(attribute_fields(declared).get(slot.names[0]), "default", 0) is attrs.NOTHING
+    return text if is_needed else f"[{text}]"
 
 
 def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -13,9 +13,9 @@ import attrs
 
 from nd.attributes import alternatives, choices, fixed_length, item_type, plain, with_converters
 from nd.errors import ArgumentError, Error, UnknownOpError, suggest
+from nd.positional import Arg, Convention, Has
 from nd.shapes import Pattern, Spec, symbol
 
-from .positional import Convention
 from .registry import built_in_first, is_built_in, registry
 from .traits import Differentiable
 
@@ -65,8 +65,8 @@ class Op:
 
     name: ClassVar[str]
 
-    convention: ClassVar[Convention] = Convention()
-    """How libnd4j's iArgs, tArgs and bArgs map onto the attributes."""
+    convention: ClassVar[Convention] = Convention(ignores_surplus=False)
+    """How libnd4j's iArgs, tArgs, bArgs and dArgs map onto the attributes and the inputs."""
 
     shape_giving: ClassVar[tuple[str, ...]] = ()
     """Inputs whose values decide shapes. `infer` finds these in `Spec.values`, unless the call is symbolic."""
@@ -147,10 +147,29 @@ def op(name: str) -> Callable[[type[Declared]], type[Declared]]:
             raise ArgumentError(f"{name}: an op defines either signature or infer, and not both")
         if taken := _CALL_KEYWORDS.union(["name"]).intersection(attribute_fields(cls)):
             raise ArgumentError(f"{name}: an attribute cannot be called {min(taken)}, which every call uses")
+        if not is_built_in(cls):  # whose conventions the tests check, so that no import pays for it
+            check_convention(cls)
         registry._add(cls)
         return cls
 
     return register
+
+
+def check_convention(declared: type[Op]) -> None:
+    """Refuse a convention that names what the op lacks, or has a position after one that takes the rest."""
+    convention: object = declared.convention
+    for label, slots in convention.lists().items() if isinstance(convention, Convention) else ():
+        is_open = True
+        for slot in slots:
+            takes_rest = isinstance(slot, Arg) and slot.takes_rest
+            if not is_open and not takes_rest:
+                raise ArgumentError(f"{declared.name}: {label} goes on after a name with *, which takes the rest")
+            is_open = not takes_rest
+            known = [*input_names(declared), *(attribute_fields(declared) if isinstance(slot, Arg) else ())]
+            for name in slot.names if isinstance(slot, Arg) else [slot.input] if isinstance(slot, Has) else ():
+                if name not in known:
+                    expected = f"expected one of {', '.join(known)}{suggest(name, known)}"
+                    raise ArgumentError(f"{declared.name}: the convention's {label} has {name!r}, {expected}")
 
 
 def declare(name: str, base: type[Op], doc: str, **members: object) -> None:

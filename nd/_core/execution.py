@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from numpy.typing import DTypeLike
+
 from nd.call import Call, solve, spec_of
 from nd.constants import Array, constant_ids
 from nd.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, blaming
@@ -13,7 +15,7 @@ from nd.settings import preferred_platform
 from nd.shapes import Spec
 
 from . import destinations, dispatch, spellings
-from .binding import Binding, bind
+from .binding import BY_NAME, NOT_GIVEN, Binding, bind
 from .declaration import Op
 from .dispatch import Explanation
 from .executor.single import constants_among
@@ -35,6 +37,7 @@ def execute(
     iargs: Sequence[int] | None = None,
     targs: Sequence[float] | None = None,
     bargs: Sequence[bool] | None = None,
+    dargs: Sequence[DTypeLike | int] | None = NOT_GIVEN,
     outputs: Sequence[str] | None = None,
     platform: str | None = None,
     out: Sequence[Any] | None = None,
@@ -42,12 +45,13 @@ def execute(
 ) -> Any:
     """Run the op of this name, and return a named tuple of its outputs.
 
-    With `iargs`, `targs` or `bargs` the call follows libnd4j's convention, where an absent input takes no place in
-    the list. Otherwise it is None or left off the end. `keywords` are attributes, or inputs by name.
+    With `iargs`, `targs`, `bargs` or `dargs` the call follows libnd4j's convention, where an absent input takes no
+    place in the list. Otherwise it is None or left off the end. `keywords` are attributes, or inputs by name.
     `outputs` selects outputs by name. `platform` runs the call there or raises. `out` has an array to fill, or None,
     for each output. The outputs are NDArrays if any argument is an NDArray but no constant, else NumPy arrays.
     """
-    lists = None if iargs is targs is bargs is None else spellings.frozen(iargs, targs, bargs)
+    is_by_name = iargs is targs is bargs is None and dargs is NOT_GIVEN
+    lists = None if is_by_name else spellings.frozen(iargs, targs, bargs, dargs)
     site: Any = None
     try:
         values: list[Any] = [*inputs, *keywords.values(), None] if type(inputs) in _LISTS else []
@@ -69,7 +73,7 @@ def execute(
                     wrap = True
             return site.run(pick(values), constants, out, wrap)
         names = [*keywords]
-        binding, arrays = bind(op, inputs, (iargs, targs, bargs), outputs, keywords)
+        binding, arrays = bind(op, inputs, BY_NAME if is_by_name else (iargs, targs, bargs, dargs), outputs, keywords)
         if isinstance(kind := _unwrap(binding, arrays), Traced):
             if out is not None:
                 raise UnsupportedError(f"{binding.op.name}: out= cannot be used while a graph is traced")
@@ -79,7 +83,7 @@ def execute(
     except MemoryError as error:
         raise out_of_memory(op if isinstance(op, str) else op.name, error) from None
     if key and values:
-        spellings.remember(key, site, names, values)
+        spellings.remember(key, site, names, values, arrays)
     return result
 
 
@@ -115,7 +119,7 @@ def vjp(
     except MemoryError as error:
         raise out_of_memory(op, error) from None
     forms = [(array.shape, array.dtype) for array in made]
-    in_given_order = sorted((s, at) for at, s in enumerate(binding.sources) if s < binding.given)
+    positions = {source: at for at, source in enumerate(binding.sources) if (at, True) not in binding.fed}
 
     def backward(gradients: Sequence[Any]) -> list[Any]:
         with blaming(f"{op} backward"):
@@ -124,7 +128,8 @@ def vjp(
             found = pull_back(*checked)
         except MemoryError as error:
             raise out_of_memory(f"{op} backward", error) from None
-        results = [found[position] if position < len(found) else None for _, position in in_given_order]
+        by_position = dict(enumerate(found))
+        results = [by_position.get(positions.get(source, -1)) for source in range(binding.given)]
         return [NDArray(result) if wrap and result is not None else result for result in results]
 
     if targets:
@@ -138,7 +143,8 @@ def _bind_keywords(
     iargs, targs, bargs, outputs, platform, out = (
         keywords.pop(key, None) for key in ("iargs", "targs", "bargs", "outputs", "platform", "out")
     )
-    return *bind(op, inputs, (iargs, targs, bargs), outputs, keywords), platform, out
+    lists = (iargs, targs, bargs, keywords.pop("dargs", NOT_GIVEN))
+    return *bind(op, inputs, lists, outputs, keywords), platform, out
 
 
 def _solve_symbolically(op: str, inputs: Sequence[Any], keywords: dict[str, Any]) -> tuple[Call, str | None]:

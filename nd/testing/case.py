@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from nd._core import dispatch
-from nd._core.binding import bind
+from nd._core.binding import BY_NAME, bind
 from nd._core.execution import execute, infer, vjp
 from nd.attributes import plain
 from nd.call import Call, solve, spec_of
@@ -43,7 +43,7 @@ class Case:
 
     def validate(self) -> Call:
         """The checked call, or the `nd.Error` with which the declaration refuses it."""
-        binding, arrays = bind(self.name, self.inputs, (None, None, None), self.outputs, dict(self.attributes))
+        binding, arrays = bind(self.name, self.inputs, BY_NAME, self.outputs, dict(self.attributes))
         specs = [None if a is None else spec_of(a, at in binding.shape_giving) for at, a in enumerate(arrays)]
         call = solve(binding.op, specs, binding.outputs)
         call.check_values(arrays)

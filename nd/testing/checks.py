@@ -11,6 +11,7 @@ import numpy as np
 from nd._core.binding import bind, encode
 from nd.call import Call
 from nd.errors import ArgumentError, Error, UnsupportedError
+from nd.positional import LISTS
 from nd.shapes import Expr, Size, Spec, provably_differ, substitute
 
 from .case import Case
@@ -105,8 +106,8 @@ def check_symbolic(case: Case, call: Call) -> None:
 
 
 def check_round_trip(case: Case, call: Call) -> None:
-    """Check that encoding the call as iargs, targs and bargs and decoding it gives the same call."""
-    if not any(call.op.convention.lists().values()) and not call.op.convention.by_count:
+    """Check that encoding the call as iargs, targs, bargs and dargs and decoding it gives the same call."""
+    if not any(call.op.convention.lists().values()) and not call.op.convention.by_shapes:
         return
     check = "the positional arguments do not round-trip"
     with no_exception("libnd4j's convention"):
@@ -114,7 +115,7 @@ def check_round_trip(case: Case, call: Call) -> None:
             listed, keywords = encode(call.op, case.inputs, list(call.outputs))
         except ArgumentError:  # libnd4j has no number for this mode
             return
-        lists = tuple(keywords.pop(key) for key in ("iargs", "targs", "bargs"))
+        lists = tuple(keywords.pop(key) for key in LISTS)
         binding, arrays = bind(case.name, listed, lists, keywords.pop("outputs", None), keywords)
     if binding.op != call.op:
         raise Fault(check, f"{lists} reads as {binding.op}")

@@ -6,7 +6,7 @@ from typing import Any
 from attrs import evolve
 
 from nd._core.declaration import Ranks, Signature, op, patterns
-from nd._core.positional import Has
+from nd.positional import Has
 from nd.shapes import Float, Pattern
 from nd.shapes.patterns import Number, scalar
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from nd._core.declaration import Signature, op
-from nd._core.positional import NO_ARGUMENTS
+from nd.positional import Convention
 from nd.shapes import Float, Size
 
 from .cells import Gru
@@ -22,7 +22,7 @@ class GruCell(RecurrentOp):
     For a whole sequence, use gruLayer with `reset_after=False`.
     """
 
-    convention = NO_ARGUMENTS
+    convention = Convention()
 
     def signature(self, B: Size, I: Size, H: Size) -> Signature:
         inputs = dict(
@@ -56,7 +56,7 @@ class GruSequence(RecurrentOp):
     This is PyTorch's GRU with no recurrent bias. gruLayer adds that bias, directions and lengths.
     """
 
-    convention = NO_ARGUMENTS
+    convention = Convention()
 
     def signature(self, T: Size, B: Size, I: Size, H: Size) -> Signature:
         inputs = dict(x=Float[T, B, I], hI=Float[B, H], Wx=Float[I, 3 * H], Wh=Float[H, 3 * H], b=Float[3 * H])

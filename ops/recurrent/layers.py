@@ -7,8 +7,8 @@ from attrs import evolve, field
 from attrs.validators import ge, gt
 
 from nd._core.declaration import Ranks, Signature, attributes, op
-from nd._core.positional import Code, Convention, Has, Returns, Value
 from nd.errors import ArgumentError, DTypeError
+from nd.positional import Arg, Convention, Has, Returns
 from nd.shapes import Float, Pattern, Size, Spec, Whole
 
 from .axes import Direction, Layout
@@ -28,9 +28,10 @@ from .views import View
 
 _LAYOUTS = (Layout.TNS, Layout.NTS, Layout.NST)
 _DIRECTIONS = (Direction.FORWARD, Direction.BACKWARD, Direction.SUM, Direction.CONCAT)
-MODES = Code(
+MODES = Arg(
     ("layout", "direction"),
-    {(f, d): (layout, direction) for f, layout in enumerate(_LAYOUTS) for d, direction in enumerate(_DIRECTIONS)}
+    required=True,
+    codes={(f, d): (layout, direction) for f, layout in enumerate(_LAYOUTS) for d, direction in enumerate(_DIRECTIONS)}
     | {(3, 4): (Layout.TNS, Direction.STACK)},
 )
 
@@ -157,7 +158,7 @@ class LstmLayer(LstmActivations, FloatLayer):
 
     convention = Convention(
         iargs=[MODES, *activation_codes(*LSTM_ROLES)],
-        targs=[Value("cell_clip"), *activation_parameters(*LSTM_ROLES)],
+        targs=[Arg("cell_clip", required=True), *activation_parameters(*LSTM_ROLES)],
         bargs=[*map(Has, ["b", "seqLen", "hI", "cI", "Wp"]), *map(Returns, ["h", "hL", "cL"])],
         keyword_inputs=("Wproj", "gateGain", "cellGain", "cellBias"),
     )

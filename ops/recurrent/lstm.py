@@ -6,7 +6,7 @@ from attrs import evolve, field
 from attrs.validators import ge
 
 from nd._core.declaration import Ranks, Signature, attributes, op
-from nd._core.positional import Code, Convention, Flag, Has, Value
+from nd.positional import Arg, Convention, Has, required
 from nd.shapes import Anything, Float, Pattern, Size, Whole
 from nd.shapes.patterns import scalar
 
@@ -32,7 +32,7 @@ class LstmLayerCell(LstmActivations):
 
     convention = Convention(
         iargs=activation_codes(*LSTM_ROLES),
-        targs=[Value("cell_clip"), *activation_parameters(*LSTM_ROLES)],
+        targs=[Arg("cell_clip", required=True), *activation_parameters(*LSTM_ROLES)],
         bargs=[Has("b"), Has("Wp")],
     )
 
@@ -81,7 +81,7 @@ class FixedLstm(RecurrentOp):
 
 
 _BLOCK_OUTPUTS = "icfozhy"
-_BLOCK_TARGS = (Value("forget_bias"), Value("cell_clip"))
+_BLOCK_TARGS = required("forget_bias", "cell_clip")
 
 
 @attributes
@@ -129,7 +129,7 @@ class LstmBlockCell(Block):
     The hidden state is y, not h. A clip of 0 or less is off. Without `peephole`, Wci, Wcf and Wco are not looked at.
     """
 
-    convention = Convention(iargs=[Flag("peephole")], targs=_BLOCK_TARGS)
+    convention = Convention(iargs=required("peephole"), targs=_BLOCK_TARGS)
 
     def signature(self, B: Size, I: Size, H: Size) -> Signature:
         return dict(x=Float[B, I], **self.state_and_weights(B, I, H)), dict.fromkeys(_BLOCK_OUTPUTS, Float[B, H])
@@ -152,7 +152,8 @@ class LstmBlock(Block):
     stop_at_max_length: bool = False
 
     convention = Convention(
-        iargs=[Flag("peephole"), Code.of("layout", (Layout.TNS, Layout.NST, Layout.NTS))], targs=_BLOCK_TARGS
+        iargs=[*required("peephole"), Arg("layout", required=True, codes=(Layout.TNS, Layout.NST, Layout.NTS))],
+        targs=_BLOCK_TARGS,
     )
 
     def signature(self, T: Size, B: Size, I: Size, H: Size) -> Signature:
@@ -175,8 +176,8 @@ class Projected(FixedLstm):
     projection_clip: float = 0.0
 
     convention = Convention(
-        iargs=[Flag("peephole"), Flag("projection")],
-        targs=[Value("cell_clip"), Value("projection_clip"), Value("forget_bias")],
+        iargs=required("peephole", "projection"),
+        targs=required("cell_clip", "projection_clip", "forget_bias"),
     )
 
     def signature_over(self, time: tuple[Size, ...], B: Size, I: Size, H: Size, P: Size) -> Signature:

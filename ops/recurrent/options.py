@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from nd._core.declaration import attributes
-from nd._core.positional import Code, Value
+from nd.positional import Arg
 
 from .activations import LIBND4J_FUNCTIONS, REQUIRED_PARAMETERS, Function, activation_of
 from .recurrence import RecurrentOp
@@ -12,18 +12,18 @@ from .recurrence import RecurrentOp
 LSTM_ROLES = ("gate", "candidate", "output")
 
 
-def activation_codes(*roles: str) -> list[Code]:
-    return [Code.of(f"{role}_activation", LIBND4J_FUNCTIONS) for role in roles]
+def activation_codes(*roles: str) -> list[Arg]:
+    return [Arg(f"{role}_activation", required=True, codes=LIBND4J_FUNCTIONS) for role in roles]
 
 
-def activation_parameters(*roles: str) -> list[Value]:
+def activation_parameters(*roles: str) -> list[Arg]:
     """The tArgs slots of α and β. libnd4j leaves no gaps, so each is there only if its activation takes it."""
 
-    def slot(role: str, parameter: str) -> Value:
+    def slot(role: str, parameter: str) -> Arg:
         def taken(values: Mapping[str, Any]) -> bool:
             return parameter in REQUIRED_PARAMETERS.get(values[f"{role}_activation"], ())
 
-        return Value(f"{role}_{parameter}", when=taken)
+        return Arg(f"{role}_{parameter}", required=True, when=taken)
 
     return [slot(role, parameter) for role in roles for parameter in ("alpha", "beta")]
 

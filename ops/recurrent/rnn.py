@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from nd._core.declaration import Ranks, Signature, op
-from nd._core.positional import Code, Convention
+from nd.positional import Arg, Convention
 from nd.shapes import Float, Pattern, Size, Whole
 
 from .axes import Layout
@@ -12,25 +12,25 @@ from .recurrence import Order, RecurrentOp, Sweep
 from .views import View
 
 
-class _TimeMajor(dict[tuple[int, ...], tuple[Layout]]):
+class _TimeMajor(dict[int, Layout]):
     """libnd4j's timeMajor is a flag, so every number but 0 means what 1 does."""
 
     def __contains__(self, codes: object) -> bool:
         return True
 
-    def __missing__(self, codes: object) -> tuple[Layout]:
-        return self[1,]
+    def __missing__(self, codes: object) -> Layout:
+        return self[1]
 
 
-_TIME_MAJOR = Code(("layout",), _TimeMajor({(0,): (Layout.NTS,), (1,): (Layout.TNS,)}), default=(0,))
+_TIME_MAJOR = Arg("layout", codes=_TimeMajor({0: Layout.NTS, 1: Layout.TNS}))
 
 
-def _fifth_by_rank(ranks: Sequence[int]) -> Sequence[str] | None:
-    return ("x", "Wx", "Wh", "b", "lengths") if len(ranks) == 5 and ranks[4] != 2 else None
+def _fifth_by_rank(shapes: Sequence[Sequence[Size]]) -> Sequence[str] | None:
+    return ("x", "Wx", "Wh", "b", "lengths") if len(shapes) == 5 and len(shapes[4]) != 2 else None
 
 
-def _eighth_is_lengths(ranks: Sequence[int]) -> Sequence[str] | None:
-    return ("x", "WxF", "WhF", "bF", "WxB", "WhB", "bB", "lengths") if len(ranks) == 8 else None
+def _eighth_is_lengths(shapes: Sequence[Sequence[Size]]) -> Sequence[str] | None:
+    return ("x", "WxF", "WhF", "bF", "WxB", "WhB", "bB", "lengths") if len(shapes) == 8 else None
 
 
 def _weights(side: str, I: Size, H: Size) -> dict[str, Pattern]:
@@ -87,7 +87,7 @@ class StaticRnn(RecurrentOp):
     computed: for a row of length 0 that is h0. Of five inputs, the last is h0 if it has rank 2, and else `lengths`.
     """
 
-    convention = Convention(by_count=_fifth_by_rank, ignores_surplus=True)
+    convention = Convention(by_shapes=_fifth_by_rank)
 
     def signature(self, T: Size, B: Size, I: Size, H: Size) -> Signature:
         return _one_way(Layout.TNS, T, B, I, H)
@@ -102,7 +102,7 @@ class DynamicRnn(RecurrentOp):
 
     layout: Layout = Layout.NTS
 
-    convention = Convention(iargs=[_TIME_MAJOR], by_count=_fifth_by_rank)
+    convention = Convention(iargs=[_TIME_MAJOR], by_shapes=_fifth_by_rank)
 
     def signature(self, T: Size, B: Size, I: Size, H: Size) -> Signature:
         return _one_way(self.layout, T, B, I, H)
@@ -119,7 +119,7 @@ class StaticBidirectionalRnn(RecurrentOp):
     at all, so of eight inputs the last is `lengths`.
     """
 
-    convention = Convention(by_count=_eighth_is_lengths, ignores_surplus=True)
+    convention = Convention(by_shapes=_eighth_is_lengths)
 
     def signature(self, T: Size, B: Size, I: Size, HF: Size, HB: Size, given: Ranks) -> Signature:
         outputs = dict(h=Float[T, B, HF + HB], hFinalF=Float[B, HF], hFinalB=Float[B, HB])
@@ -136,7 +136,7 @@ class DynamicBidirectionalRnn(RecurrentOp):
 
     layout: Layout = Layout.NTS
 
-    convention = Convention(iargs=[_TIME_MAJOR], by_count=_eighth_is_lengths)
+    convention = Convention(iargs=[_TIME_MAJOR], by_shapes=_eighth_is_lengths)
 
     def signature(self, T: Size, B: Size, I: Size, HF: Size, HB: Size, given: Ranks) -> Signature:
         hF, hB = (Float[self.layout.arrange(T, B, width)] for width in (HF, HB))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from nd._core.declaration import Signature, op
-from nd._core.positional import NO_ARGUMENTS
+from nd.positional import Convention
 from nd.shapes import Float, Size
 
 from .axes import Layout
@@ -24,7 +24,7 @@ class SruCell(RecurrentOp):
     The input and the state have the same width, K.
     """
 
-    convention = NO_ARGUMENTS
+    convention = Convention()
 
     def signature(self, B: Size, K: Size) -> Signature:
         state = Float[B, K]
@@ -50,7 +50,7 @@ class SruSequence(RecurrentOp):
     x is first multiplied by `mask`, the same at every step, and the masked x is used throughout.
     """
 
-    convention = NO_ARGUMENTS
+    convention = Convention()
 
     def signature(self, T: Size, B: Size, K: Size) -> Signature:
         sequence, state = Float[B, K, T], Float[B, K]
@@ -81,7 +81,7 @@ class SruBidirectional(RecurrentOp):
         h = r * mask * tanh(c) + (1 - r) * x
     """
 
-    convention = NO_ARGUMENTS
+    convention = Convention()
 
     def signature(self, T: Size, B: Size, K: Size) -> Signature:
         sequence, state = Float[T, B, 2 * K], Float[B, 2 * K]

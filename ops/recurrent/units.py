@@ -6,7 +6,7 @@ import enum
 from collections.abc import Mapping
 
 from nd._core.declaration import Signature, op
-from nd._core.positional import Code, Convention, Has, Value
+from nd.positional import Convention, Has, required
 from nd.shapes import Float, Size, Whole
 from nd.shapes.patterns import scalar
 
@@ -32,8 +32,8 @@ class LstmUnit(RecurrentOp):
     drop_states: bool = False
 
     convention = Convention(
-        targs=[Value("forget_bias", default=0.0)],
-        bargs=[Has("lengths", default=True), Value("drop_states", default=False)],
+        targs=["forget_bias"],
+        bargs=[Has("lengths", default=True), "drop_states"],
     )
 
     def signature(self, B: Size, H: Size) -> Signature:
@@ -103,9 +103,7 @@ class LstmUnitFunctor(RecurrentOp):
     output_activation: PaddleFunction = PaddleFunction.TANH
     candidate_activation: PaddleFunction = PaddleFunction.TANH
 
-    convention = Convention(
-        iargs=[Code.of(f"{role}_activation", tuple(PaddleFunction)) for role in ("gate", "output", "candidate")]
-    )
+    convention = Convention(iargs=required("gate_activation", "output_activation", "candidate_activation"))
 
     def signature(self, B: Size, H: Size) -> Signature:
         gates, state, peephole = Float[B, 4 * H], Float[B, H], Float[H] | None

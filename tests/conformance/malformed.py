@@ -12,9 +12,10 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 import nd
-from nd._core.binding import bind
+from nd._core.binding import BY_NAME, bind
 from nd._core.declaration import attribute_fields
 from nd._core.operands import unwrap
+from nd.positional import LISTS
 from nd.shapes import is_float
 from nd.testing import checks, drawing
 from nd.testing.comparing import Expectation
@@ -71,9 +72,7 @@ def spoil(rng, case, outputs):
             near = (*old[:-1], extreme) if isinstance(old, tuple) else extreme
             keywords[name] = rng.choice([near, rng.choice(JUNK)])
         case "option":
-            keywords[rng.choice(["iargs", "targs", "bargs", "outputs", "platform", "out", "nonsense"])] = rng.choice(
-                JUNK
-            )
+            keywords[rng.choice([*LISTS, "outputs", "platform", "out", "nonsense"])] = rng.choice(JUNK)
         case "count":
             inputs = rng.choice([inputs[1:], inputs * 2, inputs[::-1], []])
         case _:
@@ -95,7 +94,7 @@ def judge(case, inputs, keywords):
         return "refused"
     if sum(array.size for array in made) < 10**6:
         rest = {name: value for name, value in keywords.items() if name not in ("out", "platform", "outputs")}
-        binding, clean = bind(case.name, clean, (None, None, None), None, dict(case.attributes))
+        binding, clean = bind(case.name, clean, BY_NAME, None, dict(case.attributes))
         unwrap(binding, clean)  # which gives a Python number the dtype of the arrays beside it
         plain = attrs.evolve(case, inputs=clean, attributes=rest, outputs=keywords["outputs"])
         if all(array is None or array.size < 10**6 for array in clean):

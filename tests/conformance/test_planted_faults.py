@@ -7,7 +7,7 @@ import nd
 from nd import kernels
 from nd._core import dispatch, plugins
 from nd._core.declaration import changed_attributes
-from nd._core.positional import Convention, Flag
+from nd.positional import Arg, Convention
 from nd.testing import check_op
 
 
@@ -157,7 +157,7 @@ def test_positions_that_lose_an_attribute_are_caught():
     @nd.op("lossy")
     class Lossy:
         count: int = 0
-        convention = Convention(iargs=[Flag("count")])
+        convention = Convention(iargs=[Arg("count", convert=bool)])
 
         def signature(self, N):
             return dict(x=nd.Float[N]), dict(y=nd.Float[N])

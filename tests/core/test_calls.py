@@ -14,7 +14,7 @@ import pytest
 import nd
 from nd._core import plugins
 from nd._core.declaration import typical
-from nd._core.positional import Code, Convention, Has, Returns, Value
+from nd.positional import Arg, Convention, Has, Returns
 from nd.settings import thread_limit
 
 x, b = np.arange(6.0).reshape(2, 3), np.array([10.0, 20.0, 30.0])
@@ -29,8 +29,8 @@ def _ops():
         scale: float = 1.0
         sign: Literal["plus", "minus"] = "plus"
         convention = Convention(
-            iargs=[Code.of("sign", ["plus", "minus"])],
-            targs=[Value("scale")],
+            iargs=["sign"],
+            targs=[Arg("scale", required=True)],
             bargs=[Has("b"), Returns("y"), Returns("same")],
         )
 

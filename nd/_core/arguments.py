@@ -1,0 +1,179 @@
+"""Decoding iArgs, tArgs, bArgs and dArgs to names by an op's Convention, and encoding names back."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nd.attributes import alternatives, choices, plain, read
+from nd.constants import Array
+from nd.errors import ArgumentError, blaming
+from nd.positional import Arg, Has, LastInputIs, Returns, Slot
+
+from .declaration import Op, attribute_fields
+
+DTYPE_CODES = {1: "bool", 3: "float16", 5: "float32", 6: "float64", 7: "int8", 8: "int16", 9: "int32", 10: "int64"}
+DTYPE_CODES |= {11: "uint8", 12: "uint16", 13: "uint32", 14: "uint64", 17: "bfloat16"}
+
+_KINDS = {"iargs": int, "targs": float, "bargs": int, "dargs": Any}
+
+
+class Decoded(NamedTuple):
+    """What the lists say, less the values of inputs. Calls that differ only in those share a binding and its plans."""
+
+    attributes: tuple[tuple[str, Any], ...] = ()
+    present: tuple[tuple[str, bool], ...] = ()
+    returned: tuple[tuple[str, bool], ...] = ()
+    fed: tuple[tuple[str, bool], ...] = ()
+    """The inputs that arguments give, each with whether the argument wins over a listed input."""
+    last_input: str | None = None
+    """The attribute that the last input holds."""
+
+
+@functools.lru_cache(maxsize=1024)
+def decode(declared: type[Op], lists: tuple[tuple[Any, ...], ...]) -> tuple[Decoded, tuple[Array, ...]]:
+    """What the four lists say, and the arrays of the inputs that they give. Too few arguments is an error."""
+    convention, reader = declared.convention, _Reader(declared)
+    with blaming(declared.name):
+        for (label, slots), arguments in zip(convention.lists().items(), lists, strict=True):
+            if (used := reader.read(label, slots, arguments)) < len(arguments) and not convention.ignores_surplus:
+                raise ArgumentError(f"{label} is {list(arguments)}, expected {used or 'none'}; give options by keyword")
+    found = (reader.attributes, reader.present, reader.returned, reader.wins)
+    attributes, present, returned, fed = (tuple(each.items()) for each in found)
+    return Decoded(attributes, present, returned, fed, reader.last_input), tuple(reader.arrays.values())
+
+
+def encode(op: Op, inputs: Collection[str], outputs: Collection[str]) -> dict[str, tuple[Any, ...]]:
+    """The four lists for a call with these inputs and outputs. A list ends where it would give an input, or a None.
+
+    Raises ArgumentError if libnd4j has no number for a mode.
+    """
+    values = {name: getattr(op, name) for name in attribute_fields(type(op))}
+
+    def arguments(label: str, slots: Sequence[Slot]) -> Iterator[Any]:
+        for slot in slots:
+            match slot:
+                case Has(name):
+                    yield name in inputs
+                case Returns(name):
+                    yield name in outputs
+                case LastInputIs():
+                    yield False
+                case Arg(when=when) if when is None or when(values):
+                    if any(values.get(name) is None for name in slot.names):
+                        return
+                    yield from _numbers(slot, codes_of(type(op), label, slot), values)
+
+    return {label: tuple(arguments(label, slots)) for label, slots in op.convention.lists().items()}
+
+
+def codes_of(declared: type[Op], label: str, slot: Arg) -> Mapping[Any, Any] | None:
+    """The value that each number stands for: as the slot says, or else as the attribute's annotation does."""
+    if slot.codes is not None:
+        return slot.codes if isinstance(slot.codes, Mapping) else dict(enumerate(slot.codes))
+    if slot.convert or label == "dargs":
+        return None
+    for member in _annotations(declared, slot.names[0]):
+        if member is np.dtype or getattr(member, "__origin__", None) is np.dtype:
+            return DTYPE_CODES
+        if (options := choices(member)) and not isinstance(plain(options[0]), numbers.Real):
+            return dict(enumerate(options))
+    return None
+
+
+def join(values: object) -> str:
+    """One value, or those of a slot with several names, as in a message."""
+    return "/".join(str(plain(value)) for value in (values if isinstance(values, tuple) else (values,)))
+
+
+class _Reader:
+    """Reads the lists in turn. What a later list says of a name replaces what an earlier one did."""
+
+    def __init__(self, declared: type[Op]) -> None:
+        self.declared = declared
+        self.attributes: dict[str, Any] = {}
+        self.present: dict[str, bool] = {}
+        self.returned: dict[str, bool] = {}
+        self.wins: dict[str, bool] = {}
+        self.arrays: dict[str, Array] = {}
+        self.last_input: str | None = None
+
+    def read(self, label: str, slots: Sequence[Slot], arguments: Sequence[Any]) -> int:
+        """Read one list, and return how many arguments it has places for."""
+        self.label, self.arguments, self.position = label, arguments, 0
+        for at, slot in enumerate(slots):
+            is_past_end = self.position >= len(arguments)
+            match slot:
+                case Has(name, default) if default is not None and is_past_end:
+                    self.present[name] = default
+                case Has(name):
+                    self.present[name] = self._take(f"whether {name} is given") != 0
+                case Returns(name):
+                    self.returned[name] = self._take(f"whether {name} is returned") != 0
+                case LastInputIs(name) if not is_past_end:
+                    self.last_input = name if self._take(f"whether the last input is {name}") else None
+                case Arg(when=when) if (slot.required or not is_past_end) and (not when or when(self.attributes)):
+                    self._read_arg(slot, [each.names[0] for each in slots[at:] if isinstance(each, Arg)])
+        return self.position
+
+    def _read_arg(self, slot: Arg, sharing: Sequence[str]) -> None:
+        first, meanings = self.position, slot.names
+        if slot.takes_rest:
+            count, odd = divmod(len(self.arguments) - first, len(sharing))
+            if odd:
+                rest = f"{self.label}[{first}:] is {list(self.arguments[first:])}"
+                raise ArgumentError(f"{rest}, expected the same number for each of {', '.join(sharing)}")
+            meanings *= max(count, 1)
+        value: Any = tuple(map(self._take, meanings))
+        if isinstance(slot.name, str) and not slot.takes_rest:
+            (value,) = value
+        where = f"{self.label}[{first if len(meanings) == 1 else f'{first}:{self.position}'}] ({join(slot.names)})"
+        is_dtype_code = self.label == "dargs" and isinstance(value, numbers.Integral)
+        if codes := DTYPE_CODES if is_dtype_code else codes_of(self.declared, self.label, slot):
+            if value not in codes:
+                options = ", ".join(f"{join(code)} ({join(meaning)})" for code, meaning in codes.items())
+                raise ArgumentError(f"{where} is {join(value)}, expected {options}")
+            value = codes[value]
+        elif slot.convert:
+            value = slot.convert(value)
+        elif bool in _annotations(self.declared, slot.names[0]):
+            value = value != 0
+        for name, each in zip(slot.names, [value] if isinstance(slot.name, str) else value, strict=True):
+            if name in attribute_fields(self.declared):
+                self.attributes[name] = each
+            else:
+                self.wins[name], self.arrays[name] = slot.wins, self._array(where, each)
+
+    def _take(self, meaning: str) -> Any:
+        name = f"{self.label}[{self.position}] ({meaning})"
+        if self.position >= len(self.arguments):
+            raise ArgumentError(f"{name} is missing: {self.label} is {list(self.arguments)}")
+        self.position += 1
+        return read(name, _KINDS[self.label], self.arguments[self.position - 1])
+
+    def _array(self, where: str, value: Any) -> Array:
+        try:
+            array = np.array(value, {"iargs": "int64", "targs": "float64"}.get(self.label, "bool"))
+        except OverflowError:
+            raise ArgumentError(f"{where} is {value}, which does not fit int64") from None
+        array.flags.writeable = False  # every call with these arguments gets it
+        return array
+
+
+def _annotations(declared: type[Op], name: str) -> tuple[Any, ...]:
+    field = attribute_fields(declared).get(name)
+    return alternatives(field.type) if field else ()
+
+
+def _numbers(slot: Arg, codes: Mapping[Any, Any] | None, values: Mapping[str, Any]) -> Sequence[Any]:
+    value = values[slot.names[0]] if isinstance(slot.name, str) else tuple(values[name] for name in slot.name)
+    if codes is not None:
+        matching = [code for code, meaning in codes.items() if value == meaning]
+        if not matching:
+            raise ArgumentError(f"libnd4j has no number for {join(slot.names)} = {join(value)}")
+        value = matching[0]
+    return [plain(each) for each in (value if isinstance(value, tuple) else [value])]
