@@ -110,6 +110,9 @@ def _read(annotation: Any, value: Any) -> Any:
         if len(value) > MOST_ITEMS or fixed_length(annotation) not in (None, len(value)):
             raise ValueError
         return tuple(_read(item_type(annotation, position), item) for position, item in enumerate(value))
+    if hasattr(kind, "_fields") and type(value) in (tuple, list):  # a NamedTuple
+        hints = typing.get_type_hints(kind)
+        return kind(*(_read(hints.get(name, Any), item) for name, item in zip(kind._fields, value, strict=True)))
     if kind is np.dtype and value is not None:
         return as_dtype(value)
     if kind in (bool, int, float):

@@ -144,6 +144,9 @@ class Control:
     def subgraph_names(self) -> Sequence[str]:
         raise NotImplementedError
 
+    optional_inputs: ClassVar[tuple[int, ...]] = ()
+    """The positions of the own inputs that may be None."""
+
     passes_outputs_on: ClassVar[bool] = False
     """Whether the node's outputs are those of a subgraph, so that one which nobody reads can be left out."""
 

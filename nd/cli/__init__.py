@@ -26,7 +26,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="nd", description="Look at nd's ops and platforms, and inspect and run models.")
+    parser = _Parser(prog="nd", description="Look at nd's ops and platforms, and inspect, run and convert models.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(function: Callable[..., Answer]) -> Callable[..., Any]:
@@ -50,6 +50,10 @@ def _parser() -> argparse.ArgumentParser:
     run("-o", "--output", type=Path, help="save the outputs as .npz, or a model's only output as .npy")
     run("--profile", action="store_true", help="time each node")
     run("--threads", type=int, help="the most threads that a call may use")
+
+    convert = command(models.convert)
+    convert("path", metavar="MODEL", type=Path, help="any file that nd.load reads")
+    convert("output", metavar="OUTPUT", type=Path, help="the file to write: .nd or .onnx")
     return parser
 
 

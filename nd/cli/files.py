@@ -2,19 +2,17 @@
 
 import ast
 import os
-import shutil
-import tempfile
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from numpy.lib.format import read_array, write_array
 
 from nd.constants import Array
 from nd.errors import ArgumentError
 from nd.interop.files import check_not_pointer
+from nd.interop.staging import check_replaceable, replacing
 
 
 def read_inputs(arguments: Sequence[str], names: Sequence[str]) -> dict[str, Any]:
@@ -77,53 +75,24 @@ def check_destination(path: Path, names: Sequence[str]) -> None:
         raise ArgumentError(f"{path}: a .npy file holds one array, but the model gives {', '.join(names)}; use .npz")
     if path.suffix.lower() == ".npz" and (unfit := [name for name in names if "\0" in name]):
         raise ArgumentError(f"{path}: a .npz file cannot hold the output {unfit[0]!r}, whose name has a NUL")
-    target = _target(path)
-    if not os.path.isdir(target.parent):
-        raise ArgumentError(f"{path}: there is no folder {target.parent}")
-    if os.path.lexists(target) and not os.path.isfile(target):
-        raise ArgumentError(f"{path}: it is not a regular file, nor a link to one, so it is not replaced")
+    check_replaceable(path)
 
 
 def write_outputs(path: Path, arrays: Mapping[str, Array]) -> None:
     """The file appears whole or not at all, and an older one stays until then."""
     # NumPy's format has no bfloat16, and would read it back as raw bytes. float32 holds each value exactly.
     arrays = {name: each.astype("float32") if each.dtype.name == "bfloat16" else each for name, each in arrays.items()}
-    target = _target(path)
-    try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".nd-") as folder:
-            staged = Path(folder, "outputs")
-            (_write_npy if path.suffix.lower() == ".npy" else _write_npz)(staged, arrays)
-            if target.exists():
-                _copy_access(target, staged)
-            staged.replace(target)
-    except OSError as error:
-        raise ArgumentError(f"{path}: cannot be written: {error.strerror or error}") from None
+    with replacing(path) as file:
+        (_write_npy if path.suffix.lower() == ".npy" else _write_npz)(file, arrays)
 
 
-def _target(path: Path) -> Path:
-    """The file to replace. A link stays a link."""
-    return Path(os.path.realpath(path)) if os.path.islink(path) else path
-
-
-def _copy_access(older: Path, newer: Path) -> None:
-    """Pass on the mode and access lists, and the group and owner as far as this user may."""
-    shutil.copystat(older, newer)
-    os.utime(newer)  # copystat made it look as old as the other
-    if hasattr(os, "chown"):
-        status = older.stat()
-        with suppress(OSError):
-            os.chown(newer, -1, status.st_gid)
-            os.chown(newer, status.st_uid, -1)
-
-
-def _write_npy(path: Path, arrays: Mapping[str, Array]) -> None:
+def _write_npy(file: IO[bytes], arrays: Mapping[str, Array]) -> None:
     [array] = arrays.values()
-    with path.open("wb") as file:
-        write_array(file, array)
+    write_array(file, array)
 
 
-def _write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
-    with zipfile.ZipFile(path, "w") as archive:  # np.savez would take an output named `file` for its own argument
+def _write_npz(file: IO[bytes], arrays: Mapping[str, Array]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:  # np.savez would take an output named `file` for its own argument
         for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
-                write_array(file, array)
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                write_array(member, array)

@@ -16,6 +16,7 @@ from nd.constants import Array
 from nd.errors import ArgumentError
 from nd.graph import Model, NodeReport
 from nd.graph.feeds import check_names
+from nd.interop import saving
 from nd.interop.loading import load
 from nd.shapes import Spec
 
@@ -65,6 +66,17 @@ def run(
         facts["profile"] = _node_facts(nodes)
         page.append(_profile(nodes))
     return Answer(facts, page)
+
+
+def convert(path: Path, output: Path) -> Answer:
+    """Save a model as a .nd file, which loads with no other library, or as an .onnx file."""
+    saving.check_destination(output)
+    with working(f"Loading {path}") as say:
+        model = load(path)
+        say(f"Writing {output}")
+        model.save(output)
+    size = output.stat().st_size
+    return Answer(dict(file=output, bytes=size), [table(["file", "bytes"], [(output, f"{size:,}")], right=["bytes"])])
 
 
 def _preferring(platform: str | None) -> Any:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import importlib
+import os
 from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
@@ -136,6 +138,10 @@ class Model:
         the first chunk, unless `rows` gives it.
         """
         return Stream(self._variant(state)._for_streams, state, {} if initial is None else initial, rows)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as a `.nd` or an `.onnx` file, by the suffix. The file appears whole or not at all."""
+        importlib.import_module("nd.interop.saving").save(self, path)  # the formats are a layer above graphs
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self._source, self._output_names, self._interface)

@@ -15,6 +15,7 @@ from nd.graph import Model
 from .files import check_not_pointer
 
 _READERS = {
+    ".nd": "nd.interop.native.reading",
     ".onnx": "nd.interop.onnx",
     ".keras": "nd.interop.keras",
     ".h5": "nd.interop.keras",
@@ -24,6 +25,9 @@ _READERS = {
 
 _SIGNATURES = {b"PK\x03\x04": ".keras", b"\x89HDF": ".h5"}
 """ONNX has none."""
+
+_FIRST_MEMBER = 30
+"""Where a zip archive has the name of its first member."""
 
 
 class _ModelProto(Protocol):
@@ -67,6 +71,8 @@ def _contents(given: Any) -> bytes:
 
 
 def _load_bytes(contents: bytes) -> Model:
+    if contents.startswith(b"nd.json", _FIRST_MEMBER):
+        return _read(".nd", contents)
     if (suffix := _SIGNATURES.get(contents[:4])) is None:
         return _read(".onnx", contents)
     with tempfile.TemporaryDirectory() as folder:

@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from nd._core.declaration import attributes
 from nd._core.traits import Body, Iterating, Walk
 from nd.call import MOST_VALUES
 from nd.constants import Array
@@ -25,12 +26,13 @@ _FIRST_CAPACITY = 16
 _BOUNDED_GROWTH = 4  # times the limit, for a scan output whose trip count shows that it will stop there
 
 
-@attrs.frozen(slots=False, kw_only=True, repr=False)
+@attributes
 class _Iteration(Iterating, ControlOp):
-    states: int
+    states: int = attrs.field(validator=attrs.validators.ge(0))
     scanned: tuple[Walk, ...] = ()
     stacked: tuple[Walk, ...] = ()
     subgraph_names = ("body",)
+    optional_inputs = (0,)
 
     @property
     def own_inputs(self) -> int:

@@ -115,6 +115,7 @@ class SequenceInsert(Appending, SequenceOp):
 
     name = "SequenceInsert"
     own_inputs = 3
+    optional_inputs = (2,)
 
     def compute(self, items: _Items, tensor: Array, position: Array | None) -> Array:
         shared, length, nbytes = items
@@ -134,6 +135,7 @@ class SequenceErase(SequenceOp):
 
     name = "SequenceErase"
     own_inputs = 2
+    optional_inputs = (1,)
 
     def compute(self, items: _Items, position: Array | None) -> Array:
         at, shared = self.place(position, items, items.length - 1), items.shared
@@ -185,6 +187,7 @@ class SplitToSequence(Unstacking, SequenceOp):
     axis: int = 0
     keepdims: bool = True
     own_inputs = 2
+    optional_inputs = (1,)
     takes_sequence = False
 
     def compute(self, input: Array, split: Array | None) -> Array:

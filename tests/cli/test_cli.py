@@ -306,3 +306,19 @@ def test_a_full_disk_on_standard_output_is_one_line(line, unbuffered):
     with open("/dev/full", "wb") as full:
         done = in_a_process(line, full, PYTHONUNBUFFERED=unbuffered)
     assert (done.returncode, done.stderr) == (1, b"nd: standard output cannot be written: No space left on device\n")
+
+
+def test_convert_writes_a_file_that_runs_alike(command):
+    status, out, _ = command("convert", "model.onnx", "copy.nd", "--json")
+    assert (status, json.loads(out)) == (0, {"file": "copy.nd", "bytes": os.path.getsize("copy.nd")})
+    feeds = {"x": X, "scale": SCALE}
+    expected = onnxruntime.InferenceSession("model.onnx").run(["y"], feeds)[0]
+    np.testing.assert_allclose(nd.load("copy.nd").run(feeds)["y"], expected, atol=1e-5)
+
+
+def test_convert_refuses_a_destination_before_it_reads(command):
+    assert command("convert", "absent.onnx", "m.pt") == (
+        1,
+        "",
+        "nd: m.pt: the suffix is '.pt', expected .nd or .onnx\n",
+    )

@@ -10,6 +10,7 @@ import keras
 import numpy as np
 
 import nd
+from tests.saving.reloading import assert_survives_saving
 
 layers = keras.layers
 
@@ -58,6 +59,7 @@ def assert_loads(model, folder, *inputs):
         assert_close(loaded(*inputs), expected)
         inferred = loaded.infer(dict(zip(loaded.inputs, inputs, strict=True)))
         assert [spec.shape for spec in inferred.values()] == [each.shape for each in expected]
+    assert_survives_saving(loaded, dict(zip(loaded.inputs, inputs, strict=True)))
     return loaded
 
 

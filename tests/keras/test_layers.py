@@ -9,13 +9,15 @@ from tests.keras.saving import assert_close, keras, layers, predict, randomise, 
 # isort: split
 from tests.keras.catalogue import CATALOGUE, X, cells, operations
 from tests.keras.tutorials import TUTORIALS, crnn_for_ocr, transformer_classifier
+from tests.saving.reloading import assert_survives_saving
 from tests.upstream import SHARED
 
 pytestmark = pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask")
 
 
 def assert_gives(loaded, arrays, expected):
-    found = loaded.run(dict(zip(loaded.inputs, arrays, strict=True)))
+    found = loaded.run(inputs := dict(zip(loaded.inputs, arrays, strict=True)))
+    assert_survives_saving(loaded, inputs)
     assert sorted(loaded.outputs) == sorted(expected)
     for name, theirs in expected.items():
         tolerance = 1e-5 * max(1, np.nanmax(np.abs(theirs.astype(float))))

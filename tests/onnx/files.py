@@ -6,6 +6,7 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 import nd
+from tests.saving.reloading import assert_survives_saving
 
 
 def declare(name, dtype="float32", shape=None):
@@ -55,6 +56,7 @@ def assert_runs_alike(content, *calls):
             if spec:
                 assert spec.dtype == actual.dtype
                 assert all(a == b or not isinstance(a, int) for a, b in zip(spec.shape, actual.shape, strict=True))
+    assert_survives_saving(ours, *calls[:1])
     return ours
 
 
@@ -68,4 +70,5 @@ def assert_agrees(path, *calls, tolerance=1e-4):
             np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * np.abs(expected).max(), strict=True)
         specs = {name: nd.Spec(array.dtype, array.shape) for name, array in inputs.items()}
         assert ours.infer(specs) == {name: nd.Spec(array.dtype, array.shape) for name, array in outputs.items()}
+    assert_survives_saving(ours, *calls[:1])
     return ours

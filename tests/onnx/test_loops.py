@@ -104,7 +104,7 @@ def test_a_counter_that_picks_a_slice_or_a_branch_takes_few_plans(monkeypatch):
     plans, link = [], lowering.link
     monkeypatch.setattr(lowering, "link", lambda *given: plans.append(given) or link(*given))
     assert_runs_alike(parsed(text, axes=[0], three=3, **ONE), *counts(60, x=floats(60, 2)))
-    assert len(plans) <= 6
+    assert len(plans) <= 2 * 6  # for the model, and for its saved copy
 
 
 def test_nested_loops_read_the_trips_and_values_around_them():

@@ -12,6 +12,7 @@ from onnx.backend.test.loader import load_model_tests
 
 import nd
 from nd.interop.onnx.importer import TRANSLATED
+from tests.saving.reloading import assert_survives_saving
 
 RECURRENT = {"LSTM", "GRU", "RNN"}
 OPS = {*nd.registry, *TRANSLATED}
@@ -68,6 +69,7 @@ def check(case, path):
             else:
                 rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol  # as ONNX's runner
                 np.testing.assert_allclose(actual.astype(float), expected.astype(float), rtol, case.atol)
+    assert_survives_saving(model, dict(zip(model.inputs, arrays(inputs), strict=True)))
 
 
 def test_node_cases(tmp_path):

@@ -98,15 +98,13 @@ def _sequence_op(source: Source, build: Builder, around: Surroundings) -> None:
     declared, given = SEQUENCE_OPS[source.kind], source.attributes | {"count": len(source.inputs)}
     op = declared(**{name: given[name] for name in attribute_fields(declared) if name in given})
     inputs = tuple(map(source.input, range(op.own_inputs)))
-    _required(inputs[: len(inputs) - (source.kind in _LAST_IS_OPTIONAL)])
+    _required([value for at, value in enumerate(inputs) if at not in op.optional_inputs])
     around.expect(inputs[: op.takes_sequence], is_sequence=True)
     around.expect(inputs[op.takes_sequence :])
     if op.result is SEQUENCE:
         around.sequences.update(present(source.outputs))
     build.nodes.append(Node(build.name, op, inputs, tuple(source.outputs)))
 
-
-_LAST_IS_OPTIONAL = ("SequenceInsert", "SequenceErase", "SplitToSequence")
 
 CONTROL: dict[str, Callable[[Source, Builder, Surroundings], None]] = {
     "If": _if,

@@ -1,0 +1,1 @@
+"""nd's own files, which every later release must open. docs/saving.md defines the format."""
