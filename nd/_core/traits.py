@@ -118,6 +118,13 @@ class RangeChecked:
         raise NotImplementedError
 
 
+class CheckingWeights:
+    """The op's rules on values are on its weights alone, so a plan checks constant ones just once."""
+
+    checked_inputs: ClassVar[tuple[int, ...]]
+    """Their positions. `check_values` may get None for every other input."""
+
+
 class Body(Protocol):
     """A subgraph as a function of arrays."""
 

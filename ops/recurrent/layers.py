@@ -7,6 +7,7 @@ from attrs import evolve, field
 from attrs.validators import ge, gt
 
 from nd._core.declaration import Ranks, Signature, attributes, op
+from nd._core.traits import CheckingWeights
 from nd.errors import ArgumentError, DTypeError
 from nd.positional import Arg, Convention, Has, Returns
 from nd.shapes import Float, Pattern, Size, Spec, Whole
@@ -91,10 +92,11 @@ _WHOLE = ("x", "seqLen", "h", "c")  # these have no leading axis of directions
 
 
 @attributes
-class FloatLayer(Layer):
+class FloatLayer(CheckingWeights, Layer):
     """A layer whose first inputs are x, Wx and Wr, in floats. `Sweep` defines the precisions."""
 
     weight_precision: Precision = Precision.FULL
+    checked_inputs = (1, 2)
 
     @property
     def why_no_gradient(self) -> str | None:

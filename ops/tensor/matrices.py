@@ -1,11 +1,16 @@
 """Matrix products."""
 
+from typing import Any
+
 from nd._core import traits
 from nd._core.declaration import Example, Op, op
-from nd.errors import ShapeError
+from nd.errors import ArgumentError, ShapeError
 from nd.shapes import Spec, provably_differ, show_shape
 
-from .rules import NUMBER, Outputs, Sizes, broadcast, need_broadcast_to, need_rank, replaced
+from ..recurrent.precision import Precision, check_fits_float16
+from .rules import FLOAT, NUMBER, DTypes, Outputs, Sizes, broadcast, need_broadcast_to, need_rank, replaced
+
+NARROW_FLOAT = DTypes("float16, bfloat16 or float32", lambda dtype: FLOAT.admits(dtype) and dtype.itemsize <= 4)
 
 
 def _need_inner(A: Spec, of_a: int, B: Spec, of_b: int) -> None:
@@ -56,3 +61,40 @@ class Gemm(traits.TakesEpilogue, Op):
         shape = (*replaced(A.shape, inner), B.shape[not self.trans_b])
         need_broadcast_to("C", C, shape, "the product")
         return {"Y": Spec(dtype, shape)}
+
+
+@op("LowPrecisionMatMul")
+class LowPrecisionMatMul(traits.TakesEpilogue, traits.CheckingWeights, Op):
+    """A @ B with the weights B, a matrix or a stack of them, held in `float16` or `int8`. It has no gradient.
+
+    It rounds as a recurrent layer does under `weight_precision`. With float16, B is rounded and the arithmetic is
+    float32. With int8, each column of B is scaled to ±63 and each row of A to ±127, and both are rounded to integers.
+    """
+
+    weight_precision: Precision = Precision.INT8
+    checked_inputs = (1,)
+    examples = (
+        Example((2, 3, 21), (21, 5)),
+        Example((2, 1, 3, 4), (6, 4, 19)),
+        Example((4,), (3, 4, 5), weight_precision="float16"),
+    )
+
+    def __attrs_post_init__(self) -> None:
+        if self.weight_precision is Precision.FULL:
+            raise ArgumentError("weight_precision is 'full', expected 'float16' or 'int8'; MatMul is that product")
+
+    def infer(self, A: Spec, B: Spec) -> Outputs:
+        need_rank("B", B, 2)
+        return {"Y": Spec(NARROW_FLOAT.shared(A=A, B=B), product_shape(A, B))}
+
+    @property
+    def checks_values(self) -> bool:
+        return self.weight_precision is Precision.FLOAT16
+
+    def check_values(self, *inputs: Any) -> None:
+        if self.checks_values:
+            check_fits_float16("B", inputs[1])
+
+    def allowed_error(self, output: Spec) -> float:
+        """In int8, an element of A that lies near a tie may round either way."""
+        return 0.05 if self.weight_precision is Precision.INT8 else 0.0

@@ -17,7 +17,7 @@ from nd.shapes import Spec
 from nd.shapes.symint import SymInt
 
 from .. import dispatch
-from ..traits import Range, RangeChecked
+from ..traits import CheckingWeights, Range, RangeChecked
 from .buffers import Buffer
 from .frame import Run
 from .inputs import Sizes
@@ -116,7 +116,10 @@ class _Tied:
 
 def _check_values(table: Table, call: Call, buffers: Sequence[Buffer | None]) -> None:
     """Ranges of signed integers are checked by the machine, and any other rule by Python."""
-    ranges = _as_ranges(call)
+    op, ranges = call.op, _as_ranges(call)
+    if op.checks_values and isinstance(op, CheckingWeights):
+        weights = [buffer if at in op.checked_inputs else None for at, buffer in enumerate(buffers)]
+        table.derive(functools.partial(_check_weights, op), *weights)
     if ranges is None or any(buffers[each.position].dtype.kind != "i" for each in ranges):  # type: ignore[union-attr]
         table.python(_for_each_size(call, _checker), buffers, [])
         return
@@ -133,11 +136,17 @@ def _check_values(table: Table, call: Call, buffers: Sequence[Buffer | None]) ->
 
 def _as_ranges(call: Call) -> list[Range] | None:
     own: Sequence[Range] | None = ()
-    if call.op.checks_values:
+    if call.op.checks_values and not isinstance(call.op, CheckingWeights):
         own = call.op.value_ranges(*call.inputs) if isinstance(call.op, RangeChecked) else None
     word = np.iinfo(np.int64)
     declared = [Range(rule.position, _bound(rule.low, word.min), _bound(rule.high, word.max)) for rule in call.rules]
     return None if own is None else [*declared, *own]
+
+
+def _check_weights(op: Any, *arrays: Any) -> tuple[int, None]:
+    with blaming(op.name):
+        op.check_values(*arrays)
+    return 0, None
 
 
 def _bound(bound: Any, default: int) -> Any:

@@ -9,7 +9,7 @@ from nd.ops.recurrent.precision import INT8_ROW_PEAK, INT8_WEIGHT_PEAK, Precisio
 from nd.ops.recurrent.recurrence import Sweep
 from nd.ops.recurrent.views import ABSENT, Arrays, Gates, View
 
-from ..rounding import dynamic_codes
+from ..rounding import dynamic_codes, symmetric_codes
 
 
 class Weight:
@@ -48,10 +48,10 @@ class Float16Matrix(Matrix):
 class Int8Matrix(Matrix):
     def __init__(self, view: View, arrays: Arrays, dtype: np.dtype[Any]) -> None:
         super().__init__(view, arrays, dtype)
-        self.value, self.steps = _integers(self.value, INT8_WEIGHT_PEAK, axis=0)
+        self.value, self.steps = symmetric_codes(self.value, INT8_WEIGHT_PEAK, axis=0)
 
     def __call__(self, v: Array) -> Any:
-        rows, steps = _integers(v, INT8_ROW_PEAK, axis=1)
+        rows, steps = symmetric_codes(v, INT8_ROW_PEAK, axis=1)
         return (rows @ self.value * steps * self.steps).astype(v.dtype)
 
 
@@ -64,13 +64,6 @@ class DynamicMatrix:
     def __call__(self, v: Array) -> Any:
         codes, scale, zero = dynamic_codes(v, axis=1)
         return ((codes - zero) @ self.value).astype(v.dtype) * (scale * self.scale)
-
-
-def _integers(values: Array, peak: int, axis: int) -> tuple[Array, Array]:
-    """Quantise symmetrically to ±`peak` along an axis. Returns the integers, exact in float64, and their scales."""
-    wide = values.astype(np.float64)
-    largest = np.abs(wide).max(axis, keepdims=True, initial=0)
-    return np.rint(wide * peak / np.where(largest == 0, 1, largest)), largest / peak
 
 
 _MATRICES = {Precision.FULL: Matrix, Precision.FLOAT16: Float16Matrix, Precision.INT8: Int8Matrix}

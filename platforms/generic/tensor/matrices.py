@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from nd.call import Call
-from nd.constants import Array
+from nd.constants import Array, derived
 from nd.kernels import Runner
+from nd.ops.recurrent.precision import INT8_ROW_PEAK, INT8_WEIGHT_PEAK, Precision
 
+from ..rounding import symmetric_codes
 from .preparing import computes, given, made
 
 
@@ -35,6 +37,21 @@ def _gemm(op: Any, call: Call) -> Runner:
         return y + (c if op.beta == 1 else op.beta * c)
 
     return run
+
+
+@computes("LowPrecisionMatMul")
+def _low_precision_matmul(op: Any, call: Call) -> Runner:
+    multiply, shape = _matmul(op, call), made(call).sizes
+
+    def in_float16(a: Array, b: Array) -> Any:
+        return multiply(a, derived([b], "in float16", lambda: b.astype(np.float16).astype(b.dtype)))
+
+    def in_int8(a: Array, b: Array) -> Any:
+        rows, row_scales = symmetric_codes(np.atleast_2d(a), INT8_ROW_PEAK, -1)
+        columns, column_scales = derived([b], "in int8", symmetric_codes, b, INT8_WEIGHT_PEAK, -2)
+        return (multiply(rows, columns) * row_scales * column_scales).reshape(shape)
+
+    return in_float16 if op.weight_precision is Precision.FLOAT16 else in_int8
 
 
 @computes("Einsum")

@@ -36,10 +36,14 @@ class Panels(NamedTuple):
     stride: int
 
     @staticmethod
+    def stride_for(panel_bytes: int) -> int:
+        """An odd number of cache lines, so that the panels of one tile fall in different cache sets."""
+        return (-(-panel_bytes // CACHE_LINE) | 1) * CACHE_LINE
+
+    @staticmethod
     def allocate(count: int, panel_bytes: int, is_kept: bool = True) -> "Panels":
         """Allocate `count` empty panels. Unless `is_kept`, they serve one call and come from the workspace pool."""
-        # An odd number of cache lines, so that the panels of one tile fall in different cache sets.
-        stride = (-(-panel_bytes // CACHE_LINE) | 1) * CACHE_LINE
+        stride = Panels.stride_for(panel_bytes)
         # NumPy asks the system for huge pages for a large array, but only their aligned part can get them.
         alignment = _HUGE_PAGE if is_kept and count * stride >= _HUGE_PAGE else CACHE_LINE
         spacious = (np.empty if is_kept else workspace.empty)((count * stride + 2 * alignment,), np.uint8)

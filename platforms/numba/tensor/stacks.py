@@ -1,6 +1,7 @@
 """Products of stacks of matrices: out = alpha * a @ b + beta * c.
 
 A constant b is in panels for the indirect product, and a computed one goes to the matrix kernel. Both sum in one order.
+The matrix kernel also takes a b that is packed at low precision.
 c is added after the sum, so the result has the bits of a product and then an addition.
 """
 
@@ -32,14 +33,14 @@ from ..matmul.indirect import TALLEST, Windows, list_places, no_bias
 from ..matmul.kernel import multiply
 from .chains import apply_epilogue
 
-_ROWS_AT_ONCE = 96  # so that they are still in cache when they are finished
+ROWS_AT_ONCE = 96  # so that they are still in cache when they are finished
 _PANELS_AT_ONCE = 8
 
 
 class Stacks(Record):
     """The tail has five words for each axis of the stacks, innermost first: its size, and a step in a, b, c and out.
 
-    A step in b counts matrices if b is a constant. All other steps and strides are in bytes.
+    A step in b counts matrices if b is packed beforehand. All other steps and strides are in bytes.
     """
 
     axes: Int
@@ -63,6 +64,9 @@ class Stacks(Record):
     panel_filters: Int
     packed_bytes: Int
     """For a constant: the panels of one matrix, the columns in each, and the size of them all."""
+    rounded_panels: Int
+    """For a b at low precision: the panels of one matrix, which are one vector wide and `b_stride` apart."""
+    rounding: Pointer
 
 
 class StackOperands(Arrays):
@@ -71,6 +75,7 @@ class StackOperands(Arrays):
     c: Operand
     out: Operand
     panels: Operand
+    """Scratch memory: for the panels of a computed b, or for the rows of a in int8."""
 
 
 def multiply_stacks(
@@ -87,7 +92,7 @@ def multiply_stacks(
 ) -> None:
     """Compute the rows `start..stop` and columns `left..right` of the matrices `first..last`.
 
-    `packed` has the panels of a constant b, and b itself is then absent.
+    `packed` has the panels of a constant b or of one at low precision, and b itself is then absent.
     """
     lanes, itemsize, has_c = context().lanes, context().dtype.itemsize, arrays.c.present
     c_data, at_once = Variable(arrays.out.data), Variable(right - left)
@@ -104,9 +109,9 @@ def multiply_stacks(
             out = Matrix(arrays.out.data + out_offset, s.out_stride)
             for column in each(left, right, at_once.value):
                 columns = least(right - column, at_once.value)
-                b = _right_factor(s, arrays, b_offset, column, columns)
-                for row in each(start, stop, _ROWS_AT_ONCE):
-                    rows, block = least(stop - row, _ROWS_AT_ONCE), out.from_(row, column)
+                b = _right_factor(s, packed, arrays, b_offset, column, columns)
+                for row in each(start, stop, ROWS_AT_ONCE):
+                    rows, block = least(stop - row, ROWS_AT_ONCE), out.from_(row, column)
                     for is_constant in either(s.panels > 0):
                         if is_constant:
                             w = packed + (b_offset * s.panels * s.panel_filters + column) * s.depth * itemsize
@@ -114,7 +119,8 @@ def multiply_stacks(
                                 s, a.from_(row), w, packed + s.packed_bytes, c.at(0, column), block, rows, columns
                             )
                         else:
-                            multiply(s.routine, (rows, columns, s.depth), a.from_(row), b, block, None)
+                            more = dict(rounding=s.rounding, scratch=arrays.panels.data)
+                            multiply(s.routine, (rows, columns, s.depth), a.from_(row), b, block, None, **more)
                     with when((has_c | s.is_scaled) & ~s.has_bias):
                         _scale_and_add(s, block, c.from_(row, column), has_c, rows, columns)
                     apply_epilogue(epilogue, block, number * s.rows + row, column, rows, columns)
@@ -137,7 +143,7 @@ def _by_panels(
     s: Stacks, a: Matrix, w: Pointer, end: Pointer, bias: Pointer, out: Matrix, rows: Int, columns: Int
 ) -> None:
     places, zeros, column_bytes = (
-        on_stack(16 * (_ROWS_AT_ONCE + TALLEST)),
+        on_stack(16 * (ROWS_AT_ONCE + TALLEST)),
         no_bias(),
         s.depth * context().dtype.itemsize,
     )
@@ -160,11 +166,13 @@ def _by_panels(
         call(s.routine, windows)
 
 
-def _right_factor(s: Stacks, arrays: StackOperands, offset: Int, column: Int, columns: Int) -> Matrix:
-    """These columns of a computed b, as the matrix kernel takes them."""
+def _right_factor(s: Stacks, packed: Pointer, arrays: StackOperands, offset: Int, column: Int, columns: Int) -> Matrix:
+    """These columns of b, as the matrix kernel takes them."""
     start, stride = Variable(arrays.a.data), Variable(s.b_stride)
     with when(arrays.b.present):
         start.value = arrays.b.data + offset + column * s.b_column_stride
+    with when(s.rounded_panels > 0):
+        start.value = packed + (offset * s.rounded_panels + column // context().lanes) * s.b_stride
     with when(s.packer > 0):
         source = _as_operand(start.value, (s.depth, columns), (s.b_stride, s.b_column_stride))
         start.value, stride.value = as_matrix(arrays.panels).parts

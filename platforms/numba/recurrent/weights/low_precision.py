@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from nd.constants import Array
-from nd.ops.recurrent.precision import INT8_WEIGHT_PEAK, Coding, Precision
+from nd.ops.recurrent.precision import Coding, Precision
 from nd.ops.recurrent.recurrence import Sweep
 
-from ...language import TARGET
 from ...matmul import int8
 from ...matmul.bytes import pack_bytes
 from ...matmul.dynamic import dynamic_product
 from ...matmul.kernel import Form
-from ...matmul.packing import Panels, pack_beside
+from ...matmul.low_precision import FORMS, pack_rounded
+from ...matmul.packing import Panels
 from ...runtime.loader import compiled
 from .layouts import Arrangement, Prepared, in_panels, packed
 
@@ -26,23 +26,12 @@ def layout_for(sweep: Sweep) -> Callable[[Arrangement, Sequence[Array], np.dtype
         return functools.partial(from_codes, sweep.coding)
     if sweep.Wx_coding:
         return from_linear_codes
-    return {Precision.FLOAT16: as_float16, Precision.INT8: as_int8}.get(sweep.weight_precision)
+    return functools.partial(rounded, sweep.weight_precision) if sweep.weight_precision in FORMS else None
 
 
-@np.errstate(all="ignore")
-def as_float16(arrangement: Arrangement, blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
-    wide = pack_beside([arrangement.of(blocks, dtype)], dtype).panels.rows()[:, : len(blocks[0]) * TARGET.vector_bytes]
-    return in_panels(Panels.holding(wide.view(dtype).astype(np.float16)), blocks, arrangement, Form.FLOAT16, dtype)
-
-
-@np.errstate(all="ignore")
-def as_int8(arrangement: Arrangement, blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
-    """Quantise the weights with a scale for each column, and pack them."""
-    weights = arrangement.of(blocks, dtype).astype(np.float64)
-    largest = abs(weights).max(axis=0, initial=0)
-    codes = np.nan_to_num(np.rint(weights * INT8_WEIGHT_PEAK / largest))
-    column_scale = np.where(np.isfinite(largest), largest / INT8_WEIGHT_PEAK, np.nan)
-    return in_panels(Panels.holding(int8.panels(codes, column_scale)), blocks, arrangement, Form.INT8, dtype)
+def rounded(precision: Precision, arrangement: Arrangement, blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
+    panels = pack_rounded(arrangement.of(blocks, dtype), precision)
+    return in_panels(panels, blocks, arrangement, FORMS[precision], dtype)
 
 
 @np.errstate(all="ignore")
