@@ -312,6 +312,13 @@ def Log(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str
 def LogSoftmax(input: ArrayLike, *, axis: int = -1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The logarithm of Softmax, computed without its underflow."""
 
+def LowPrecisionMatMul(A: ArrayLike, B: ArrayLike, *, weight_precision: Literal['float16', 'int8'], outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """A @ B with the weights B, a matrix or a stack of them, held in `float16` or `int8`. It has no gradient.
+
+    It rounds as a recurrent layer does under `weight_precision`. With float16, B is rounded and the arithmetic is
+    float32. With int8, each column of B is scaled to ±63 and each row of A to ±127, and both are rounded to integers.
+    """
+
 def LpNormalization(input: ArrayLike, *, axis: int = -1, p: Literal[1, 2] = 2, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The input divided by its 1-norm or 2-norm along an axis. Where that is 0, so is the output."""
 

@@ -41,18 +41,19 @@ def _parser() -> argparse.ArgumentParser:
     command(catalog.platforms)
     command(catalog.warmup)
 
-    inspect, run = command(models.inspect), command(models.run)
-    for argument in (inspect, run):
+    inspect, run, convert = map(command, (models.inspect, models.run, models.convert))
+    for argument in (inspect, run, convert):
         argument("path", metavar="MODEL", type=Path, help="any file that nd.load reads")
+    for argument in (inspect, run, convert):
+        argument("--weight-precision", choices=["full", "float16", "int8"], help="of recurrent and dense layers")
+    for argument in (inspect, run):
         argument("--platform", help="prefer this platform for every op that it accepts")
     inspect("--shape", dest="shapes", metavar="NAME=SIZES", action="append", default=[], help="as in input=B,576")
     run("inputs", metavar="INPUT", nargs="*", help="FILE.npz, FILE.npy, NAME=FILE.npy or NAME=NUMBER")
     run("-o", "--output", type=Path, help="save the outputs as .npz, or a model's only output as .npy")
     run("--profile", action="store_true", help="time each node")
     run("--threads", type=int, help="the most threads that a call may use")
-
-    convert = command(models.convert)
-    convert("path", metavar="MODEL", type=Path, help="any file that nd.load reads")
+    run("--errors", action="store_true", help="show how far each output is from that at full precision")
     convert("output", metavar="OUTPUT", type=Path, help="the file to write: .nd or .onnx")
     return parser
 

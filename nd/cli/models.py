@@ -26,10 +26,10 @@ from .display import Answer, table, working
 _PREVIEW = 4  # values of each output
 
 
-def inspect(path: Path, shapes: list[str], platform: str | None) -> Answer:
+def inspect(path: Path, shapes: list[str], platform: str | None, weight_precision: str | None) -> Answer:
     """Show a model's nodes, their shapes and the platform chosen for each, without running it."""
     with _preferring(platform), working(f"Loading {path}"):
-        model = load(path)
+        model = load(path, weight_precision=weight_precision)
         given = files.by_name(_parse_shape(model, text) for text in shapes)
         inputs, outputs, nodes = model.inputs | given, model.infer(given), model.nodes(given)
     rows = ((". " * len(node.within) + node.name, *_columns(node)) for node in nodes)
@@ -38,12 +38,19 @@ def inspect(path: Path, shapes: list[str], platform: str | None) -> Answer:
 
 
 def run(
-    path: Path, inputs: list[str], output: Path | None, profile: bool, platform: str | None, threads: int | None
+    path: Path,
+    inputs: list[str],
+    output: Path | None,
+    profile: bool,
+    platform: str | None,
+    threads: int | None,
+    weight_precision: str | None,
+    errors: bool,
 ) -> Answer:
     """Run a model on arrays from .npy and .npz files."""
     limit = nullcontext() if threads is None else settings.threads(threads)
     with _preferring(platform), limit, working(f"Loading {path}") as say:
-        model = load(path)
+        model = load(path, weight_precision=weight_precision)
         if output:
             files.check_destination(output, list(model.outputs))
         feeds = files.read_inputs(inputs, list(model.inputs))
@@ -54,6 +61,8 @@ def run(
         if output:
             say(f"Writing {output}")
             files.write_outputs(output, results)
+        say("Running at full precision")
+        gaps = model.precision_errors(feeds) if errors else {}
         say("Profiling")
         nodes = model.profile(feeds) if profile else []
 
@@ -62,17 +71,21 @@ def run(
     page: list[RenderableType] = [
         table(["output", "", "values"], ((name, specs[name], _preview(array)) for name, array in results.items()))
     ]
+    if errors:
+        facts["errors"] = gaps
+        rows = ((name, f"{gap['largest']:.2e}", f"{gap['relative']:.2e}") for name, gap in gaps.items())
+        page.append(table(["output", "largest error", "relative error"], rows))
     if profile:
         facts["profile"] = _node_facts(nodes)
         page.append(_profile(nodes))
     return Answer(facts, page)
 
 
-def convert(path: Path, output: Path) -> Answer:
+def convert(path: Path, output: Path, weight_precision: str | None) -> Answer:
     """Save a model as a .nd file, which loads with no other library, or as an .onnx file."""
     saving.check_destination(output)
     with working(f"Loading {path}") as say:
-        model = load(path)
+        model = load(path, weight_precision=weight_precision)
         say(f"Writing {output}")
         model.save(output)
     size = output.stat().st_size

@@ -139,6 +139,25 @@ class Model:
         """
         return Stream(self._variant(state)._for_streams, state, {} if initial is None else initial, rows)
 
+    def with_weight_precision(self, weight_precision: str) -> Model:
+        """This model with the constant weights of its recurrent layers and matrix products at another precision.
+
+        That is "float16", "int8" or "full". The weights themselves are kept, so any precision can follow any other.
+        """
+        from .transforms.precision import read_precision, with_weight_precision
+
+        source = with_weight_precision(self._source, read_precision(weight_precision))
+        return Model(source, self._output_names, self._interface)
+
+    def precision_errors(self, inputs: Mapping[str, Any]) -> dict[str, dict[str, float]]:
+        """How far each output is from that at full precision: the `largest` difference, and the `relative` one.
+
+        That is the root mean square of the differences over that of the output.
+        """
+        from .transforms.precision import errors_between
+
+        return errors_between(self, self._at_full_precision, inputs)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as a `.nd` or an `.onnx` file, by the suffix. The file appears whole or not at all."""
         importlib.import_module("nd.interop.saving").save(self, path)  # the formats are a layer above graphs
@@ -155,6 +174,10 @@ class Model:
     @functools.cached_property
     def _for_streams(self) -> Model:
         return Model(keeping_idle_state(self._source), self._output_names, attrs.evolve(self._interface, defaults={}))
+
+    @functools.cached_property
+    def _at_full_precision(self) -> Model:
+        return self.with_weight_precision("full")
 
     @functools.cached_property
     def _with_axes_apart(self) -> Model:

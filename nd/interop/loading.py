@@ -37,11 +37,24 @@ class _ModelProto(Protocol):
     def ir_version(self) -> int: ...
 
 
-def load(path: str | os.PathLike[str] | bytes | IO[bytes] | _ModelProto) -> Model:
+def load(
+    path: str | os.PathLike[str] | bytes | IO[bytes] | _ModelProto, *, weight_precision: str | None = None
+) -> Model:
     """The model in a file, in its bytes, in a file object or in an `onnx.ModelProto`.
 
-    All that cannot be run is refused here, not at the first call.
+    All that cannot be run is refused here, not at the first call. `weight_precision` is as in
+    `Model.with_weight_precision`; without it the model has the precision of its file.
     """
+    if weight_precision is None:
+        return _load(path)
+    from nd.graph.transforms.precision import read_precision
+
+    with blaming("load"):
+        read_precision(weight_precision)
+    return _load(path).with_weight_precision(weight_precision)
+
+
+def _load(path: Any) -> Model:
     if isinstance(path, str | os.PathLike):
         with blaming(str(file := Path(path))):
             return _load_file(file)

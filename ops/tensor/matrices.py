@@ -1,10 +1,10 @@
 """Matrix products."""
 
-from typing import Any
+from typing import Any, Literal
 
 from nd._core import traits
 from nd._core.declaration import Example, Op, op
-from nd.errors import ArgumentError, ShapeError
+from nd.errors import ShapeError
 from nd.shapes import Spec, provably_differ, show_shape
 
 from ..recurrent.precision import Precision, check_fits_float16
@@ -71,17 +71,13 @@ class LowPrecisionMatMul(traits.TakesEpilogue, traits.CheckingWeights, Op):
     float32. With int8, each column of B is scaled to ±63 and each row of A to ±127, and both are rounded to integers.
     """
 
-    weight_precision: Precision = Precision.INT8
+    weight_precision: Literal[Precision.FLOAT16, Precision.INT8]
     checked_inputs = (1,)
     examples = (
-        Example((2, 3, 21), (21, 5)),
-        Example((2, 1, 3, 4), (6, 4, 19)),
+        Example((2, 3, 21), (21, 5), weight_precision="int8"),
+        Example((2, 1, 3, 4), (6, 4, 19), weight_precision="int8"),
         Example((4,), (3, 4, 5), weight_precision="float16"),
     )
-
-    def __attrs_post_init__(self) -> None:
-        if self.weight_precision is Precision.FULL:
-            raise ArgumentError("weight_precision is 'full', expected 'float16' or 'int8'; MatMul is that product")
 
     def infer(self, A: Spec, B: Spec) -> Outputs:
         need_rank("B", B, 2)

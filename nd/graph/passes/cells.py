@@ -5,6 +5,7 @@ An RNN:   h = squash(g)
 
 Each of i, f, g and o is x @ Wx + h₀ @ Wr + b: any sum of Gemm, MatMul and constants, with one product of Concat(x, h₀)
 standing for two. It may be some columns of a wider sum, by Split or Slice. A gate is a sigmoid or a hard sigmoid.
+If all the products have one low precision, the layer gets it. In int8 that gives x and h₀ a scale each, even if joined.
 """
 
 from __future__ import annotations
@@ -29,6 +30,7 @@ _MOST_DEPTH = 8
 class Product(NamedTuple):
     rows: Value
     weights: Array
+    precision: str = "full"
 
 
 class Cell(NamedTuple):
@@ -46,7 +48,7 @@ class _Sum(NamedTuple):
     bias: Array
 
     def columns(self, part: slice) -> _Sum:
-        return _Sum([Product(rows, weights[:, part]) for rows, weights in self.products], self.bias[part])
+        return _Sum([each._replace(weights=each.weights[:, part]) for each in self.products], self.bias[part])
 
 
 def shape_of(value: Value) -> tuple[Size, ...]:
@@ -100,10 +102,14 @@ class Matcher:
         if not all(sums) or not all(len(each.products) == 2 for each in sums):
             return None
         first = sorted(sums[0].products, key=lambda product: len(product.weights) == H)
-        blocks = [dict(each.products) for each in sums]
+        blocks = [{product.rows: product.weights for product in each.products} for each in sums]
         if len(first[1].weights) != H or any(len(each) != 2 or each.keys() != blocks[0].keys() for each in blocks):
             return None
-        x, h0 = (Product(rows, np.concatenate([each[rows] for each in blocks], axis=1)) for rows, _ in first)
+        x, h0 = (Product(rows, np.concatenate([each[rows] for each in blocks], axis=1)) for rows, *_ in first)
+        precision, *others = {product.precision for each in sums for product in each.products}
+        if others:
+            return None
+        activations = activations | dict(weight_precision=precision)
         return Cell(x, h0, np.concatenate([each.bias for each in sums]).astype(state.spec.dtype), activations)
 
     def _made_by(self, value: Value | None, *kinds: str) -> Any:
@@ -160,7 +166,7 @@ class Matcher:
         """The products and the bias that add up to a value of this many columns."""
         if value.data is not None:
             return _Sum([], value.data.ravel().astype(float)) if value.data.shape in ((width,), (1, width)) else None
-        node = self._made_by(value, "Add", "Gemm", "MatMul", "Split", "Slice")
+        node = self._made_by(value, "Add", "Gemm", "MatMul", "LowPrecisionMatMul", "Split", "Slice")
         if not node or depth > _MOST_DEPTH or shape_of(value)[1:] != (width,):
             return None
         if node.kind in ("Split", "Slice"):
@@ -182,20 +188,20 @@ class Matcher:
             if node.op.trans_a or node.op.alpha != 1 or node.op.beta != 1:
                 return []
             weights = weights.T if node.op.trans_b else weights
-        return [Product(rows, weights)]
+        return [Product(rows, weights, getattr(node.op, "weight_precision", "full"))]
 
     def _apart(self, total: _Sum | None) -> _Sum | None:
         """A sum with one product of Concat(x, h₀), as one with two."""
         if not total or len(total.products) != 1:
             return total
-        ((rows, weights),) = total.products
+        ((rows, weights, precision),) = total.products
         joined = self._made_by(rows, "Concat")
         if not joined or joined.op.axis not in (1, -1) or len(joined.inputs) != 2:
             return None
         first, second = joined.inputs
         if not isinstance(cut := shape_of(first)[1], int):
             return None
-        return _Sum([Product(first, weights[:cut]), Product(second, weights[cut:])], total.bias)
+        return _Sum([Product(first, weights[:cut], precision), Product(second, weights[cut:], precision)], total.bias)
 
 
 def _columns(node: Any, part: Value) -> slice | None:

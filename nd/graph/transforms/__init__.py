@@ -1,0 +1,1 @@
+"""Rewrites of a graph that give it a new meaning."""
