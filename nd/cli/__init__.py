@@ -41,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     command(catalog.platforms)
     command(catalog.warmup)
 
-    inspect, run, convert = map(command, (models.inspect, models.run, models.convert))
+    inspect, run, convert = command(models.inspect), command(models.run), command(models.convert)
     for argument in (inspect, run, convert):
         argument("path", metavar="MODEL", type=Path, help="any file that nd.load reads")
     for argument in (inspect, run, convert):

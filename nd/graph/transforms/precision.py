@@ -84,13 +84,17 @@ def _at_full_precision(node: Any) -> list[Node]:
         build = Builder(node.name)
         build.add("MatMul", node.inputs, node.outputs)
         return [attrs.evolve(build.nodes[0], platform=node.platform)]
-    if isinstance(node.op, FloatLayer):
+    if _is_layer(node):
         return [attrs.evolve(node, op=attrs.evolve(node.op, weight_precision=Precision.FULL))]
     return [attrs.evolve(node, op=attrs.evolve(node.op)) if node.kind in _PRODUCTS else node]
 
 
+def _is_layer(node: Node) -> bool:
+    return isinstance(node.op, FloatLayer)
+
+
 def _is_at_full_precision(node: Any) -> bool:
-    is_candidate = node.kind in _PRODUCTS or isinstance(node.op, FloatLayer)
+    is_candidate = node.kind in _PRODUCTS or _is_layer(node)
     return is_candidate and getattr(node.op, "weight_precision", Precision.FULL) is Precision.FULL
 
 
@@ -111,7 +115,7 @@ class _Rewriter:
                 unseen.append(node)
                 return [node]
             with blaming(node.label):
-                nodes = self._layer(node, known) if isinstance(node.op, FloatLayer) else self._product(node, known)
+                nodes = self._layer(node, known) if _is_layer(node) else self._product(node, known)
             self.count += bool(nodes)
             return nodes or [node]
 
