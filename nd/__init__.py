@@ -37,9 +37,11 @@ __all__ = [
     "interop",
     "kernel",
     "load",
+    "math",
     "op",
     "ops",
     "registry",
+    "scan",
     "seed",
     "threads",
     "trace",
@@ -50,13 +52,15 @@ __all__ = [
 # These are imported when first touched, since a program that only calls ops needs none of them.
 if _typing.TYPE_CHECKING:
     from . import graph as graph
+    from . import math as math
     from . import quantization as quantization
     from . import testing as testing
     from .graph import Model, trace
+    from .graph.scanning import scan
     from .interop.loading import load
 else:
-    _LAZY_MODULES = ("graph", "quantization", "testing")
-    _LAZY_NAMES = {"Model": "nd.graph", "trace": "nd.graph", "load": "nd.interop.loading"}
+    _LAZY_MODULES = ("graph", "math", "quantization", "testing")
+    _LAZY_NAMES = {"Model": "nd.graph", "trace": "nd.graph", "scan": "nd.graph.scanning", "load": "nd.interop.loading"}
 
     def __getattr__(name):
         if name in _LAZY_MODULES:

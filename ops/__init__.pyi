@@ -636,6 +636,9 @@ def ScatterND(data: ArrayLike, indices: ArrayLike, updates: ArrayLike, *, reduct
 def Selu(X: ArrayLike, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """gamma * X where X is positive, else gamma * alpha * (exp(X) - 1)."""
 
+def SequenceMask(lengths: ArrayLike, x: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The bool [T, B, 1] that says whether step t lies within the length of row b. Only the shape of x is read."""
+
 def Shape(data: ArrayLike, *, start: int = 0, end: int | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The sizes of the axes start..end of data, which count and clamp as in a Python slice."""
 

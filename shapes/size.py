@@ -7,6 +7,7 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from numbers import Integral
 from typing import NamedTuple, TypeAlias
 
 
@@ -40,9 +41,13 @@ class Expr:
         return [product for product in self.terms if any(name in _symbols_of(f) for f in product)] == [(name,)]
 
     def __add__(self, other: Size) -> Size:
+        if not isinstance(other, _OPERANDS):  # such as a traced value
+            return NotImplemented
         return _collect([*self.terms.items(), *_terms(other).items()])
 
     def __mul__(self, other: Size) -> Size:
+        if not isinstance(other, _OPERANDS):
+            return NotImplemented
         return _collect((p + q, a * b) for p, a in self.terms.items() for q, b in _terms(other).items())
 
     __radd__ = __add__
@@ -81,6 +86,7 @@ class Expr:
 
 Size: TypeAlias = int | Expr
 
+_OPERANDS = (int, Expr, Integral)
 _fresh_numbers = itertools.count(1)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,16 @@ if TYPE_CHECKING:
 
 class Traced:
     """A stand-in for an array while a graph is recorded. `execute` hands any call that has one to `record`."""
+
+    __slots__ = ()
+
+    def apply(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        """The result of a function that only calls ops. It need not run again for arguments that it has seen."""
+        return function(*arguments, **keywords)
+
+    def apply_to_data(self, function: Callable[..., Any], *operands: Any) -> Any:
+        """As `apply`, where no number or array among the operands decides which ops are called."""
+        return function(*operands)
 
     def record(self, op: Op, inputs: Sequence[Any], outputs: tuple[str, ...] | None, platform: str | None) -> Any:
         """Add the call to the graph, and return what `execute` should."""

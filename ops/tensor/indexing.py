@@ -28,6 +28,7 @@ from .rules import (
     need_shape,
     replaced,
 )
+from .terms import F
 from .values import Undecided, carried
 
 Combination: TypeAlias = Literal["none", "add", "mul", "max", "min", "mean"]
@@ -236,6 +237,32 @@ class ReverseSequence(Op):
     def check_values(self, *inputs: Array) -> None:
         steps, lengths = inputs[0].shape[self.time_axis], inputs[1]
         need_values("sequence_lens", lengths, (lengths >= 0) & (lengths <= steps), f"0 to {steps}, the steps of input")
+
+
+@op("SequenceMask")
+class SequenceMask(Op):
+    """The bool [T, B, 1] that says whether step t lies within the length of row b. Only the shape of x is read."""
+
+    examples = (Example([4, 0, 2], (4, 3, 2)), Example([3.0, 1.0], (5, 2)))
+
+    def infer(self, lengths: Spec, x: Spec) -> Outputs:
+        NUMBER.shared(lengths=lengths)
+        need_rank("x", x, 2)
+        need_shape("lengths", lengths, x.shape[1:2], "one for each row, on axis 1 of x")
+        return {"mask": Spec(bool, (*x.shape[:2], 1))}
+
+    def check_values(self, *inputs: Array) -> None:
+        lengths, steps = inputs[0], len(inputs[1])
+        are_few = lengths.dtype.kind in "iu" and 0 < lengths.size <= _FEW_INDICES
+        if are_few and min(listed := lengths.tolist()) >= 0 and max(listed) <= steps:
+            return
+        exact = lengths.astype(np.float64)
+        allowed = (exact >= 0) & (exact <= steps) & (exact == np.floor(exact))
+        need_values("lengths", lengths, allowed, f"a whole number from 0 to {steps}, the number of steps")
+
+    def define(self, lengths: Any, x: Any) -> Any:
+        steps = F.Range(0, F.Gather(F.Shape(x), 0), 1)
+        return steps[:, None, None] < lengths.astype(np.int64)[:, None]
 
 
 @op("OneHot")

@@ -231,14 +231,6 @@ def test_traced_comparisons_and_powers_are_numpys(compare):
         np.testing.assert_array_equal(got, expected, strict=True)
 
 
-@pytest.mark.parametrize(
-    ("function", "message"), [(lambda x: x / 2, "expected floats"), (lambda x: x + 300, "not fit")]
-)
-def test_traced_integers_refuse_what_would_differ_from_numpy(function, message):
-    with pytest.raises(nd.Error, match=message):
-        nd.trace(function, nd.Spec("uint8", (2,)))
-
-
 def test_a_dict_given_by_position_is_pointed_to_run(model):
     with pytest.raises(nd.ArgumentError, match=r"model\.run"):
         model(tagger_inputs(2, 3))

@@ -81,6 +81,11 @@ def _reverse_sequence(op: Any, call: Call) -> Runner:
     return run
 
 
+@moves("SequenceMask")
+def _sequence_mask(op: Any, call: Call) -> Runner:
+    return lambda lengths, x: (np.arange(len(x))[:, None, None] < lengths.astype(np.int64, copy=False)[:, None],)
+
+
 @computes("OneHot")
 def _one_hot(op: Any, call: Call) -> Runner:
     axis = op.axis % made(call).ndim

@@ -1,0 +1,137 @@
+"""Tracing a path of the trie: for the sizes of one call, and then with names for those that may vary."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from nd.constants import Array
+from nd.errors import Error
+from nd.shapes import Expr, Size, Spec, substitute, symbol
+
+from ..structure import Graph, Value, constant
+from ..traced import Recording, Tracer
+from ..traced.operands import Parameter
+from .trie import Code, Node, Variant
+
+
+class Slot(NamedTuple):
+    """Where the shape of one operand lies among the sizes of a call."""
+
+    start: int
+    rank: int | None
+    """None for a size that is itself an operand, and the first such of its operation."""
+    function: Any
+
+
+Guess: TypeAlias = Callable[[Sequence[int], Sequence[Slot], Sequence[Variant]], Iterable[Mapping[int, str]]]
+"""From the sizes of a call, their slots and the path's earlier variants, names for some of the sizes. Best first."""
+
+
+class Replay:
+    """The recording of a path so far. `arrays` and `sizes` are those of a tape, and may grow."""
+
+    def __init__(self, arrays: Sequence[Array], sizes: Sequence[Size]) -> None:
+        self.recording, self._arrays, self._sizes = Recording(), arrays, sizes
+        self.results: dict[Node, Any] = {}
+        self.slots: list[Slot] = []
+        self.constants: list[Array] = []
+        self._last: Node | None = None
+        self._inputs: dict[int, Value] = {}
+        self._parameters: list[Parameter] = []
+        self._array = self._size = 0
+        self._function: Any = None
+
+    def advance(self, last: Node) -> Any:
+        """Trace the nodes up to this one, and return its result."""
+        with self.recording.active():
+            for node in last.path(self._last):
+                function, *codes = node.key
+                self._function = function
+                self.results[node] = function(*map(self._decode, codes))
+                self._last = node
+        return self.results[last]
+
+    def variant(self, guess: Guess) -> Variant:
+        """The graph of the finished path, with names for the sizes of the first guess that holds."""
+        assert self._last
+        sizes: Any = self._sizes
+        for names in guess(sizes, self.slots, self._last.variants):
+            general = Replay(self._arrays, [symbol(names[at]) if at in names else n for at, n in enumerate(sizes)])
+            try:
+                general.advance(self._last)
+            except (Error, TypeError):  # it needs some size as a number
+                continue
+            if general._agrees(self, {name: sizes[at] for at, name in names.items()}):
+                return general._finish(sizes)
+        return self._finish(sizes)
+
+    def _agrees(self, concrete: Replay, sizes: Mapping[str, int]) -> bool:
+        if self.recording.assumes_sizes:
+            return False
+        for node, result in self.results.items():
+            ours, theirs = _values(result), _values(concrete.results[node])
+            if len(ours) != len(theirs):
+                return False
+            for first, second in zip(ours, theirs, strict=True):
+                if not (first.spec and second.spec and first.spec.ndim == second.spec.ndim):
+                    return False
+                pairs = zip((substitute(size, sizes) for size in first.spec.shape), second.spec.shape, strict=True)
+                if any(a != b and Expr not in (type(a), type(b)) for a, b in pairs):
+                    return False
+        return True
+
+    def _finish(self, sizes: Sequence[int]) -> Variant:
+        assert self._last
+        numbers = {(at, dtype): v for at, each in enumerate(self._parameters) for dtype, v in each.inputs.items()}
+        outputs = tuple(_values(self.results[self._last]))
+        graph = Graph((*self._inputs.values(), *numbers.values()), self.recording.nodes, outputs)
+        results = {node: (type(result), _values(result)) for node, result in self.results.items()}
+        variant = Variant(graph, sizes, self._sizes, results)
+        variant.arrays, variant.numbers = [*self._inputs], [*numbers]
+        return variant
+
+    def _decode(self, code: Any) -> Any:
+        if type(code) is Node:
+            return self.results[code]
+        match code:
+            case Code.PART, node, at:
+                return self.results[node][at]
+            case Code.ARRAY, dtype, rank:
+                self.slots.append(Slot(self._size, rank, self._function))
+                self._array, self._size = self._array + 1, self._size + rank
+                spec = Spec(dtype, self._sizes[self._size - rank : self._size])
+                value = self._inputs[self._array - 1] = Value(f"array{self._array - 1}", spec)
+                return self.recording.input(value)
+            case Code.CONSTANT, *_:
+                array, self._array = self._arrays[self._array], self._array + 1
+                self.constants.append(array.base if type(array.base) is np.ndarray else array)
+                # A copy, so that the graph does not keep the caller's alive, and can go when that does.
+                return self.recording.tracer("constant", constant(f"array{self._array - 1}", array.view()))
+            case Code.NUMBER, kind:
+                self._parameters.append(Parameter(f"number{len(self._parameters)}", kind))
+                return self._parameters[-1]
+            case (Code.SIZE,):
+                assert self._last
+                if self._size == self._last.counts[2]:
+                    self.slots.append(Slot(self._size, None, self._function))
+                self._size += 1
+                return self._sizes[self._size - 1]
+            case Code.FLOAT, text:
+                return float.fromhex(text)
+            case Code.CONTENTS, dtype, shape, contents:
+                array = np.frombuffer(contents, dtype)
+                return array[0] if shape is None else array.reshape(shape)
+            case Code.CONTAINER, kind, *items:
+                return slice(*map(self._decode, items)) if kind is slice else kind(map(self._decode, items))
+            case Code.WEAK, reference:
+                return reference()
+        if type(code[2]) is type(np.sum):  # what `call_numpy` is to call
+            self._function = code[2]
+        return code[2]
+
+
+def _values(result: Any) -> list[Value]:
+    return [result._value] if isinstance(result, Tracer) else [each._value for each in result]
