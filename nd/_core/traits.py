@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from nd.shapes import Size, Spec
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from nd.call import Call
 
     from .executor.buffers import Buffer
+    from .timing import Chunks
 
 
 class Viewing:
@@ -40,7 +41,52 @@ class Reshaping(Viewing, MayBeIdle):
         return None if (reshaped := data.reshape(output.shape)) is None else [reshaped]
 
 
-class Permuting(Viewing):
+class AxisLabels(NamedTuple):
+    """A label for each axis of each input and each output, as in Einsum.
+
+    Where every output has a label, each place along it is computed from that place in the inputs alone.
+    """
+
+    inputs: Sequence[Sequence[Any]]
+    outputs: Sequence[Sequence[Any]]
+
+
+class Separable:
+    """The op treats some axes place by place. By default it treats all so, and lines up the last axes of its inputs."""
+
+    def mixed_axes(self, *inputs: Any) -> Iterable[int]:
+        """The axes of the first input along which it does not, for these Specs."""
+        return ()
+
+    def axis_labels(self, call: Call) -> AxisLabels:
+        """None is the label of an axis whose places are mixed. An input that is a mere setting has no labels."""
+        first, op = call.inputs[0], call.op
+        rank = first.ndim if first else 0
+        mixed = {axis % rank - rank for axis in self.mixed_axes(*call.inputs)} if rank else set()
+
+        def labels(spec: Spec | None) -> list[int | None]:
+            return [None if axis in mixed else axis for axis in range(-spec.ndim if spec else 0, 0)]
+
+        inputs = zip(call.input_names, call.inputs, strict=True)
+        given = [() if name in op.shape_giving else labels(spec) for name, spec in inputs]
+        return AxisLabels(given, list(map(labels, call.outputs.values())))
+
+
+class Temporal:
+    """The op can run along time one chunk after another, where it does not treat time place by place."""
+
+    reads_borders: ClassVar[bool] = False
+    """Whether it passes its first input on to `Chunks.pad` or `Chunks.windows`, so that it may have a `border`."""
+
+    def stream(self, chunks: Chunks, call: Call, *inputs: Any) -> Sequence[Any]:
+        """Each declared output as a `Timed` or a `Last`, or as a Spec with its values. Raises `Unstreamable`.
+
+        `call` is that for the whole sequence. Each input is a `Timed`, a Value without time, or None.
+        """
+        raise NotImplementedError
+
+
+class Permuting(Viewing, Separable):
     """The output is the only input with its axes in another order."""
 
     def permutation(self, rank: int) -> Sequence[int]:
@@ -50,8 +96,12 @@ class Permuting(Viewing):
     def view(self, call: Call, data: Buffer) -> Sequence[Buffer] | None:
         return [data.transpose(self.permutation(data.ndim))]
 
+    def axis_labels(self, call: Call) -> AxisLabels:
+        (output,) = call.outputs.values()
+        return AxisLabels([range(output.ndim)], [self.permutation(output.ndim)])
 
-class Broadcasting:
+
+class Broadcasting(Separable):
     """The op broadcasts shapes against one another, as an elementwise op does."""
 
     def broadcast_shapes(self, *inputs: Any) -> Sequence[Sequence[Size]]:

@@ -2,7 +2,7 @@
 
 from .model import Model
 from .report import NodeReport
-from .stream import Stream
+from .streams.stream import Stream
 from .tracing import trace
 
 __all__ = ["Model", "NodeReport", "Stream", "trace"]

@@ -20,7 +20,7 @@ from nd._core.results import sole_output
 from nd._core.traced import current_trace
 from nd.call import result_type, spec_of
 from nd.constants import Array
-from nd.errors import ArgumentError, ShapeError
+from nd.errors import ArgumentError, ShapeError, blaming
 from nd.ndarray import NDArray
 from nd.ops.control.sequences import SEQUENCE, SequenceOp, is_sequence, unpack
 from nd.shapes import Spec
@@ -32,7 +32,10 @@ from .passes.dead import drop_dead_nodes
 from .passes.folding import fold
 from .planning import Planner
 from .report import NodeReport, list_nodes, plain_spec, profile
-from .stream import Stream, keeping_idle_state
+from .streams.feedback import Feedback, keeping_idle_state
+from .streams.following import Following, time_axes
+from .streams.layout import Layout, lay_out
+from .streams.stream import Stream
 from .structure import Graph
 
 _ONE_OUTPUT = result_type("Model", ("output",))
@@ -45,6 +48,7 @@ class Model:
     def __init__(self, graph: Graph, output_names: Sequence[str], interface: Interface | None = None) -> None:
         self._interface = interface or Interface()
         self._variants: dict[object, Model] = {}
+        self._layouts: dict[object, Layout] = {}
         self._source, self._planner = graph, Planner(graph)
         self._graph = self._planner.graph
         self._is_random = any(is_random(node.op) for node in self._graph.all_nodes())
@@ -130,14 +134,31 @@ class Model:
         return profile(model._for_sizes(arrays)._graph, arrays, repeats)
 
     def stream(
-        self, state: Mapping[str, str], *, initial: Mapping[str, Any] | None = None, rows: int | None = None
+        self,
+        state: Mapping[str, str] | None = None,
+        *,
+        time: Mapping[str, int] | None = None,
+        initial: Mapping[str, Any] | None = None,
+        rows: int | None = None,
     ) -> Stream:
-        """A stream that feeds outputs back as inputs: `state` maps each such input to its output.
+        """A stream, which runs the model on one chunk of a sequence after another and carries its state.
 
-        A new row starts from zeros, or from its array in `initial`, which holds one row. The number of rows is that of
-        the first chunk, unless `rows` gives it.
+        `time` maps inputs to their axes of time, which the stream follows to find the state that the model hides.
+        `state` maps inputs to the outputs that are fed back to them. For those, a new row starts from zeros, or from
+        its array in `initial`, which holds one row. The number of rows is that of the first chunk, unless `rows` gives it.
         """
-        return Stream(self._variant(state)._for_streams, state, {} if initial is None else initial, rows)
+        state, initial = {} if state is None else state, {} if initial is None else initial
+        model = self._variant(
+            {n: None for each in (state, time) if isinstance(each, Mapping) for n in each}
+        )._for_streams
+        with blaming("stream"):
+            check_names(state, model.inputs, (), "state")
+            if not state and time is None:
+                raise ArgumentError("state is empty, expected the output to feed back for at least one input, or time=")
+            check_names(initial, state, (), "initial")
+            if time is None:
+                return Stream(Feedback(model, state, initial), rows)
+            return Stream(Following(model, time_axes(time, model.inputs, state), dict(state), initial), rows)
 
     def with_weight_precision(self, weight_precision: str) -> Model:
         """This model with the constant weights of its recurrent layers and matrix products at another precision.
@@ -174,6 +195,14 @@ class Model:
     @functools.cached_property
     def _for_streams(self) -> Model:
         return Model(keeping_idle_state(self._source), self._output_names, attrs.evolve(self._interface, defaults={}))
+
+    def _layout(self, time: Mapping[str, int], state: Mapping[str, str]) -> Layout:
+        """Streams that are made alike share their models, and so their plans."""
+        key = *time.items(), None, *state.items()
+        if (layout := self._layouts.get(key)) is None:
+            layout = lay_out(self, time, state)
+            self._layouts = {**dict(list(self._layouts.items())[1 - _MOST_VARIANTS :]), key: layout}
+        return layout
 
     @functools.cached_property
     def _at_full_precision(self) -> Model:

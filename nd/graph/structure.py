@@ -132,5 +132,10 @@ class Builder:
     def add(self, kind: str, inputs: Iterable[Any], outputs: Iterable[Value | None], /, **attributes: Any) -> None:
         with blaming(kind):
             op = built_in_first[kind]._build(attributes)
+        self.add_op(op, inputs, outputs)
+
+    def add_op(
+        self, op: Op, inputs: Iterable[Any], outputs: Iterable[Value | None], platform: str | None = None
+    ) -> None:
         values = [x if isinstance(x, Value | None) else constant(self.name, np.asarray(x)) for x in inputs]
-        self.nodes.append(Node(self.name, op, tuple(values), tuple(outputs)))
+        self.nodes.append(Node(self.name, op, tuple(values), tuple(outputs), platform))

@@ -25,6 +25,7 @@ from .options import (
 )
 from .precision import Precision, check_fits_float16
 from .recurrence import Sweep
+from .streaming import CarryingState
 from .views import View
 
 _LAYOUTS = (Layout.TNS, Layout.NTS, Layout.NST)
@@ -38,7 +39,7 @@ MODES = Arg(
 
 
 @attributes
-class Layer(Activated):
+class Layer(CarryingState, Activated):
     layout: Layout = Layout.TNS
     direction: Direction = Direction.FORWARD
     keep_idle_state: bool = False

@@ -4,9 +4,11 @@ import re
 import string
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from nd._core import traits
 from nd._core.declaration import Example, Op, op
+from nd.call import Call
 from nd.errors import ArgumentError, ShapeError, UnsupportedError
 from nd.shapes import Size, Spec, provably_differ, show_shape
 
@@ -26,7 +28,7 @@ class Subscripts(NamedTuple):
 
 
 @op("Einsum")
-class Einsum(Op):
+class Einsum(traits.Separable, Op):
     """The product of the inputs, summed over each letter that the output lacks: "btc,c->bt".
 
     A letter is an axis, "..." stands for all the others, and a size of 1 broadcasts. Without "->", the output has the
@@ -83,3 +85,8 @@ class Einsum(Op):
                     expected = f"{sizes[letter]} or 1 on axis {term.index(letter)}"
                     raise ShapeError(f"{found}, expected {expected}, from an earlier input") from None
         return sizes
+
+    def axis_labels(self, call: Call) -> traits.AxisLabels:
+        specs: Any = call.inputs
+        inputs, output, _ = self.subscripts(specs)
+        return traits.AxisLabels([[x if term.count(x) == 1 else None for x in term] for term in inputs], [output])

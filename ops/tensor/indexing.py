@@ -15,6 +15,7 @@ from nd.constants import Array
 from nd.errors import ArgumentError, ShapeError, UnsupportedError
 from nd.shapes import Expr, Spec, fresh, show_shape
 
+from .labels import AlongAxis, Gathering
 from .rules import (
     ANY,
     INDEX,
@@ -28,6 +29,7 @@ from .rules import (
     need_shape,
     replaced,
 )
+from .streamed_steps import Picking
 from .terms import F
 from .values import Undecided, carried
 
@@ -89,7 +91,7 @@ def _addressed(data: Spec, indices: Spec, batch_dims: int = 0) -> Sizes:
 
 
 @op("Gather")
-class Gather(traits.Viewing, traits.RangeChecked, Op):
+class Gather(Picking, traits.Viewing, traits.RangeChecked, Op):
     """The slices of data at these indices along an axis."""
 
     axis: int = 0
@@ -125,7 +127,7 @@ class Gather(traits.Viewing, traits.RangeChecked, Op):
 
 
 @op("Embedding")
-class Embedding(traits.RangeChecked, Op):
+class Embedding(Gathering, traits.RangeChecked, Op):
     """The row of weights for each id. Unlike in Gather a negative id is refused, and a float drops its fraction.
 
     `table` is what an error calls the weights, such as the name of their layer.
@@ -152,7 +154,7 @@ class Embedding(traits.RangeChecked, Op):
 
 
 @op("GatherElements")
-class GatherElements(Op):
+class GatherElements(traits.Separable, Op):
     """For each place in indices, the element of data at that place but with the index along `axis`."""
 
     axis: int = 0
@@ -164,6 +166,12 @@ class GatherElements(Op):
 
     def check_values(self, *inputs: Array) -> None:
         _check_along(self.axis, *inputs)
+
+    def axis_labels(self, call: Call) -> traits.AxisLabels:
+        (data, indices), outputs = super().axis_labels(call)
+        return traits.AxisLabels(
+            [[None if at == self.axis % len(data) else x for at, x in enumerate(data)], indices], outputs
+        )
 
 
 @op("ScatterElements")
@@ -266,7 +274,7 @@ class SequenceMask(Op):
 
 
 @op("OneHot")
-class OneHot(Op):
+class OneHot(traits.Separable, Op):
     """A new axis of size `depth`, with values[1] at each index and values[0] elsewhere.
 
     An index out of range marks nothing. Floats as indices or as the depth drop their fraction.
@@ -289,6 +297,10 @@ class OneHot(Op):
             size = int(size)
         return {"output": Spec(ANY.shared(values=values), (*indices.shape[:axis], size, *indices.shape[axis:]))}
 
+    def axis_labels(self, call: Call) -> traits.AxisLabels:
+        every = range(call.outputs["output"].ndim)
+        return traits.AxisLabels([[axis for axis in every if axis != self.axis % len(every)], (), ()], [every])
+
 
 @op("NonZero")
 class NonZero(Op):
@@ -302,7 +314,7 @@ class NonZero(Op):
 
 
 @op("TopK")
-class TopK(Op):
+class TopK(AlongAxis, Op):
     """The K largest or smallest elements along an axis, and their indices. Of equal ones the earlier comes first.
 
     The result is in order even where `sorted` does not ask for that. NaN counts as the largest.

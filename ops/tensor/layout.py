@@ -13,6 +13,7 @@ from nd.call import Call
 from nd.errors import ArgumentError, ShapeError, UnsupportedError
 from nd.shapes import Size, Spec, provably_differ, show_shape
 
+from .labels import Inserting
 from .rules import (
     Outputs,
     Sizes,
@@ -26,6 +27,7 @@ from .rules import (
     sizes_in,
     unknown,
 )
+from .streamed_steps import Expanding, Tiling
 from .values import carried, unchanged
 
 
@@ -91,7 +93,7 @@ class Flatten(Reshaping):
 
 
 @op("Squeeze")
-class Squeeze(Reshaping):
+class Squeeze(Inserting, Reshaping):
     """Remove these axes of size 1, or all such axes."""
 
     shape_giving = ("axes",)
@@ -114,7 +116,7 @@ class Squeeze(Reshaping):
 
 
 @op("Unsqueeze")
-class Unsqueeze(Reshaping):
+class Unsqueeze(Inserting, Reshaping):
     """Insert axes of size 1, at these places in the output."""
 
     shape_giving = ("axes",)
@@ -149,7 +151,7 @@ class Transpose(traits.Permuting, Op):
 
 
 @op("Expand")
-class Expand(traits.Viewing, traits.MayBeIdle, traits.Broadcasting, Op):
+class Expand(Expanding, traits.Viewing, traits.MayBeIdle, traits.Broadcasting, Op):
     """Broadcast the input with a shape."""
 
     shape_giving = ("shape",)
@@ -167,7 +169,7 @@ class Expand(traits.Viewing, traits.MayBeIdle, traits.Broadcasting, Op):
 
 
 @op("Tile")
-class Tile(traits.MayBeIdle, Op):
+class Tile(Tiling, traits.MayBeIdle, Op):
     """Repeat the whole input along each axis."""
 
     shape_giving = ("repeats",)

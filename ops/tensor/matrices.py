@@ -11,6 +11,7 @@ from ..recurrent.precision import Precision, check_fits_float16
 from .rules import FLOAT, NUMBER, DTypes, Outputs, Sizes, broadcast, need_broadcast_to, need_rank, replaced
 
 NARROW_FLOAT = DTypes("float16, bfloat16 or float32", lambda dtype: FLOAT.admits(dtype) and dtype.itemsize <= 4)
+from .labels import Multiplying, MultiplyingAndAdding
 
 
 def _need_inner(A: Spec, of_a: int, B: Spec, of_b: int) -> None:
@@ -30,7 +31,7 @@ def product_shape(A: Spec, B: Spec) -> Sizes:
 
 
 @op("MatMul")
-class MatMul(traits.TakesEpilogue, Op):
+class MatMul(Multiplying, traits.TakesEpilogue, Op):
     """A @ B, as in NumPy: the leading axes broadcast, and either may be a vector."""
 
     examples = (Example((2, 3, 4), (4, 5)), Example((2, 1, 3, 4), (6, 4, 5)), Example((4,), (4, 5)))
@@ -40,7 +41,7 @@ class MatMul(traits.TakesEpilogue, Op):
 
 
 @op("Gemm")
-class Gemm(traits.TakesEpilogue, Op):
+class Gemm(MultiplyingAndAdding, traits.TakesEpilogue, Op):
     """alpha * A @ B + beta * C, with either matrix transposed first. C broadcasts to the product.
 
     A may also be a vector or a stack of matrices.
@@ -64,7 +65,7 @@ class Gemm(traits.TakesEpilogue, Op):
 
 
 @op("LowPrecisionMatMul")
-class LowPrecisionMatMul(traits.TakesEpilogue, traits.CheckingWeights, Op):
+class LowPrecisionMatMul(Multiplying, traits.TakesEpilogue, traits.CheckingWeights, Op):
     """A @ B with the weights B, a matrix or a stack of them, held in `float16` or `int8`. It has no gradient.
 
     It rounds as a recurrent layer does under `weight_precision`. With float16, B is rounded and the arithmetic is

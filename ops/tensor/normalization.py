@@ -8,11 +8,12 @@ from nd._core.declaration import Example, Op, attributes, declare, op
 from nd.errors import ShapeError
 from nd.shapes import Spec
 
+from .labels import AlongAxis, FromAxis, OnFirstInput, PerChannel
 from .rules import FLOAT, Outputs, axis_in, need_broadcast_to, need_rank, need_shape
 
 
 @attributes
-class _Softmax(Op):
+class _Softmax(AlongAxis, Op):
     axis: int = -1
     examples = (Example((2, 3, 4)), Example((2, 3, 4), axis=1))
 
@@ -32,7 +33,7 @@ def _need_one_per_channel(of: str, x: Spec, **inputs: Spec) -> None:
 
 
 @op("LayerNormalization")
-class LayerNormalization(Op):
+class LayerNormalization(FromAxis, Op):
     """(X - mean) / sqrt(variance + epsilon) * Scale + B, with statistics over the axes from `axis` on.
 
     Mean and InvStdDev are float32, which is ONNX's stash_type 1.
@@ -53,7 +54,7 @@ class LayerNormalization(Op):
 
 
 @op("RMSNormalization")
-class RMSNormalization(Op):
+class RMSNormalization(FromAxis, Op):
     """X / sqrt(mean(X²) + epsilon) * scale, with the mean over the axes from `axis` on. Y has the dtype of scale."""
 
     axis: int = -1
@@ -69,7 +70,7 @@ class RMSNormalization(Op):
 
 
 @op("LpNormalization")
-class LpNormalization(Op):
+class LpNormalization(AlongAxis, Op):
     """The input divided by its 1-norm or 2-norm along an axis. Where that is 0, so is the output."""
 
     axis: int = -1
@@ -82,7 +83,7 @@ class LpNormalization(Op):
 
 
 @op("GroupNormalization")
-class GroupNormalization(Op):
+class GroupNormalization(OnFirstInput, Op):
     """(X - mean) / sqrt(variance + epsilon) * scale + bias, with statistics for each group of channels of each row."""
 
     num_groups: int = attrs.field(validator=attrs.validators.ge(1))
@@ -99,7 +100,7 @@ class GroupNormalization(Op):
 
 
 @op("InstanceNormalization")
-class InstanceNormalization(Op):
+class InstanceNormalization(OnFirstInput, Op):
     """(input - mean) / sqrt(variance + epsilon) * scale + B, with statistics for each channel of each row."""
 
     epsilon: float = 1e-5
@@ -112,7 +113,7 @@ class InstanceNormalization(Op):
 
 
 @op("BatchNormalization")
-class BatchNormalization(Op):
+class BatchNormalization(PerChannel, Op):
     """(X - input_mean) / sqrt(input_var + epsilon) * scale + B, for each channel.
 
     training_mode uses the statistics of X instead, and can give the running ones, moved toward them by 1 - momentum.

@@ -1,5 +1,6 @@
 """Linear quantisation, where a code stands for (code - zero_point) * scale, and products of such codes."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import attrs
@@ -10,8 +11,10 @@ from nd._core.declaration import Example, Op, attributes, op
 from nd.errors import DTypeError, ShapeError
 from nd.shapes import Size, Spec, provably_differ, show_shape
 
+from .labels import Multiplying, OnFirstInput
 from .matrices import product_shape
 from .rules import FLOAT, DTypes, Outputs, axis_in, need_broadcast_to, need_scalars, need_shape, replaced
+from .streamed_windows import SlidingOverCodes
 from .windows import Correlation
 
 BYTE = DTypes("int8 or uint8", lambda dtype: dtype.kind in "iu" and dtype.itemsize == 1)
@@ -30,7 +33,7 @@ def is_single(spec: Spec | None) -> bool:
 
 
 @attributes
-class _Linear(Op):
+class _Linear(OnFirstInput, Op):
     axis: int = 1
     block_size: int = attrs.field(default=0, validator=attrs.validators.ge(0))
     output_dtype: np.dtype[Any] | None = None
@@ -49,6 +52,9 @@ class _Linear(Op):
 
     def _dtype(self, allowed: DTypes, default: np.dtype[Any]) -> np.dtype[Any]:
         return default if self.output_dtype is None else allowed.shared(output_dtype=Spec(self.output_dtype, ()))
+
+    def mixed_axes(self, *inputs: Any) -> Iterable[int]:
+        return () if is_single(inputs[1]) else range(inputs[0].ndim) if self.block_size else [self.axis]
 
 
 @op("QuantizeLinear")
@@ -141,7 +147,7 @@ _A, _B = Spec("uint8", (2, 3, 9)), Spec("int8", (9, 5))
 
 
 @op("MatMulInteger")
-class MatMulInteger(Op):
+class MatMulInteger(Multiplying, Op):
     """(A - a_zero_point) @ (B - b_zero_point) in int32, where only a sum that does not fit wraps round.
 
     There is one zero point, or one for each row of A or column of B.
@@ -192,7 +198,7 @@ _X, _W = Spec("uint8", (2, 4, 7, 8)), Spec("int8", (6, 2, 3, 2))
 
 
 @op("ConvInteger")
-class ConvInteger(_IntegerCorrelation):
+class ConvInteger(SlidingOverCodes, _IntegerCorrelation):
     """Conv of x - x_zero_point with w - w_zero_point, in int32. Each filter may have a zero point of its own."""
 
     examples = (

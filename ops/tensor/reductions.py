@@ -1,6 +1,6 @@
 """Ops that reduce axes, or run along one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,6 +12,7 @@ from nd.call import Call
 from nd.errors import ShapeError
 from nd.shapes import Spec, show_shape
 
+from .labels import AlongAxis, Reducing
 from .rules import (
     ANY,
     FLOAT,
@@ -28,11 +29,12 @@ from .rules import (
     replaced,
     unknown,
 )
+from .streamed_steps import Accumulating
 from .values import carried
 
 
 @attributes
-class Reduction(traits.Viewing, Op):
+class Reduction(Reducing, traits.Viewing, Op):
     keepdims: bool = True
     noop_with_empty_axes: bool = False
     takes: ClassVar[DTypes] = NUMBER
@@ -71,6 +73,10 @@ class Reduction(traits.Viewing, Op):
             return None
         return axes_in(data.ndim, listed, "data") if listed or self.noop_with_empty_axes else tuple(range(data.ndim))
 
+    def mixed_axes(self, *inputs: Any) -> Iterable[int]:
+        reduced = self.reduced_axes(*inputs)
+        return range(inputs[0].ndim) if reduced is None else reduced
+
 
 for _name, _what, _takes, _on_sizes in (
     ("Sum", "sum", NUMBER, np.add),
@@ -90,7 +96,7 @@ for _name, _what, _takes, _on_sizes in (
 
 
 @attributes
-class ArgExtreme(Op):
+class ArgExtreme(Reducing, AlongAxis, Op):
     axis: int = 0
     keepdims: bool = True
     select_last_index: bool = False
@@ -108,12 +114,15 @@ declare("ArgMax", ArgExtreme, "The index of the first maximum along an axis, or 
 declare("ArgMin", ArgExtreme, "The index of the first minimum along an axis, or of the last.")
 
 
-class GlobalPool(Op):
+class GlobalPool(traits.Separable, Op):
     examples = (Example((2, 3, 4, 5)),)
 
     def infer(self, X: Spec) -> Outputs:
         need_rank("X", X, 3)
         return {"Y": Spec(FLOAT.shared(X=X), (*X.shape[:2], *[1] * (X.ndim - 2)))}
+
+    def mixed_axes(self, *inputs: Any) -> Iterable[int]:
+        return range(2, inputs[0].ndim)
 
 
 declare("GlobalAveragePool", GlobalPool, "The mean over all axes after the batch and the channels.")
@@ -121,7 +130,7 @@ declare("GlobalMaxPool", GlobalPool, "The maximum over all axes after the batch 
 
 
 @op("CumSum")
-class CumSum(Op):
+class CumSum(Accumulating, Op):
     """The running sum along an axis. An exclusive one leaves out the element itself."""
 
     exclusive: bool = False

@@ -13,6 +13,7 @@ from nd.errors import ArgumentError, ShapeError
 from nd.shapes import Expr, Size, Spec, fresh, provably_differ, show_shape
 
 from .rules import ANY, FLOAT, NUMBER, Outputs, Sizes, axes_in, need_rank, need_shape, sizes_in, unknown
+from .streamed_windows import Resampling
 
 _SIGNIFICAND_BITS = 24
 
@@ -32,7 +33,7 @@ def _floats(*values: float) -> np.ndarray[Any, Any]:
 
 
 @op("Resize")
-class Resize(Op):
+class Resize(Resampling, Op):
     """Resample X along `axes`, by default all, to `sizes` or to floor(size * scale). An empty input counts as absent.
 
     Sizes and coordinates are computed in float32, as in onnxruntime. Past its ends an axis repeats its edge, unless

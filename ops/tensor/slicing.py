@@ -15,6 +15,7 @@ from nd.call import Call
 from nd.errors import ArgumentError, ShapeError
 from nd.shapes import Size, Spec, fresh, provably_differ, show_shape
 
+from .labels import AlongAxis
 from .rules import (
     ANY,
     INDEX,
@@ -32,6 +33,7 @@ from .rules import (
     sizes_in,
     unknown,
 )
+from .streamed_steps import Cutting, Joining, Padding
 from .values import Undecided, at_least, carried, larger, smaller
 
 _FAR = 2**31 - 1
@@ -42,7 +44,7 @@ _LONGEST_AXIS = 2**48
 
 
 @op("Concat")
-class Concat(traits.MayBeIdle, Op):
+class Concat(Joining, traits.MayBeIdle, Op):
     """Join the inputs along an axis."""
 
     axis: int
@@ -66,7 +68,7 @@ class Concat(traits.MayBeIdle, Op):
 
 
 @op("Split")
-class Split(traits.Viewing, traits.MayBeIdle, Op):
+class Split(AlongAxis, traits.Viewing, traits.MayBeIdle, Op):
     """Cut an axis into parts of the sizes `split`, or into num_outputs equal parts of which the last may be smaller.
 
     The outputs may be views.
@@ -113,7 +115,7 @@ class Split(traits.Viewing, traits.MayBeIdle, Op):
 
 
 @op("Slice")
-class Slice(traits.Viewing, traits.MayBeIdle, Op):
+class Slice(Cutting, traits.Viewing, traits.MayBeIdle, Op):
     """data[start:end:step] on each of the axes, which are by default the first ones. The output may be a view."""
 
     shape_giving = ("starts", "ends", "axes", "steps")
@@ -143,6 +145,10 @@ class Slice(traits.Viewing, traits.MayBeIdle, Op):
 
     def is_idle_if_alike(self, *inputs: Any) -> bool:
         return inputs[4] is None or all(step == 1 for step in inputs[4].values)
+
+    def cuts(self, *inputs: Any) -> dict[int, Any] | None:
+        """The start, end and step of each axis that is cut, as far as these Specs of the inputs tell."""
+        return _cuts(*inputs)
 
 
 def _cuts(data: Spec, starts: Spec, ends: Spec, axes: Spec | None, steps: Spec | None) -> dict[int, Any] | None:
@@ -193,7 +199,7 @@ def _position(bound: Size, size: Size, low: Size, high: Size) -> Size:
 
 
 @op("Pad")
-class Pad(Op):
+class Pad(Padding, Op):
     """Pad the axes, by default all. pads has the amounts before each, then those after. Negative amounts cut."""
 
     mode: Literal["constant", "reflect", "edge", "wrap"] = "constant"

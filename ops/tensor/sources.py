@@ -10,9 +10,10 @@ from nd._core import traits
 from nd._core.declaration import Example, Op, op
 from nd.attributes import MAY_BE_NAN
 from nd.errors import ArgumentError, DTypeError
-from nd.shapes import Size, Spec, fresh, is_float
+from nd.shapes import Expr, Size, Spec, fresh, is_float
 
 from .rules import ANY, NUMBER, Outputs, need_scalars, sizes_in
+from .streamed_steps import Counting, Filling
 from .values import Undecided, carried, larger
 
 
@@ -40,7 +41,7 @@ class ElementCount(traits.Measuring, Op):
 
 
 @op("ConstantOfShape")
-class ConstantOfShape(Op):
+class ConstantOfShape(Filling, Op):
     """An array of the shape that the input gives, filled with one value."""
 
     value: int | float = field(default=0, metadata=MAY_BE_NAN)
@@ -62,7 +63,7 @@ class ConstantOfShape(Op):
 
 
 @op("Range")
-class Range(Op):
+class Range(Counting, Op):
     """start, start + delta and so on, up to but without limit. 16-bit floats count in float32: ONNX's stash_type 1."""
 
     stash_type: Literal[1] = 1
@@ -82,6 +83,10 @@ class Range(Op):
 
 
 def _count(start: Any, limit: Any, delta: Any) -> Size:
+    if Expr in map(type, (start, limit, delta)):
+        if any(isinstance(value, float) and not value.is_integer() for value in (start, limit, delta)):
+            return fresh()
+        start, limit, delta = (int(value) if isinstance(value, float) else value for value in (start, limit, delta))
     if any(isinstance(value, float) for value in (start, limit, delta)):
         if not math.isfinite(steps := (limit - start) / delta) or not math.isfinite(delta):
             raise ArgumentError(f"start, limit and delta are {start}, {limit} and {delta}, expected a finite range")

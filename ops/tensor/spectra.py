@@ -1,6 +1,7 @@
 """Fourier transforms, their windows, and mel filters. A complex number is a last axis of size 2."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ from nd._core.declaration import Example, Op, attributes, declare, op
 from nd.errors import ArgumentError, DTypeError, ShapeError
 from nd.shapes import Size, Spec, fresh, provably_differ, show_shape
 
+from .labels import OnFirstInput
 from .rules import FLOAT, INDEX, NUMBER, Outputs, axis_in, is_negative, need_rank, need_scalars, need_shape, unknown
+from .streamed_windows import Framing
 
 
 def _count(name: str, spec: Spec, least: int = 1) -> Size:
@@ -34,7 +37,7 @@ def _need_number_type(dtype: np.dtype[Any]) -> None:
 
 
 @op("DFT")
-class DFT(Op):
+class DFT(OnFirstInput, Op):
     """The discrete Fourier transform along an axis, by default -2, of a signal cut or zero-padded to dft_length.
 
     The input's last axis is 1 if it is real. The inverse divides by the length. With onesided the spectrum is only
@@ -75,9 +78,13 @@ class DFT(Op):
             raise ArgumentError(f"axis is {given}, expected one before the last, which holds the parts of a number")
         return along
 
+    def mixed_axes(self, *inputs: Any) -> Iterable[int]:
+        along = self.axis_of(inputs[0], inputs[2])
+        return range(inputs[0].ndim) if along is None else [along, -1]
+
 
 @op("STFT")
-class STFT(Op):
+class STFT(Framing, Op):
     """The DFT of each frame of signal (batch, length, 1 or 2) times the window, as (batch, frames, bins, 2).
 
     A real signal may lack the last axis. Nothing is padded. frame_length is by default that of the window, or else of

@@ -14,11 +14,12 @@ from nd.errors import DTypeError, UnsupportedError
 from nd.shapes import Spec
 
 from .rules import ANY, BOOL, FLOAT, NUMBER, DTypes, Outputs, need_broadcast_to, need_scalars
+from .streamed_steps import Converting
 from .terms import F, Term, Terms
 from .values import carried, each, larger, unchanged
 
 
-class Unary(Op):
+class Unary(traits.Separable, Op):
     takes: ClassVar[DTypes] = FLOAT
     gives: ClassVar[str | None] = None
     """The output's dtype, where it is not the input's."""
@@ -204,7 +205,7 @@ class IsInf(_XToY):
 
 
 @op("PRelu")
-class PRelu(traits.Differentiable, Op):
+class PRelu(traits.Separable, traits.Differentiable, Op):
     """X where it is positive, else slope * X. The slope broadcasts to X."""
 
     examples = (Example((2, 3, 4), (3, 1)),)
@@ -219,7 +220,7 @@ class PRelu(traits.Differentiable, Op):
 
 
 @op("Clip")
-class Clip(traits.Differentiable, Op):
+class Clip(traits.Separable, traits.Differentiable, Op):
     """Limit each element to min..max. An absent bound is open, and max wins where they cross."""
 
     examples = (Example((2, 3), (), ()),)
@@ -248,7 +249,7 @@ class _Conversion(traits.Differentiable, Op):
 
 
 @op("Cast")
-class Cast(traits.MayBeIdle, _Conversion):
+class Cast(Converting, traits.MayBeIdle, _Conversion):
     """Convert to the dtype `to`. Floats become integers by dropping the fraction; out of range that is undefined."""
 
     to: np.dtype[Any]
@@ -261,7 +262,7 @@ class Cast(traits.MayBeIdle, _Conversion):
 
 
 @op("CastLike")
-class CastLike(_Conversion):
+class CastLike(traits.Separable, _Conversion):
     """Convert to the dtype of target_type, as Cast does."""
 
     examples = (Example([3, 0, -1], (2,)),)
@@ -271,7 +272,7 @@ class CastLike(_Conversion):
 
 
 @op("Dropout")
-class Dropout(traits.Differentiable, Op):
+class Dropout(traits.Separable, traits.Differentiable, Op):
     """Dropout at inference: a copy of data, and a mask that is all True. A call that would drop anything is refused."""
 
     seed: int | None = None

@@ -9,6 +9,7 @@ from nd.shapes import Spec, provably_differ, show_shape
 
 from .geometry import Geometry, Windowed, per_axis
 from .rules import FLOAT, NUMBER, Outputs, Sizes, is_negative, need_rank, need_shape
+from .streamed_windows import Sliding, SlidingMaximum, SlidingMean, Spreading
 
 
 @attributes
@@ -44,7 +45,7 @@ class Correlation(_Convolution):
 
 
 @op("Conv")
-class Conv(traits.TakesEpilogue, Correlation):
+class Conv(Sliding, traits.TakesEpilogue, Correlation):
     """Correlate X (batch, channels, *spatial) with the filters W (filters, channels / group, *kernel), and add B.
 
     pads has the amounts before each spatial axis, then those after.
@@ -62,7 +63,7 @@ class Conv(traits.TakesEpilogue, Correlation):
 
 
 @op("ConvTranspose")
-class ConvTranspose(traits.TakesEpilogue, _Convolution):
+class ConvTranspose(Spreading, traits.TakesEpilogue, _Convolution):
     """The transpose of Conv, with W of shape (channels, filters / group, *kernel).
 
     pads are cut from the output, and output_padding lengthens its end. Given output_shape, the pads follow from that.
@@ -121,7 +122,7 @@ class _Pool(Windowed):
 
 
 @op("MaxPool")
-class MaxPool(_Pool):
+class MaxPool(SlidingMaximum, _Pool):
     """The maximum of each window of X (batch, channels, *spatial). Padding never wins.
 
     Indices are places in the flattened X. With storage_order its spatial axes count in column-major order.
@@ -136,7 +137,7 @@ class MaxPool(_Pool):
 
 
 @op("AveragePool")
-class AveragePool(_Pool):
+class AveragePool(SlidingMean, _Pool):
     """The mean of each window of X (batch, channels, *spatial). Padding counts as zeros with count_include_pad."""
 
     count_include_pad: bool = False
