@@ -145,7 +145,7 @@ class Model:
 
         `time` maps inputs to their axes of time, which the stream follows to find the state that the model hides.
         `state` maps inputs to the outputs that are fed back to them. For those, a new row starts from zeros, or from
-        its array in `initial`, which holds one row. The number of rows is that of the first chunk, unless `rows` gives it.
+        its array in `initial`, which holds one row. The first chunk sets the number of rows, unless `rows` does.
         """
         state, initial = {} if state is None else state, {} if initial is None else initial
         model = self._variant(

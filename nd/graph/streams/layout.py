@@ -69,7 +69,7 @@ def _axis_of_rows(spec: Spec | None) -> int | None:
 
 
 def _row_axes(declared: Mapping[str, Any], time: Mapping[str, int], sources: Mapping[str, str]) -> Axes:
-    """In an input with time, the rows are the first other axis. The other inputs follow them by name, or else by place."""
+    """In an input with time, the rows are the first other axis. Other inputs follow by name, or else by place."""
     axes: dict[str, int | None] = {}
     for name, axis in time.items():
         first, shape = int(axis == 0), declared[name].shape

@@ -80,7 +80,7 @@ class Stream:
         return outputs
 
     def flush(self, rows: Iterable[int] | None = None) -> dict[str, Any]:
-        """End the sequences of these rows, by default all. It gives the rest of their outputs, and starts them afresh."""
+        """The rest of the outputs of these rows, by default all. Their sequences end, and they start afresh."""
         if rows is None:
             state = self._state or self._new_state(1)
             outputs, self._padding = self._stepper.flush(state)

@@ -1,4 +1,4 @@
-"""From a graph of a whole sequence to graphs of one chunk, with an input and an output for each state that they need."""
+"""From a graph of a whole sequence to graphs of one chunk, with an input and an output for each state."""
 
 from __future__ import annotations
 

@@ -223,7 +223,7 @@ class ChunkWriter:
         return x
 
     def run_to_end(self, x: Timed) -> bool:
-        """Make the stream reach the end of x. It tells whether each chunk is there already, were the sequence to end."""
+        """Make the stream reach the end of x. It tells whether each chunk would be there, were the sequence to end."""
         period = len(self.steps)
         behind = size_at(x.length, period - 1) - int(x.ready[0])
         self.lead_out = max(self.lead_out, math.ceil(behind / x.rate) - period)
