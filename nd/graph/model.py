@@ -33,8 +33,6 @@ from .passes.folding import fold
 from .planning import Planner
 from .report import NodeReport, list_nodes, plain_spec, profile
 from .streams.feedback import Feedback, keeping_idle_state
-from .streams.following import Following, time_axes
-from .streams.layout import Layout, lay_out
 from .streams.stream import Stream
 from .structure import Graph
 
@@ -48,7 +46,8 @@ class Model:
     def __init__(self, graph: Graph, output_names: Sequence[str], interface: Interface | None = None) -> None:
         self._interface = interface or Interface()
         self._variants: dict[object, Model] = {}
-        self._layouts: dict[object, Layout] = {}
+        self._layouts: dict[object, Any] = {}
+        """What the streams that follow time in one way share."""
         self._source, self._planner = graph, Planner(graph)
         self._graph = self._planner.graph
         self._is_random = any(is_random(node.op) for node in self._graph.all_nodes())
@@ -158,6 +157,8 @@ class Model:
             check_names(initial, state, (), "initial")
             if time is None:
                 return Stream(Feedback(model, state, initial), rows)
+            from .streams.following import Following, time_axes
+
             return Stream(Following(model, time_axes(time, model.inputs, state), dict(state), initial), rows)
 
     def with_weight_precision(self, weight_precision: str) -> Model:
@@ -195,14 +196,6 @@ class Model:
     @functools.cached_property
     def _for_streams(self) -> Model:
         return Model(keeping_idle_state(self._source), self._output_names, attrs.evolve(self._interface, defaults={}))
-
-    def _layout(self, time: Mapping[str, int], state: Mapping[str, str]) -> Layout:
-        """Streams that are made alike share their models, and so their plans."""
-        key = *time.items(), None, *state.items()
-        if (layout := self._layouts.get(key)) is None:
-            layout = lay_out(self, time, state)
-            self._layouts = {**dict(list(self._layouts.items())[1 - _MOST_VARIANTS :]), key: layout}
-        return layout
 
     @functools.cached_property
     def _at_full_precision(self) -> Model:

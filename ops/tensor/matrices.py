@@ -8,10 +8,10 @@ from nd.errors import ShapeError
 from nd.shapes import Spec, provably_differ, show_shape
 
 from ..recurrent.precision import Precision, check_fits_float16
+from .labels import Multiplying, MultiplyingAndAdding
 from .rules import FLOAT, NUMBER, DTypes, Outputs, Sizes, broadcast, need_broadcast_to, need_rank, replaced
 
 NARROW_FLOAT = DTypes("float16, bfloat16 or float32", lambda dtype: FLOAT.admits(dtype) and dtype.itemsize <= 4)
-from .labels import Multiplying, MultiplyingAndAdding
 
 
 def _need_inner(A: Spec, of_a: int, B: Spec, of_b: int) -> None:

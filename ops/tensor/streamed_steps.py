@@ -69,6 +69,8 @@ class Cutting(Temporal, Separable):
 class Picking(Temporal, Gathering):
     """Gather, which may take one of the last steps."""
 
+    axis: int
+
     def stream(self, chunks: Chunks, call: Call, *inputs: Any) -> Sequence[Any]:
         x, indices = inputs[0], call.inputs[1]
         if isinstance(x, Timed) and indices and indices.values and indices.size == 1:

@@ -162,6 +162,7 @@ class Resampling(Temporal):
             raise Unstreamable("it resizes time by a factor that is no whole number")
         before, after = self._reach(factor)
         wide = chunks.windows(chunks.pad(x, before, after, "edge"), before + 1 + after, 1) if factor > 1 else x
+        amounts: list[Any]
         if changed[0].scale:
             amounts = [np.array([each.scale for each in changed], np.float32)]
         else:

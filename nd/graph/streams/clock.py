@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -36,7 +37,7 @@ class Clock:
         self.fed_back = {name: self.outputs.index(output) for name, output in sources.items() if name not in held}
         self.hidden = [state.name for state in chunked.states]
         self.period = chunked.period
-        early = [-timing.ready[0] / timing.rate for timing in self.timings.values()]
+        early = [math.ceil(-timing.ready[0] / timing.rate) for timing in self.timings.values()]
         self.settled = -(-max([chunked.warm_up, *early]) // self.period) * self.period
         """The steps from which every period is like the one before."""
         self._endless = np.full(len(chunked.lengths), _ENDLESS)

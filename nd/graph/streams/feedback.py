@@ -114,7 +114,7 @@ class Feedback:
         rows = {name: array.shape[axis] for name, array in chunk.items() if (axis := self._lone[name]) is not None}
         if len(set(rows.values())) > 1:
             raise ShapeError(f"the numbers of rows are {rows}, expected one number")
-        return max(rows.values())
+        return int(max(rows.values()))
 
     def _one_by_one(self, inputs: Mapping[str, Any], state: State, rows: int) -> tuple[dict[str, Any], State]:
         chunk = {name: self._model._read_one(name, inputs[name]) for name in self.chunk_names}

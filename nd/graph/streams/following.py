@@ -19,7 +19,7 @@ from ..feeds import check_names, match_inputs, read_input
 from ..structure import Value
 from .clock import Clock, pending
 from .feedback import fed_back
-from .layout import ROWS, STEPS, Layout
+from .layout import ROWS, STEPS, layout_of
 from .rows import Slot, State, merged, taken
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Following:
 
     def __init__(self, model: Model, time: dict[str, int], sources: dict[str, str], initial: Mapping[str, Any]) -> None:
         self._starts = {name: fed_back(model, name, out, initial.get(name)).start for name, out in sources.items()}
-        self._layout: Layout = model._layout(time, sources)
+        self._layout = layout_of(model, time, sources)
         self._time, self._sources, self._clock = time, sources, Clock(self._layout, time, sources)
         layout, clock, chunked = self._layout, self._clock, self._layout.chunked
         self.chunk_names = dict.fromkeys(name for name in model.inputs if name not in sources)
@@ -66,7 +66,9 @@ class Following:
         self._has_free_sizes = any(_free(self._specs[name]) for name in (*self._names, *time))
         self._primes_each_row = bool(self._settings or chunked.held or self._has_free_sizes)
         lags = chunked.endings_lag and len(clock.timings) < len(clock.outputs)
-        self._plain_from = np.inf if lags or chunked.counts_steps else max(clock.settled, self._primes_each_row)
+        self._alike_from = np.inf if chunked.counts_steps else max(clock.settled, self._primes_each_row)
+        """The steps from which it matters only where in a period a row is."""
+        self._plain_from = np.inf if lags else self._alike_from
         """The steps from which a chunk of whole periods is just one call of the steady model."""
         self._clock_input = next(iter(time.items()))
         self._checked: set[object] = set()
@@ -124,12 +126,12 @@ class Following:
             if type(array) is not np.ndarray:
                 return None
             arrays[name] = np.asarray(array, order="C")
-        name, axis = self._clock_input
-        count = (arrays[name].shape[axis:] or (0,))[0]
+        name, along = self._clock_input
+        count = (arrays[name].shape[along:] or (0,))[0]
         if not count or (clock.period > 1 and any(each % clock.period for each in (count, *steps))):
             return None
         made = self._layout.steady._planner.run_planned(tuple([arrays[name] for name in clock.names]))
-        if not made or (self._axes[name] is not None and arrays[name].shape[self._axes[name]] != len(steps)):
+        if not made or ((axis := self._axes[name]) is not None and arrays[name].shape[axis] != len(steps)):
             return None
         after = {**state, _COUNT: counts + count}
         after.update(zip(clock.hidden, made[len(clock.outputs) :], strict=True))
@@ -156,8 +158,8 @@ class Following:
         for group in groups:
             arrays = taken(chunk | state, self._axes, group) if groups[1:] else chunk | state
             primed = clock.primed(arrays) if self._primes_each_row and not steps[group[0]] else {}
-            outputs, changed = clock.advance(arrays | primed, steps[group[0]], count)
-            parts.append(outputs)
+            part, changed = clock.advance(arrays | primed, steps[group[0]], count)
+            parts.append(part)
             changes.append({name: arrays[name] for name in state} | primed | changed)
         advice = f"give them multiples of {clock.period} steps, or run them apart with rows="
         outputs, padding = self._side_by_side(parts, groups, steps, chunk, advice)
@@ -169,20 +171,18 @@ class Following:
     def _groups(self, steps: Sequence[int]) -> list[list[int]]:
         """The rows that can run as one batch."""
         layout, period = self._layout, self._clock.period
-        lags = self._plain_from == np.inf
         groups: dict[int, list[int]] = {}
         for row, count in enumerate(steps):
-            is_apart = (
-                lags or count < self._plain_from or len(self._clock.timings) < len(self._clock.outputs) * (period > 1)
-            )
-            groups.setdefault(row if layout.is_one_by_one else count if is_apart else ~(count % period), []).append(row)
+            place = count if count < self._alike_from else ~(count % period)
+            groups.setdefault(row if layout.is_one_by_one else place, []).append(row)
         return list(groups.values())
 
     def _side_by_side(
         self, parts: list[State], groups: list[list[int]], steps: Sequence[int], chunk: State, advice: str
     ) -> tuple[dict[str, Any], Any]:
         """The outputs of all rows. One that has given no step yet may be made to fit by zeros in front."""
-        clock, padding = self._clock, {}
+        clock = self._clock
+        padding: dict[str, list[int]] = {}
         if len(parts) < 2:
             return parts[0] if parts else {name: clock.empty(chunk, name) for name in clock.outputs}, None
         for name, timing in clock.timings.items():
@@ -196,8 +196,7 @@ class Following:
                         f" and others {max(counts)}; {advice}"
                     )
                 array = part[name]
-                zeros = np.zeros(replaced(array.shape, timing.axis, missing), array.dtype)  # type: ignore[arg-type]
-                part[name] = np.concatenate([zeros, array], timing.axis)
+                part[name] = np.pad(array, [(missing * (axis == timing.axis), 0) for axis in range(array.ndim)])
                 for row in group:
                     padding.setdefault(name, [0] * len(steps))[row] = missing
         return merged(parts, self._layout.output_axes, groups), padding

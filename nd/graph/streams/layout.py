@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ..model import Model
 
 ROWS, STEPS = symbol("rows"), symbol("steps")
+_MOST_LAYOUTS = 8
 
 
 @attrs.frozen(eq=False)
@@ -36,7 +37,15 @@ class Layout:
     why_no_rows: str | None = None
 
 
-def lay_out(model: Model, time: Mapping[str, int], sources: Mapping[str, str]) -> Layout:
+def layout_of(model: Model, time: Mapping[str, int], sources: Mapping[str, str]) -> Layout:
+    """Streams that are made alike share their models, and so their plans."""
+    key = *time.items(), None, *sources.items()
+    layout: Layout = model._layouts.get(key) or _lay_out(model, time, sources)
+    model._layouts = dict([*model._layouts.items(), (key, layout)][-_MOST_LAYOUTS:])
+    return layout
+
+
+def _lay_out(model: Model, time: Mapping[str, int], sources: Mapping[str, str]) -> Layout:
     """Rows run as one batch if each state has an axis for them, and otherwise one by one."""
     axes = _row_axes(model.inputs, time, sources)
     maker = _Maker(model, time, sources, axes)
@@ -118,7 +127,7 @@ class _Maker:
         made = self.chunked(1)
         if outputs is None:
             pairs = zip(self.model.outputs, made.outputs, made.timings, strict=True)
-            found = {name: lone_row_axis(spec, timing and timing.axis) for name, spec, timing in pairs}
+            found = {name: lone_row_axis(spec, timing.axis if timing else None) for name, spec, timing in pairs}
             found |= {output: self.axes[name] for name, output in self.sources.items()}
             if rowless := [name for name, axis in found.items() if axis is None]:
                 return self.without_rows(f"the output {rowless[0]} has no axis of size 1 for the rows")

@@ -39,7 +39,7 @@ class Slot:
     def put(self, state: Array, rows: list[int], values: Array) -> Array:
         axis = self.axis or 0
         changed = np.broadcast_to(state, (*values.shape[:axis], state.shape[axis], *values.shape[axis + 1 :])).copy()
-        changed[(*[slice(None)] * axis, rows)] = values
+        changed.swapaxes(0, axis)[rows] = values.swapaxes(0, axis)
         return changed
 
 

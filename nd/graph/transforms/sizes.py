@@ -36,7 +36,7 @@ def size_vector(build: Builder, sources: dict[str, tuple[Value, int]], sizes: Se
     def vector(size: Any) -> Any:
         if not isinstance(size, Expr):
             return size if isinstance(size, Value) else [size]
-        multiply = functools.partial(build.apply, "Mul")
+        multiply: Any = functools.partial(build.apply, "Mul")
         return build.apply("Sum", *(functools.reduce(multiply, map(factor, p), [k]) for p, k in size.terms.items()))
 
     return build.apply("Concat", *map(vector, sizes), axis=0)

@@ -84,13 +84,13 @@ def chunked(
     period, exposed = survey.chunks.period, follow_time - read
     _, steady, _ = walk(period, False, fed_back, exposed)
     last, at_edges, outputs = walk(period, True, fed_back, exposed)
-    chunks, timed = last.chunks, [each if isinstance(each, Timed) else None for each in outputs]
+    chunks = last.chunks
     return Chunked(
         steady=steady,
         at_edges=at_edges,
         states=list(chunks.states),
         outputs=[each.spec for each in outputs],
-        timings=[x and Timing(x.axis, x.rate, x.length, x.ready.tolist()) for x in timed],
+        timings=[Timing(x.axis, x.rate, x.length, x.ready.tolist()) if isinstance(x, Timed) else None for x in outputs],
         period=period,
         lead_in=-(-chunks.lead_in // period) * period,
         lead_out=-(-chunks.lead_out // period) * period,

@@ -276,9 +276,9 @@ class ChunkWriter:
         self.keep(state, self.apply("Slice", joined, [-count], [TO_THE_END], [axis]))
         return self._together(x, joined)
 
-    def _trimmed(self, x: Timed, before: int, after: int) -> Any:
+    def _trimmed(self, x: Timed, before: int, after: int) -> Value:
         if not before and not after:
-            return x.chunk
+            return x.chunk  # type: ignore[no-any-return]
         chunk, _, axis = self._apart(x)
         return self._together(x, self.apply("Slice", chunk, [before], [-after or TO_THE_END], [axis]))
 

@@ -152,7 +152,9 @@ class Walk:
             spec = Spec(spec.dtype, replaced(spec.shape, made.axis, made.outer * length * made.inner))
         return attrs.evolve(made, spec=Spec(spec.dtype, spec.shape))
 
-    def _without_time(self, node: Node, given: list[Any], whole: Sequence[Any], origins: frozenset[Value]) -> Any:
+    def _without_time(
+        self, node: Node, given: list[Any], whole: Sequence[Any], origins: frozenset[Value]
+    ) -> Sequence[Any]:
         ending = next((each for each in given if isinstance(each, Ending)), None)
         inputs = tuple(each.chunk if isinstance(each, Ending) else self.chunks.chunk(each) for each in given)
         made = tuple(
