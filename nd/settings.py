@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
+from ._core import cgroups
 from ._core.plugins import require_platform
 from ._core.randomness import Streams, current_streams
 from .errors import ArgumentError
@@ -29,7 +30,7 @@ def use(platform: str) -> AbstractContextManager[None]:
 
 
 def threads(count: int) -> AbstractContextManager[None]:
-    """Within the block, let a call use up to `count` threads. `ND_THREADS` sets the default, else it is every core."""
+    """Within the block, let a call use up to `count` threads. The default is `ND_THREADS`, else the usable cores."""
     return _scoped(_threads, _thread_count(count, "threads: count"))
 
 
@@ -53,9 +54,14 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def cores_within_quota() -> int:
+    """A container's quota is rounded down: once that is spent, every thread is stopped for the rest of a period."""
+    return max(int(min(available_cores(), cgroups.cpu_quota())), 1)
+
+
 @functools.cache
 def _default_threads() -> int:
-    return _thread_count(os.environ.get("ND_THREADS") or available_cores(), "ND_THREADS")
+    return _thread_count(os.environ.get("ND_THREADS") or cores_within_quota(), "ND_THREADS")
 
 
 def _thread_count(count: object, name: str) -> int:

@@ -1,5 +1,6 @@
 """How large a call may be. Anything larger is refused before it can exhaust the machine."""
 
+import functools
 import math
 import os
 import sys
@@ -7,6 +8,8 @@ from collections.abc import Mapping
 
 from nd.errors import ShapeError, UnsupportedError
 from nd.shapes import Spec
+
+from . import cgroups
 
 MOST_AXES = 64
 """The most axes that an array may have, which is NumPy's own limit."""
@@ -16,14 +19,18 @@ MOST_ITEMS = 65_536
 
 
 def memory() -> int:
-    """The bytes of the machine's memory, or this process's cap on its address space if that is lower."""
+    """The bytes of the machine's or the container's memory, or the process's cap on its address space if lower."""
     if sys.platform == "win32":
         return sys.maxsize
     import resource
 
-    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     cap, _ = resource.getrlimit(resource.RLIMIT_AS)
-    return physical if cap == resource.RLIM_INFINITY else min(physical, cap)
+    return _installed_memory() if cap == resource.RLIM_INFINITY else min(_installed_memory(), cap)
+
+
+@functools.cache
+def _installed_memory() -> int:
+    return int(min(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), cgroups.memory_limit()))
 
 
 def check_fit(arrays: Mapping[str, Spec | None]) -> None:

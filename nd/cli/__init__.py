@@ -39,16 +39,18 @@ def _parser() -> argparse.ArgumentParser:
     command(catalog.ops)("containing", metavar="TEXT", nargs="?", default="", help="only names that contain this")
     command(catalog.describe)("name", metavar="OP")
     command(catalog.platforms)
-    command(catalog.warmup)
 
     inspect, run, convert = command(models.inspect), command(models.run), command(models.convert)
     for argument in (inspect, run, convert):
         argument("path", metavar="MODEL", type=Path, help="any file that nd.load reads")
-    for argument in (inspect, run, convert):
+    warmup = command(models.warmup)
+    warmup("path", metavar="MODEL", type=Path, nargs="?", help="only this model's kernels, cells of its own included")
+    for argument in (inspect, run, convert, warmup):
         argument("--weight-precision", choices=["full", "float16", "int8"], help="of recurrent and dense layers")
     for argument in (inspect, run):
         argument("--platform", help="prefer this platform for every op that it accepts")
-    inspect("--shape", dest="shapes", metavar="NAME=SIZES", action="append", default=[], help="as in input=B,576")
+    for argument in (inspect, warmup):
+        argument("--shape", dest="shapes", metavar="NAME=SIZES", action="append", default=[], help="as in input=B,576")
     run("inputs", metavar="INPUT", nargs="*", help="FILE.npz, FILE.npy, NAME=FILE.npy or NAME=NUMBER")
     run("-o", "--output", type=Path, help="save the outputs as .npz, or a model's only output as .npy")
     run("--profile", action="store_true", help="time each node")

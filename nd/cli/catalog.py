@@ -1,8 +1,6 @@
 """The commands about nd itself: its ops and its platforms."""
 
-import importlib
 import sys
-import time
 from typing import Any
 
 import attrs
@@ -13,10 +11,9 @@ from nd._core import plugins
 from nd._core.declaration import Op, attribute_fields, documentation, inputs_of, patterns, typical
 from nd._core.execution import explain
 from nd._core.registry import registry
-from nd.errors import UnsupportedError
 from nd.shapes import Spec
 
-from .display import Answer, printable, table, working
+from .display import Answer, printable, table
 
 
 def ops(containing: str) -> Answer:
@@ -69,22 +66,6 @@ def platforms() -> Answer:
     ]
     rows = ((fact["name"], len(fact["ops"] or ()), fact["declines_lstm"] or "runs") for fact in facts)
     return Answer(facts, [table(["platform", "ops", "a float32 LSTM"], rows, right=["ops"])])
-
-
-def warmup() -> Answer:
-    """Compile every kernel into the disk cache, so that no later process waits."""
-    start, compiled = time.perf_counter(), []
-    with working("Loading the compiler") as say:
-        if failure := plugins.load_platform("numba"):
-            raise UnsupportedError(failure)
-
-        def progress(kernel: str) -> None:
-            compiled.append(kernel)
-            say(f"Compiling {kernel}")
-
-        importlib.import_module("nd.platforms.numba").warmup(progress)
-    seconds = time.perf_counter() - start
-    return Answer(dict(kernels=compiled, seconds=seconds), [f"{len(compiled)} kernels are ready ({seconds:.1f} s)."])
 
 
 def _summary(declared: type[Op]) -> str:

@@ -1,5 +1,6 @@
 """The commands on a model file."""
 
+import importlib
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -12,8 +13,9 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from nd import settings
+from nd._core import plugins
 from nd.constants import Array
-from nd.errors import ArgumentError
+from nd.errors import ArgumentError, UnsupportedError
 from nd.graph import Model, NodeReport
 from nd.graph.feeds import check_names
 from nd.interop import saving
@@ -90,6 +92,26 @@ def convert(path: Path, output: Path, weight_precision: str | None) -> Answer:
         model.save(output)
     size = output.stat().st_size
     return Answer(dict(file=output, bytes=size), [table(["file", "bytes"], [(output, f"{size:,}")], right=["bytes"])])
+
+
+def warmup(path: Path | None, shapes: list[str], weight_precision: str | None) -> Answer:
+    """Compile a model's kernels, or every kernel, into the disk cache, so that no later process waits."""
+    if path is None and (shapes or weight_precision):
+        raise ArgumentError("--shape and --weight-precision need a MODEL")
+    start, kernels = time.perf_counter(), list[str]()
+    with working(f"Loading {path or 'the compiler'}"):
+        if failure := plugins.load_platform("numba"):
+            raise UnsupportedError(failure)
+        model = path and load(path, weight_precision=weight_precision)
+    if model:
+        model.prepare(files.by_name(_parse_shape(model, text) for text in shapes))
+        for label, routine in importlib.import_module("nd.platforms.numba.runtime.loader").linked():
+            routine.check_kept()
+            kernels.append(label)
+    else:
+        importlib.import_module("nd.platforms.numba").warmup(kernels.append)
+    seconds = time.perf_counter() - start
+    return Answer(dict(kernels=kernels, seconds=seconds), [f"{len(kernels)} kernels are ready ({seconds:.1f} s)."])
 
 
 def _preferring(platform: str | None) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,9 +19,10 @@ from nd._core.executor.inputs import Inputs, Sizes
 from nd._core.executor.linking import Ownership, link
 from nd._core.executor.plan import Plan
 from nd._core.executor.table import Held, Table
+from nd._core.preparing import Pending, current_compilers
 from nd._core.traits import Body, Control, Epilogue, Viewing
 from nd.call import MOST_VALUES
-from nd.errors import blaming
+from nd.errors import Error, blaming
 from nd.kernels import Runner
 from nd.shapes import Spec
 from nd.shapes.symint import is_symbolic
@@ -61,7 +63,7 @@ def lower_graph(graph: Graph, inputs: Inputs, subgraph: Bodies, rest: Planning |
     table = Table(inputs, next((kernel.machine for kernel in compiled.values()), None))
     lowering = _Lowering(table, graph, subgraph)
     fused = {each.product: each for each in epilogues(graph) if compiled.keys() >= set(each.nodes)}
-    finished = {node for each in fused.values() for node in each.nodes[1:]}
+    is_pending, finished = False, {node for each in fused.values() for node in each.nodes[1:]}
     for node, is_solved in nodes:
         table.subject = node
         if times is not None:
@@ -70,11 +72,18 @@ def lower_graph(graph: Graph, inputs: Inputs, subgraph: Bodies, rest: Planning |
             continue
         if node in fused:
             compiled[node] = lowering.with_epilogue(compiled[node], fused[node])
-        with blaming(node.label):
-            made = lowering.node(node, compiled.get(node)) if is_solved else lowering.unsolved(node)
         last = fused[node].nodes[-1] if node in fused else node
+        try:
+            with blaming(node.label):
+                made = lowering.node(node, compiled.get(node)) if is_solved else lowering.unsolved(node)
+        except Pending:
+            is_pending, made = True, lowering.stand_ins(last)
         lowering.arrays.update(zip(present(last.outputs), made, strict=True))
     table.subject = None
+    if table.is_compiled and current_compilers.get():
+        table.machine.prepare()
+    if is_pending:
+        raise Pending
     if rest and deferred:
         lowering.defer(deferred, graph.outputs, rest)
     return link(table, [lowering.array(value) for value in graph.outputs], Ownership.OWN)
@@ -114,6 +123,11 @@ class _Lowering:
         values = [*node.inputs, *[None] * (len(node.call.inputs) - len(node.inputs))]
         giving = shape_giving(type(node.op))
         return lower_call(self._table, node.call, node.platform, kernel, lambda at: self.array(values[at]), giving)
+
+    def stand_ins(self, node: Node) -> Sequence[Buffer]:
+        """Outputs for a node whose kernel is not compiled yet, so that the nodes after it can ask for theirs."""
+        specs: list[Any] = [value.spec for value in present(node.outputs)]
+        return [self._table.allocate(spec.dtype, spec.shape) for spec in specs]
 
     def with_epilogue(self, kernel: Any, fused: Fused) -> Any:
         """The product's kernel, made to return the result of the last of these nodes."""
@@ -168,6 +182,10 @@ def _running_itself(node: Node, planning: Bodies) -> Runner:
     bodies, wanted = [*map(planning, node.subgraphs)], [at for at, value in enumerate(node.outputs) if value]
 
     def run(*arrays: Any) -> list[Any]:
+        if op.is_selection and current_compilers.get():  # other data may take the other branch
+            for body in bodies:
+                with contextlib.suppress(Error):
+                    body(*arrays[op.own_inputs :])
         made = op.run(bodies, *arrays)
         return [made[at] for at in wanted]
 

@@ -114,6 +114,24 @@ class Model:
                 raise ShapeError(f"{clash}\n  and whatever the axes are called, {error}") from None
             raise
 
+    def prepare(self, inputs: Mapping[str, Any] | None = None, outputs: Sequence[str] | None = None) -> None:
+        """Do now all the compiling, planning and packing that `run` would do for such inputs, at any size.
+
+        Each input is an array or a Spec, or left out for the one in `inputs`. The sizes that may change are the named
+        ones of a Spec, and those of an array that the model leaves free. The model is run, on made-up values too.
+        """
+        from .preparation import prepare
+
+        inputs = {} if inputs is None else inputs
+        model = self._variant(inputs, outputs)
+        check_names(inputs, model._input_names, ())
+        if len(inputs) < len(model._input_names):  # which variant a call gets depends on the names that it gives
+            model = self._variant({**self.inputs, **inputs}, outputs)
+        try:
+            prepare(model, inputs)
+        except MemoryError as error:
+            raise out_of_memory("the model", error) from None
+
     def infer(self, inputs: Mapping[str, Any] | None = None) -> dict[str, Spec | None]:
         """The Spec of each output, from Specs or arrays for any of the inputs. Errors name the node."""
         model, specs = self._with_specs(inputs)

@@ -7,11 +7,14 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from nd import kernels
 from nd._core.declaration import shape_giving
 from nd._core.executor.cache import MOST_PLANS, Plans
 from nd._core.executor.inputs import Inputs
-from nd._core.executor.plan import Plan
+from nd._core.executor.plan import Instance, Plan
+from nd._core.preparing import current_compilers
 from nd._core.traits import Control, Measuring
 from nd.call import MOST_VALUES
 from nd.constants import Array
@@ -47,11 +50,12 @@ class Planner:
         self.graph = graph = fold_with_control(graph, specs)
         self._stage, self._times = stage, times
         deciding = _deciding(graph)
-        self._valued = {at for at, value in enumerate(graph.inputs) if value in deciding}
+        self.valued = {at for at, value in enumerate(graph.inputs) if value in deciding}
         """The inputs whose elements a plan follows as it does sizes, such as a sample rate that picks a branch."""
         # The cache refers to the graph and not to the planner, so that dropping a model frees its weights at once.
         self._routes = functools.lru_cache(MOST_PLANS)(functools.partial(_route, graph))
         self._plans: dict[object, Plans] = {}
+        self._is_prepared = False
 
     def run_planned(self, arrays: tuple[Any, ...]) -> Any:
         """The outputs, if a plan takes these inputs just as they are, and otherwise None."""
@@ -62,8 +66,19 @@ class Planner:
         """The outputs, from native-endian arrays."""
         if (made := self.run_planned(arrays)) is not None:
             return made
+        # A copy takes less time than a plan for other strides.
+        if self._is_prepared and (made := self.run_planned(tuple([np.asarray(a, order="C") for a in arrays]))):
+            return made
         plan = self._plan(arrays)
         return self.plans().run_new(plan, arrays, self._times)
+
+    def plan_ahead(self, arrays: tuple[Array, ...], is_likely: bool) -> tuple[Instance, bool]:
+        """The plan for these arrays, and whether it is new. Calls try a likely one first."""
+        self._is_prepared = True
+        if (found := self.plans().find(arrays)) and not is_likely:
+            return found, False
+        instance = found or Instance(self._plan(arrays))
+        return self.plans().add(instance, is_likely), not found
 
     def plans(self) -> Plans:
         """Those for the current settings."""
@@ -83,13 +98,17 @@ class Planner:
         return simplify(folded, PLAN_PASSES)
 
     def _plan(self, arrays: Sequence[Array]) -> Plan:
+        compilers = current_compilers.get()
+        return compilers.retrying(lambda: self._make_plan(arrays)) if compilers else self._make_plan(arrays)
+
+    def _make_plan(self, arrays: Sequence[Array]) -> Plan:
         if not self._stage:  # for the errors, which are clearest on plain numbers
             match_inputs(self.graph.inputs, [Spec(array.dtype, array.shape) for array in arrays])
         inputs, specs = Inputs(arrays), []
         for position, (value, array) in enumerate(zip(self.graph.inputs, arrays, strict=True)):
             declared = value.spec.shape if value.spec else [None] * array.ndim
             free = [at for at, size in enumerate(declared) if not isinstance(size, int) and self._times is None]
-            is_valued = position in self._valued and array.dtype.kind in "iub" and array.size <= MOST_VALUES
+            is_valued = position in self.valued and array.dtype.kind in "iub" and array.size <= MOST_VALUES
             specs.append(inputs.spec(position, free, is_valued, self._times is None))
         if not self._stage:  # for the guards: axes of one name have one size
             match_inputs(self.graph.inputs, specs)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nd.errors import UnsupportedError
+from nd._core.compilers import compiling_ahead
 
 from . import machine
 from .matmul.dynamic import dynamic_product
@@ -17,7 +17,7 @@ from .recurrent.kernels.backward import sweep_backward
 from .recurrent.kernels.dense import sweep_dense
 from .recurrent.kernels.forward import sweep_forward
 from .recurrent.kernels.sweeps import run_sweeps
-from .runtime import cache, loader
+from .runtime import loader
 from .runtime.loader import compiled
 from .runtime.thread_pool import ANY_DTYPE, run_caller, run_worker
 from .tensor.blocks import walk_blocks
@@ -38,12 +38,13 @@ from .tensor.winograd_rows import convolve_rows
 
 
 def warmup(progress: Callable[[str], object] = lambda name: None) -> None:
-    """Fill the disk cache. `progress` gets the name of each kernel before it is compiled."""
-    loader.announced.set()
-    for function, dtype, variant in _every_kernel():
-        progress("-".join(getattr(part, "__name__", str(part)) for part in (function, *variant.values(), dtype)))
-        if cache.read(compiled(function, dtype, **variant).cache_entry) is None:
-            raise UnsupportedError("the compile cache cannot be written: set ND_CACHE_DIR to a writable folder")
+    """Fill the disk cache, on every core. `progress` gets the name of each kernel in turn."""
+    with compiling_ahead():
+        for function, dtype, variant in (kernels := list(_every_kernel())):
+            loader.request(function, dtype, **variant)
+        for function, dtype, variant in kernels:
+            progress(loader.label(function, dtype, variant))
+            compiled(function, dtype, **variant).check_kept()
 
 
 def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[str, Any]]]:

@@ -23,10 +23,19 @@ class Plans:
                 return made
         return None
 
+    def find(self, arrays: tuple[Any, ...]) -> Instance | None:
+        """The first plan that takes these arrays, without running it."""
+        return next((instance for instance in self._instances if instance.plan.takes(arrays)), None)
+
+    def add(self, instance: Instance, is_likely: bool = True) -> Instance:
+        """Keep a plan, to be tried first or last."""
+        others = [each for each in self._instances if each is not instance][: MOST_PLANS - 1]
+        self._instances = [instance, *others] if is_likely else [*others, instance]
+        return instance
+
     def run_new(self, plan: Plan, arrays: tuple[Any, ...], times: Any = None) -> Any:
         """The outputs of a plan that was made for these arrays, which is kept."""
-        self._instances = [instance := Instance(plan), *self._instances[: MOST_PLANS - 1]]
-        return run_first(instance, arrays, times)
+        return run_first(self.add(Instance(plan)), arrays, times)
 
 
 def run_first(instance: Instance, arrays: tuple[Any, ...], times: Any = None) -> Any:

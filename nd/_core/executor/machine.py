@@ -69,6 +69,9 @@ class Machine(Protocol):
         It stops before one of more work than the limit, at one that refuses, and now and then for Ctrl-C.
         """
 
+    def prepare(self) -> None:
+        """Compile and link every routine that a run may call besides those in its plan, such as a thread pool's."""
+
     def work_limit(self) -> int:
         """The most work that a launch should do undivided, under the current thread limit."""
 

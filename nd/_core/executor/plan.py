@@ -55,6 +55,10 @@ class Plan:
         self.fixed_slots = table.slots if program and not table.makers else None
         self._prepared: dict[object, list[Any] | None] = {}
 
+    def takes(self, arrays: tuple[Any, ...]) -> bool:
+        """Whether the arrays meet the guards."""
+        return Sizes(arrays).meet(self._guards)
+
     def slots(self, arrays: tuple[Any, ...]) -> list[Any] | None:
         """The constants and the prepared Python kernels. None if the arrays do not meet the guards."""
         if self.fixed_slots:

@@ -11,8 +11,8 @@ from nd.kernels import Function, compiled_kernel
 from nd.settings import thread_limit
 
 from ..runtime import threads
-from ..runtime.loader import compiled
-from ..runtime.thread_pool import ANY_DTYPE
+from ..runtime.loader import compiled, request
+from ..runtime.thread_pool import ANY_DTYPE, run_caller, run_worker
 from .binding import bind_frame
 from .copying import copy_elements, lower_copy
 from .running import check_range, run_launches
@@ -34,6 +34,11 @@ class NumbaMachine:
     @functools.cached_property
     def run(self) -> Callable[..., Any]:
         return compiled(run_launches, ANY_DTYPE).run
+
+    def prepare(self) -> None:
+        for ask in (request, compiled):
+            for routine in (*ROUTINES, run_caller, run_worker):
+                ask(routine, ANY_DTYPE)
 
     def work_limit(self) -> int:
         return threads.ONE_RUN if thread_limit() == 1 else self.brief_work

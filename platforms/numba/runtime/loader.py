@@ -6,6 +6,7 @@
 """
 
 import ctypes
+import functools
 import sys
 import threading
 from collections.abc import Callable
@@ -14,6 +15,9 @@ from typing import Any, NamedTuple
 import llvmlite
 import numpy as np
 from llvmlite import binding as llvm
+
+from nd._core.preparing import Job, current_compilers
+from nd.errors import UnsupportedError
 
 from ..language.cpu.target import TARGET
 from ..language.entry import ENTRY_SYMBOL, KERNEL_SYMBOL
@@ -33,12 +37,19 @@ class Routine(NamedTuple):
     """Takes bytes for a Record, a tuple for Arrays, an array or None for an Operand, else an int. Frees the GIL."""
     cache_entry: str
 
+    def check_kept(self) -> None:
+        if cache.read(self.cache_entry) is None:
+            raise UnsupportedError("the compile cache cannot be written: set ND_CACHE_DIR to a writable folder")
 
-_routines: dict[object, Routine] = {}
+
+_Code = tuple[str, bytes]
+"""The name of an entry in the cache, and its object code."""
+
+_routines: dict[tuple[Any, ...], Routine] = {}
 _lock = threading.RLock()
 addresses: dict[Callable[..., None], int] = {}
 """The address of each routine, by its `run`."""
-announced = threading.Event()
+_announced = threading.Event()
 """Set once the user has been told that kernels are being compiled."""
 
 
@@ -52,12 +63,53 @@ def compiled(function: Callable[..., None], dtype: np.dtype[Any], **variant: Any
     return _routines[key]
 
 
-def _object_code(function: Callable[..., None], dtype: np.dtype[Any], variant: dict[str, Any]) -> tuple[str, bytes]:
-    """The name of its entry in the cache, and the code."""
+def request(function: Callable[..., None], dtype: np.dtype[Any], **variant: Any) -> None:
+    """While this thread prepares: start compiling a kernel that `compiled` will be asked for."""
+    if (compilers := current_compilers.get()) and (function, dtype, *variant.items()) not in _routines:
+        index = _index_entry(function, dtype, variant)
+        if not _indexed(index):
+            compilers.submit(_job(index, function, dtype, variant))
+
+
+def label(function: Callable[..., None], dtype: np.dtype[Any], variant: dict[str, Any]) -> str:
+    """A kernel's name, for people."""
+    return "-".join(getattr(part, "__name__", str(part)) for part in (function, *variant.values(), dtype))
+
+
+def linked() -> list[tuple[str, Routine]]:
+    """The kernels of this process, with their labels."""
+    return [(label(key[0], key[1], dict(key[2:])), routine) for key, routine in list(_routines.items())]
+
+
+def _object_code(function: Callable[..., None], dtype: np.dtype[Any], variant: dict[str, Any]) -> _Code:
     index = _index_entry(function, dtype, variant)
+    if found := _indexed(index):
+        return found
+    if compilers := current_compilers.get():
+        made: _Code = compilers.result(_job(index, function, dtype, variant))
+        return made
+    return _compile(index, function, dtype, variant)
+
+
+def _indexed(index: str | None) -> _Code | None:
     if index and (found := cache.read(index)) and (code := cache.read(found.decode())):
         return found.decode(), code
+    return None
 
+
+def _job(index: str | None, function: Callable[..., None], dtype: np.dtype[Any], variant: dict[str, Any]) -> Job:
+    """A kernel that has an index can be pickled."""
+    here, elsewhere = (functools.partial(f, index, function, dtype, variant) for f in (_compile, _compile_elsewhere))
+    key = function, dtype, *variant.items()
+    return Job(key, label(function, dtype, variant), here, elsewhere if index else None)
+
+
+def _compile_elsewhere(index: str | None, *kernel: Any) -> _Code | None:
+    """In another process, which may have other sources or settings."""
+    return _compile(index, *kernel) if index == _index_entry(*kernel) else None
+
+
+def _compile(index: str | None, function: Callable[..., None], dtype: np.dtype[Any], variant: dict[str, Any]) -> _Code:
     from ..language import compiler
 
     text = compiler.emit_module(function, dtype, variant)
@@ -76,9 +128,11 @@ def _index_entry(function: Callable[..., None], dtype: np.dtype[Any], variant: d
 
 
 def _announce() -> None:
-    if not announced.is_set() and sys.stderr is not None and sys.stderr.isatty():
+    if current_compilers.get():  # which has a progress bar
+        return
+    if not _announced.is_set() and sys.stderr is not None and sys.stderr.isatty():
         print("nd: compiling kernels for this CPU. This takes a few seconds, once.", file=sys.stderr)
-    announced.set()
+    _announced.set()
 
 
 def _link(name: str, cache_entry: str, code: bytes) -> Routine:
