@@ -6,7 +6,8 @@ import itertools
 import math
 import operator
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
 from numbers import Integral
 from typing import NamedTuple, TypeAlias
 
@@ -74,7 +75,14 @@ class Expr:
     def __rmod__(self, other: Size) -> Size:
         return other - other // self * self
 
+    def __bool__(self) -> bool:
+        if watcher := on_comparison.get():
+            watcher(self, 0)
+        return True
+
     def __eq__(self, other: object) -> bool:
+        if (watcher := on_comparison.get()) and isinstance(other, int | Expr):
+            watcher(self, other)
         return isinstance(other, Expr | str) and self._text == str(other)
 
     def __hash__(self) -> int:
@@ -85,6 +93,9 @@ class Expr:
 
 
 Size: TypeAlias = int | Expr
+
+on_comparison: ContextVar[Callable[[Expr, Size], None] | None] = ContextVar("nd.on_comparison", default=None)
+"""Is told of each test of a named size, whose answer holds for the name and not for every number."""
 
 _OPERANDS = (int, Expr, Integral)
 _fresh_numbers = itertools.count(1)

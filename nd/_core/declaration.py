@@ -61,6 +61,9 @@ class Op:
       that is present, by name.
     - `infer(self, x, y=None, *more)` gets a Spec for each input, and returns a dict of Specs, or a list if the number
       of outputs varies. It raises an `nd.Error` to refuse a call.
+
+    It needs no kernel and no gradient if it also has `define(self, x, y, ...)`, which gets a traced value or None for
+    each input, and returns the outputs: one value, a sequence or a dict.
     """
 
     name: ClassVar[str]
@@ -187,6 +190,12 @@ def documentation(declared: type[Op]) -> str:
     """The docstring of an op, or of the nearest base that has one, short of `Op` itself."""
     texts = (base.__doc__ for base in declared.__mro__ if base not in Op.__mro__)
     return inspect.cleandoc(next(filter(None, texts), ""))
+
+
+@once_per_op
+def is_defined(declared: type[Op]) -> bool:
+    """Whether the op says in other ops what it computes."""
+    return callable(getattr(declared, "define", None)) and "define" not in attribute_fields(declared)
 
 
 def is_random(op: Op) -> bool:

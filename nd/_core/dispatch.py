@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,7 +15,10 @@ from nd.kernels import Kernel, Purpose, Runner
 from nd.settings import preferred_platform
 
 from . import limits, plugins
-from .declaration import Op
+from .declaration import Op, is_defined
+
+_DERIVING = ("numba", "generic")
+"""The platforms that run a defined op by its definition."""
 
 
 @attrs.frozen(repr=False)
@@ -104,7 +108,14 @@ def _in_order(declared: type[Op], purpose: Purpose) -> list[str]:
     if preferred := preferred_platform():
         plugins.require_platform(preferred, "ND_PLATFORM")
     overridden = [name for name in plugins.DEFAULT_PLATFORMS if kernels.find_override(purpose, name, declared)]
-    return [*filter(None, (preferred, *overridden, *plugins.DEFAULT_PLATFORMS))]
+    own = own_platforms(declared, purpose) if is_defined(declared) else ()  # a kernel comes before a definition
+    return [*filter(None, (preferred, *overridden, *own, *plugins.DEFAULT_PLATFORMS))]
+
+
+def own_platforms(declared: type[Op], purpose: Purpose) -> list[str]:
+    """Those that have registered a kernel, or a gradient, for the op."""
+    loaded = [name for name in plugins.platform_names() if not plugins.load_platform(name)]
+    return [name for name in loaded if kernels.find(purpose, name, declared)]
 
 
 def explain(call: Call, platform: str | None = None, purpose: Purpose = "kernel") -> Explanation:
@@ -126,6 +137,8 @@ def _ask(platform: str, call: Call, purpose: Purpose) -> Kernel | str:
     if failure := plugins.load_platform(platform):
         return failure
     kernel = kernels.find(purpose, platform, type(call.op))
+    if kernel is None and platform in _DERIVING and is_defined(type(call.op)):
+        kernel = importlib.import_module("nd.graph.derived").derived_kernel(platform, purpose)
     if kernel is None:
         return f"it has no {purpose} for {call.op.name}"
     return kernel.declines(call) or kernel

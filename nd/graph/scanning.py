@@ -161,7 +161,7 @@ class _Loop:
         elif (shape := self.leaves[self.count].shape) and provably_differ(shape[0], length):
             raise ShapeError(f"length is {length}, expected {shape[0]}, the steps on axis 0 of xs")
 
-    def _guess(self, sizes: Sequence[int], slots: Sequence[Slot], _: object) -> Iterator[dict[int, str]]:
+    def _guess(self, sizes: Sequence[int], slots: Sequence[Slot]) -> Iterator[dict[int, str]]:
         """Names for time and for the batch, which is the first axis of the states and the second of xs."""
         first = self.lengths is not None
         states, scanned = slots[first : first + self.count], slots[first + self.count : first + len(self.leaves)]

@@ -26,8 +26,8 @@ class Slot(NamedTuple):
     function: Any
 
 
-Guess: TypeAlias = Callable[[Sequence[int], Sequence[Slot], Sequence[Variant]], Iterable[Mapping[int, str]]]
-"""From the sizes of a call, their slots and the path's earlier variants, names for some of the sizes. Best first."""
+Guess: TypeAlias = Callable[[Sequence[int], Sequence[Slot]], Iterable[Mapping[int, str]]]
+"""From the sizes of a call and their slots, names for some of the sizes. Best first."""
 
 
 class Replay:
@@ -58,7 +58,7 @@ class Replay:
         """The graph of the finished path, with names for the sizes of the first guess that holds."""
         assert self._last
         sizes: Any = self._sizes
-        for names in guess(sizes, self.slots, self._last.variants):
+        for names in guess(sizes, self.slots):
             general = Replay(self._arrays, [symbol(names[at]) if at in names else n for at, n in enumerate(sizes)])
             try:
                 general.advance(self._last)

@@ -75,13 +75,12 @@ class Tape(Traced):
     """A place in the trie, with the arrays, numbers and sizes that were met on the way there.
 
     A careful tape also traces each operation as it comes, so that an error is raised at the line that causes it.
-    On a tape that is `pure`, only arrays given to `inputs` are inputs, and all else is part of the key.
     """
 
-    __slots__ = ("_held", "_is_careful", "_is_pure", "_replay", "arrays", "node", "numbers", "sizes")
+    __slots__ = ("_held", "_is_careful", "_replay", "arrays", "node", "numbers", "sizes")
 
-    def __init__(self, is_careful: bool = False, is_pure: bool = False) -> None:
-        self.node, self._is_careful, self._is_pure = trie.root, is_careful, is_pure
+    def __init__(self, is_careful: bool = False) -> None:
+        self.node, self._is_careful = trie.root, is_careful
         self.arrays: list[Array] = []
         self.numbers: list[float] = []
         self.sizes: list[int] = []
@@ -93,12 +92,6 @@ class Tape(Traced):
 
     def close(self) -> None:
         self.node, self._replay = _ENDED, None
-
-    def inputs(self, *arrays: Array) -> list[StandIn]:
-        is_pure, self._is_pure = self._is_pure, False
-        made: list[StandIn] = self.apply_to_data(_listed, *arrays)
-        self._is_pure = is_pure
-        return made
 
     def apply_to_data(self, function: Callable[..., Any], *operands: Any) -> Any:
         return self.result(self.follow(function, operands, _DATA))
@@ -204,7 +197,7 @@ class Tape(Traced):
         if kind is ndarray:
             return self._encode_array(x, mode)
         if kind in _NUMBERS:
-            if mode == _DATA and not self._is_pure:
+            if mode == _DATA:
                 self.numbers.append(x)
                 return _NUMBERS[kind]
             if kind is float:
@@ -213,8 +206,9 @@ class Tape(Traced):
                 self.sizes.append(x)
                 return (Code.SIZE,)
         if isinstance(x, np.generic):
-            is_input = mode == _DATA and not self._is_pure
-            return self._encode_array(np.array(x), mode) if is_input else (Code.CONTENTS, x.dtype, None, x.tobytes())
+            return (
+                self._encode_array(np.array(x), mode) if mode == _DATA else (Code.CONTENTS, x.dtype, None, x.tobytes())
+            )
         if isinstance(x, _UNCHANGING):
             return _FIXED, kind, x
         if isinstance(x, Traced):
@@ -236,7 +230,7 @@ class Tape(Traced):
 
     def _encode_array(self, x: Array, mode: int) -> Any:
         dtype = x.dtype
-        if self._is_pure or (mode != _DATA and (dtype.kind == "b" or (dtype.kind in "iu" and x.size <= MOST_VALUES))):
+        if mode != _DATA and (dtype.kind == "b" or (dtype.kind in "iu" and x.size <= MOST_VALUES)):
             return Code.CONTENTS, dtype, x.shape, x.tobytes()
         if id(x) in constant_ids:
             self.arrays.append(x)
@@ -254,10 +248,6 @@ class _Option:
 
     def __init__(self, value: Any) -> None:
         self.value = value
-
-
-def _listed(*values: Any) -> list[Any]:
-    return [*values]
 
 
 def _with_keywords(call: Fixed, *operands: Any) -> Any:

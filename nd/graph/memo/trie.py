@@ -101,7 +101,7 @@ class Variant:
 
     def at_sizes(self, spec: Spec, sizes: list[int]) -> Spec:
         if spec.is_concrete:
-            return spec
+            return spec if spec.values is None else Spec(spec.dtype, spec.shape)
         names = {str(name): size for name, size in zip(self.pattern, sizes, strict=False) if isinstance(name, Expr)}
         return Spec(spec.dtype, [substitute(size, names) for size in spec.shape])
 

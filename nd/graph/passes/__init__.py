@@ -10,6 +10,7 @@ from ..structure import Graph
 from .bias import fuse_biases
 from .counting import count_in_floats
 from .dead import drop_dead_nodes
+from .definitions import inline_definitions
 from .dequantization import fuse_dequantization
 from .epilogues import place_epilogues
 from .folding import fold_new_nodes
@@ -24,6 +25,7 @@ from .scaling import fold_scales
 Pass = Callable[[Graph], Graph]
 
 MODEL_PASSES: tuple[Pass, ...] = (
+    inline_definitions,
     recognise_layers,
     drop_idle_nodes,
     recognise_lstm_cells,

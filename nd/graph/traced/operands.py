@@ -11,7 +11,7 @@ import numpy as np
 from nd._core.results import sole_output
 from nd._core.scalars import OWN_DTYPES
 from nd._core.traced import Traced, current_trace
-from nd.errors import ArgumentError
+from nd.errors import ArgumentError, UnsupportedError
 from nd.ops.tensor.rules import axes_in, axis_in
 from nd.ops.tensor.terms import F, Term
 from nd.shapes import Expr, Size, Spec, as_dtype, is_float
@@ -100,16 +100,27 @@ def vector(numbers: Sequence[Size]) -> Any:
 
 def whole(given: Any, name: str) -> Any:
     """An integer, or a symbolic size."""
+    if isinstance(given := sole_output(given), Traced):
+        (given,) = _known_values(given, name) if given.ndim == 0 else [given.spec]  # type: ignore[attr-defined]
     try:
-        return given if isinstance(given, Expr) else operator.index(sole_output(given))
+        return given if isinstance(given, Expr) else operator.index(given)
     except TypeError:
         raise ArgumentError(f"{name} is {given!r}, expected a whole number") from None
 
 
 def wholes(given: Any, name: str) -> tuple[Any, ...]:
     """One integer or several, as NumPy takes a shape or axes."""
+    if isinstance(given := sole_output(given), Traced):
+        given = _known_values(given, name)
     is_several = isinstance(given, list | tuple | range) or getattr(given, "ndim", 0) > 0
     return tuple(whole(each, f"an entry of {name}") for each in given) if is_several else (whole(given, name),)
+
+
+def _known_values(x: Term, name: str) -> tuple[Any, ...]:
+    """Those of an input that gives a shape to a defined op, or of arithmetic on sizes."""
+    if x.spec.values is None and x.size != 0:
+        raise UnsupportedError(f"{name} is {x!r}, expected numbers that are known while tracing")
+    return x.spec.values or ()
 
 
 def axis_of(rank: int, axis: Any) -> int:

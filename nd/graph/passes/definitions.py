@@ -1,0 +1,23 @@
+"""Putting its definition in the place of a defined op, so that the other passes see through it."""
+
+from nd._core import dispatch
+
+from ..inference import input_specs, solve_node
+from ..structure import Graph, Node
+from .control import fold_with_control
+
+
+def inline_definitions(graph: Graph) -> Graph:
+    from ..definitions import expand_definitions  # which records graphs, and folds those of the models that they call
+
+    expanded = expand_definitions(graph, _runs_whole, keeps_undecided=True)
+    return graph if expanded is graph else fold_with_control(expanded)
+
+
+def _runs_whole(node: Node) -> bool:
+    """Whether the node has a kernel of its own, is for another platform, or has values to check."""
+    if node.platform not in (None, "numba") or dispatch.own_platforms(type(node.op), "kernel"):
+        return True
+    if not all(value.spec for value in (*node.inputs, *node.outputs) if value):
+        return True
+    return (node.call or solve_node(node, input_specs(node.op, node.inputs))).checks_values
