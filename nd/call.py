@@ -69,7 +69,7 @@ class Call:
 
     @property
     def input_names(self) -> tuple[str, ...]:
-        return label_inputs(type(self.op), len(self.inputs))
+        return label_inputs(type(self.op), len(self.inputs))[: len(self.inputs)]
 
     @property
     def checks_values(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, cast
 
 import attrs
 import numpy as np
@@ -14,7 +14,7 @@ from ._core.declaration import Op
 from ._core.registry import built_in_first, count_change, find_built_in, is_built_in, registry
 from ._core.registry import revision as _revision
 from ._core.results import sole_output
-from ._core.traits import Extended
+from ._core.traits import AddedInputs, Extended
 from .call import Call
 from .constants import Array
 from .errors import ArgumentError
@@ -131,7 +131,9 @@ def _registrar(
 
     def outside_reason(call: Call) -> str | None:
         extension = call.op.extension() if isinstance(call.op, Extended) else None
-        return f"only nd's own kernels get {extension}" if extension else reason(call)
+        count = len((shortened := _without_added_inputs(call)).inputs)
+        added = [name for name, spec in zip(call.input_names[count:], call.inputs[count:], strict=True) if spec]
+        return f"only nd's own kernels get {extension or added[0]}" if extension or added else reason(shortened)
 
     def register(function: Function) -> Function:
         declared = _target(op, function)
@@ -143,6 +145,7 @@ def _registrar(
         # `sweeping.register` makes functions of ours for anyone's engine, so the module alone cannot tell.
         built_in = is_built_in(function) and platform in plugins.DEFAULT_PLATFORMS and key not in _kernels
         prepare = function if prepared else functools.partial(prepare_plain, function, platform)
+        prepare = prepare if built_in else functools.partial(_prepare_outside, prepare)
         made = Kernel(
             platform, prepare, reason if built_in else outside_reason, built_in, function if machine else None, machine
         )
@@ -179,6 +182,26 @@ def _target(op: str | type[Op], function: Runner) -> type[Op]:
 
 def _module_of(function: Runner) -> str:
     return getattr(function, "__module__", None) or "__main__"
+
+
+def _without_added_inputs(call: Call) -> Call:
+    if not isinstance(call.op, AddedInputs):
+        return call
+    return attrs.evolve(call, inputs=call.inputs[: sum(name not in call.op.added_inputs for name in call.input_names)])
+
+
+def _prepare_outside(prepare: Callable[[Call], Runner], call: Call) -> Runner:
+    run: Any = prepare(shortened := _without_added_inputs(call))
+    if shortened is call:
+        return cast(Runner, run)
+
+    def shortening(function: Runner) -> Any:
+        return lambda *inputs: function(*inputs[: len(shortened.inputs)])
+
+    adapted = shortening(run)
+    if hasattr(run, "bind"):
+        adapted.bind = shortening(run.bind)
+    return cast(Runner, adapted)
 
 
 def _prepare_kernel(function: Runner, platform: str, call: Call) -> Runner:

@@ -117,6 +117,12 @@ class Extended:
         raise NotImplementedError
 
 
+class AddedInputs:
+    """The op's last inputs are more than kernels from outside nd were written for, and those are never given them."""
+
+    added_inputs: ClassVar[tuple[str, ...]]
+
+
 class Epilogue(NamedTuple):
     chain: Any
     """An Elementwise op, or None."""

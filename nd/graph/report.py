@@ -13,10 +13,12 @@ from nd._core.declaration import changed_attributes
 from nd._core.traits import Viewing
 from nd.constants import Array
 from nd.errors import Error, UnsupportedError
+from nd.ops.cells.scanning import CellScan
 from nd.shapes import Spec
 
 from .passes import MODEL_PASSES, PLAN_PASSES, simplify
 from .passes.offers import outside_platform
+from .passes.recurrences import why_not_fused
 from .planning import Planner, Times
 from .structure import Graph, Node, Value, present
 
@@ -37,6 +39,8 @@ class NodeReport:
     """The subgraphs that hold the node, from the outside in: `"then"` or `"else"` of an If, `"body"` of a loop."""
     seconds: float | None = None
     """In a profile, the median time of a call. A view takes none, nor a chain that the product before it runs."""
+    note: str | None = None
+    """For a loop that is not one compiled kernel, why not."""
 
 
 def plain_spec(value: Value) -> Spec | None:
@@ -46,9 +50,15 @@ def plain_spec(value: Value) -> Spec | None:
 def list_nodes(graph: Graph, within: tuple[str, ...] = ()) -> Iterator[NodeReport]:
     compiled = _compiled_platform(graph.nodes)
     for node in graph.nodes:
-        yield _report(node, compiled, within)
+        yield attrs.evolve(_report(node, compiled, within), note=_note(node, graph))
         for name, subgraph in zip(getattr(node.op, "subgraph_names", ()), node.subgraphs, strict=False):
             yield from list_nodes(_as_it_would_run(subgraph), (*within, name))
+
+
+def _note(node: Node, graph: Graph) -> str | None:
+    if isinstance(node.op, CellScan) and node.call and (declined := dispatch.explain(node.call).declined.get("numba")):
+        return f"numba declines: {declined}"
+    return why_not_fused(node, graph)
 
 
 def _as_it_would_run(subgraph: Graph) -> Graph:
@@ -75,7 +85,7 @@ def profile(graph: Graph, arrays: Sequence[Array], repeats: int) -> list[NodeRep
 
 def _report(node: Node, compiled: str | None, within: tuple[str, ...], seconds: float | None = None) -> NodeReport:
     inputs, outputs = (tuple(map(plain_spec, present(values))) for values in (node.inputs, node.outputs))
-    attributes = changed_attributes(node.op)
+    attributes = {} if isinstance(node.op, CellScan) else changed_attributes(node.op)
     return NodeReport(node.name, node.op.name, attributes, inputs, outputs, _platform(node, compiled), within, seconds)
 
 

@@ -21,6 +21,10 @@ class Layout(enum.StrEnum):
         axes = {"t": time, "n": batch, "s": features}
         return tuple(axes[letter] for letter in self.value)
 
+    def time_and_batch(self, time: Item, batch: Item) -> tuple[Item, Item]:
+        """The two items in this layout's order."""
+        return (time, batch) if self is Layout.TNS else (batch, time)
+
     def time_major(self, sequence: View) -> View:
         return sequence.transpose(*map(self.value.index, "tns"))
 

@@ -55,7 +55,7 @@ class BackwardOp(Op):
         return self.of(**{name: getattr(self, name) for name in _trainable_fields(self.of)})
 
     def signature(self, given: Ranks) -> Signature:
-        inputs, outputs = patterns(self.forward, given)
+        inputs, outputs = self.forward_patterns(given)
         gradients = {
             gradient: Float[inputs[name].shape_of_rank(given.get(name, -1)) or inputs[name].shapes[0]]
             for gradient, name in self.returns().items()
@@ -63,13 +63,19 @@ class BackwardOp(Op):
         }
         return self.arrange(inputs, outputs, given), gradients
 
+    def forward_patterns(self, given: Ranks) -> Signature:
+        """Those of the forward op, less the inputs that only `nd.vjp` takes."""
+        inputs, outputs = patterns(self.forward, given)
+        added = getattr(self.forward, "added_inputs", ())
+        return {name: pattern for name, pattern in inputs.items() if name not in added}, outputs
+
     def arrange(self, inputs: dict[str, Pattern], outputs: dict[str, Pattern], given: Ranks) -> dict[str, Pattern]:
         """This op's inputs, from the inputs and outputs of the forward op."""
         return inputs | {f"g{name}": outputs[name] for name in self.takes}
 
     def returns(self) -> dict[str, str]:
         """The forward input that each output is the gradient of."""
-        return {f"d{name}": name for name in patterns(self.forward, {})[0]}
+        return {f"d{name}": name for name in self.forward_patterns({})[0]}
 
     def sweeps(self, given: Mapping[str, View], made: Mapping[str, View]) -> Sequence[Sweep]:
         """The forward pass, over this op's inputs and the outputs in `takes`."""

@@ -41,7 +41,7 @@ class LstmLayerBp(BackwardOp):
     convention = evolve(
         LstmLayer.convention,
         bargs=[*map(Has, ["b", "seqLen", "hI", "cI", "Wp", "gh", "ghL", "gcL"])],
-        keyword_inputs=(*LstmLayer.convention.keyword_inputs, "gc"),
+        keyword_inputs=("Wproj", "gateGain", "cellGain", "cellBias", "gc"),
     )
 
     def arrange(self, inputs: Patterns, outputs: Patterns, given: Ranks) -> Patterns:

@@ -7,10 +7,10 @@ from attrs import evolve, field
 from attrs.validators import ge, gt
 
 from nd._core.declaration import Ranks, Signature, attributes, op
-from nd._core.traits import CheckingWeights
+from nd._core.traits import AddedInputs, CheckingWeights
 from nd.errors import ArgumentError, DTypeError
 from nd.positional import Arg, Convention, Has, Returns
-from nd.shapes import Float, Pattern, Size, Spec, Whole
+from nd.shapes import Float, Pattern, Size, Spec, Typed, Whole
 
 from .axes import Direction, Layout
 from .cells import Gru, Lstm, Rnn
@@ -26,7 +26,7 @@ from .options import (
 from .precision import Precision, check_fits_float16
 from .recurrence import Sweep
 from .streaming import CarryingState
-from .views import View
+from .views import ABSENT, View
 
 _LAYOUTS = (Layout.TNS, Layout.NTS, Layout.NST)
 _DIRECTIONS = (Direction.FORWARD, Direction.BACKWARD, Direction.SUM, Direction.CONCAT)
@@ -75,6 +75,8 @@ class Layer(CarryingState, Activated):
                     lengths=given["seqLen"],
                     keep_idle_state=self.keep_idle_state,
                     h0=own["hI"],
+                    resets=given.get("resets", ABSENT).transpose(*self.layout.time_and_batch(0, 1)),
+                    recurrent_mask=own.get("recurrentMask", ABSENT),
                     h=self.share_of(made["h"], side, self.direction),
                     adds_to_h=self.direction is Direction.SUM and side == 1,
                     h_last=own["hL"],
@@ -89,15 +91,21 @@ class Layer(CarryingState, Activated):
         return sequence.split(2)[side] if joined is Direction.CONCAT else sequence
 
 
-_WHOLE = ("x", "seqLen", "h", "c")  # these have no leading axis of directions
+_WHOLE = ("x", "seqLen", "resets", "h", "c")  # these have no leading axis of directions
 
 
 @attributes
-class FloatLayer(CheckingWeights, Layer):
+class FloatLayer(AddedInputs, CheckingWeights, Layer):
     """A layer whose first inputs are x, Wx and Wr, in floats. `Sweep` defines the precisions."""
 
     weight_precision: Precision = Precision.FULL
     checked_inputs = (1, 2)
+    added_inputs = ("resets", "recurrentMask")
+
+    def masks(self, T: Size, B: Size, width: Size) -> dict[str, Pattern]:
+        """The patterns of the added inputs, for an h of this width."""
+        resets = Typed("bool")[self.layout.time_and_batch(T, B)]
+        return dict(resets=resets | None, recurrentMask=Float[*self.direction_axis, B, width] | None)
 
     @property
     def why_no_gradient(self) -> str | None:
@@ -148,6 +156,8 @@ class LstmLayer(LstmActivations, FloatLayer):
     - `gateGain` turns on layer normalisation of each gate: its sum, peephole included, is standardised over the
       units and multiplied by the gain, and then b is added.
     - `cellGain` and `cellBias` do the same for c on its way into the output activation. The c carried on is untouched.
+    - Where `resets` holds, that row's h₀ and c₀ are zeroed before that step, as at the start of an episode.
+    - `recurrentMask` multiplies h₀ in its product with Wr, at every step. Draw it at random for recurrent dropout.
     - The output `c` is the cell state of every step. Under `sum` its directions are joined as under `concat`.
     - `weight_precision` holds Wx and Wr in `float16` or `int8`, for faster inference in float32 or narrower.
     """
@@ -163,7 +173,7 @@ class LstmLayer(LstmActivations, FloatLayer):
         iargs=[MODES, *activation_codes(*LSTM_ROLES)],
         targs=[Arg("cell_clip", required=True), *activation_parameters(*LSTM_ROLES)],
         bargs=[*map(Has, ["b", "seqLen", "hI", "cI", "Wp"]), *map(Returns, ["h", "hL", "cL"])],
-        keyword_inputs=("Wproj", "gateGain", "cellGain", "cellBias"),
+        keyword_inputs=("Wproj", "gateGain", "cellGain", "cellBias", *FloatLayer.added_inputs),
     )
 
     def signature(self, T: Size, B: Size, I: Size, H: Size, P: Size, given: Ranks) -> Signature:
@@ -183,6 +193,7 @@ class LstmLayer(LstmActivations, FloatLayer):
             gateGain=Float[*D, 4 * H] | None,
             cellGain=gain if "cellBias" in given else gain | None,
             cellBias=Float[*D, H] | None,
+            **self.masks(T, B, out),
         )
         inputs |= {name: evolve(inputs[name], quantized_op="quantizedLstmLayer") for name in ("x", "Wx", "Wr", "hI")}
         cells = self.sequence(T, B, 2 * H if self.direction is Direction.SUM else H)
@@ -239,6 +250,7 @@ class SingleStateLayer(FloatLayer):
             seqLen=Whole[B].within(0, T) | None,
             hI=Float[*D, B, H] | None,
             br=Float[*D, width] | None,
+            **self.masks(T, B, H),
         )
         return inputs, dict(h=self.sequence(T, B, H), hL=Float[*D, B, H])
 
@@ -263,7 +275,7 @@ class GruLayer(GruActivations, SingleStateLayer):
     product: n = candidate(an + (r * h₀) @ Wr[n] + br[n]).
 
     An absent b, br or hI counts as zeros. `gate_clip` limits the argument of each activation; 0 is off.
-    `weight_precision` is as in lstmLayer.
+    `resets`, `recurrentMask` and `weight_precision` are as in lstmLayer.
     """
 
     reset_after: bool = True
@@ -279,7 +291,7 @@ class RnnLayer(RnnActivations, SingleStateLayer):
         h = candidate(x @ Wx + b + h₀ @ Wr + br)
 
     An absent b, br or hI counts as zeros. `gate_clip` limits the argument of the activation; 0 is off.
-    `weight_precision` is as in lstmLayer.
+    `resets`, `recurrentMask` and `weight_precision` are as in lstmLayer.
     """
 
     def cell(self) -> Rnn:

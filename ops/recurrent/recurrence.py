@@ -29,7 +29,37 @@ class Order(enum.Enum):
 
 
 @attrs.frozen(kw_only=True)
-class Sweep:
+class Schedule:
+    """Which of the T times each of the B rows visits."""
+
+    order: Order = Order.FORWARD
+    lengths: View = ABSENT  # [B], or a scalar for every row
+    elapsed: View = ABSENT  # a scalar: steps of `lengths` that earlier calls have taken
+    keep_idle_state: bool = False  # a row of length 0 ends in its initial state, not in zeros
+
+    @property
+    def extent(self) -> tuple[Any, Any]:
+        """T and B."""
+        raise NotImplementedError
+
+    @property
+    def keeps_idle_state(self) -> bool:
+        """Whether a row that takes no step ends in its initial state.
+
+        Without lengths it does: only T = 0 leaves a row idle, and an empty chunk must leave a stream as it was.
+        """
+        return self.keep_idle_state or not self.lengths
+
+    def row_lengths(self, arrays: Arrays) -> Array | None:
+        """A new int64 vector with the steps that each row takes, in 0..T. None if all take T."""
+        if not self.lengths:
+            return None
+        T, B = self.extent
+        return np.full(B, np.minimum(steps_left(self.lengths.of(arrays), self.elapsed.of(arrays)), T))
+
+
+@attrs.frozen(kw_only=True)
+class Sweep(Schedule):
     """One cell, run in one direction, over Views of an op's arrays. `cells.py` has the equations.
 
     H is the number of units, and P the width of h, which is H unless there is a projection.
@@ -50,7 +80,6 @@ class Sweep:
     """
 
     cell: Cell
-    order: Order = Order.FORWARD
 
     x: View  # [T, B, I]; without Wx it holds the gates' sums side by side, in the order `x_gates`
     x_gates: str = ""
@@ -58,9 +87,9 @@ class Sweep:
     h0: View = ABSENT  # [B, P]
     c0: View = ABSENT  # [B, H]
 
-    lengths: View = ABSENT  # [B], or a scalar for every row
-    elapsed: View = ABSENT  # a scalar: steps of `lengths` that earlier calls have taken
-    keep_idle_state: bool = False  # a row of length 0 ends in its initial state, not in zeros
+    # Only nd's own platforms get these two.
+    resets: View = ABSENT  # [T, B] of bool: where it holds, the row's state is zeroed before that step
+    recurrent_mask: View = ABSENT  # [B, P]: multiplies h₀ in its product with Wr
 
     Wx: Gates = ()  # [I, H] each
     Wr: Gates = ()  # [P, H] each
@@ -100,19 +129,8 @@ class Sweep:
         return bool(self.coding or self.Wx_coding or self.weight_precision is Precision.INT8)
 
     @property
-    def keeps_idle_state(self) -> bool:
-        """Whether a row that takes no step ends in its initial state.
-
-        Without lengths it does: only T = 0 leaves a row idle, and an empty chunk must leave a stream as it was.
-        """
-        return self.keep_idle_state or not self.lengths
-
-    def row_lengths(self, arrays: Arrays) -> Array | None:
-        """A new int64 vector with the steps that each row takes, in 0..T. None if all take T."""
-        if not self.lengths:
-            return None
-        T, B, _ = self.x.shape
-        return np.full(B, np.minimum(steps_left(self.lengths.of(arrays), self.elapsed.of(arrays)), T))
+    def extent(self) -> tuple[Any, Any]:
+        return self.x.shape[0], self.x.shape[1]
 
 
 def steps_left(lengths: Array, elapsed: Array | None) -> Array:
@@ -136,9 +154,12 @@ class RecurrentOp(Op):
 
 def sweeps_of(call: Call) -> Sequence[Sweep]:
     """The Sweeps of a concrete call. Their Views index the call's inputs, followed by the outputs that it makes."""
-    op: Any = call.op
+    return cast(RecurrentOp, call.op).sweeps(*views_of(call))
+
+
+def views_of(call: Call) -> tuple[dict[str, View], dict[str, View]]:
+    """A View of each input and of each output, by name."""
     inputs = zip(call.input_names, call.inputs, strict=True)
     given = {name: View(at, cast(Any, spec.shape)) if spec else ABSENT for at, (name, spec) in enumerate(inputs)}
     made = {name: View(at, cast(Any, spec.shape)) for at, (name, spec) in enumerate(call.outputs.items(), len(given))}
-    sweeps: Sequence[Sweep] = op.sweeps(given, dict.fromkeys(call.declared_outputs, ABSENT) | made)
-    return sweeps
+    return given, dict.fromkeys(call.declared_outputs, ABSENT) | made

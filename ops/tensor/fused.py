@@ -48,7 +48,7 @@ Step: TypeAlias = tuple[Any, ...]
 LAST = -1
 """The result of the step before."""
 
-_COMPOSITES: dict[str, Callable[[Any], list[Step]]] = {
+COMPOSITES: dict[str, Callable[[Any], list[Step]]] = {
     "Reciprocal": lambda _: [("Div", 1.0, 0)],
     "LeakyRelu": lambda op: [("PRelu", 0, float(op.alpha))],
     "ThresholdedRelu": lambda op: [("Less", float(op.alpha), 0), ("Where", LAST, 0, 0.0)],
@@ -66,7 +66,7 @@ _COMPOSITES: dict[str, Callable[[Any], list[Step]]] = {
 }
 _FOLDS = {"Sum": "Add", "Mean": "Add", "Max": "Max", "Min": "Min"}
 
-FUSIBLE = frozenset([*STEPS, *_COMPOSITES, *_FOLDS, "BatchNormalization"]) - {"GeluTanh"}
+FUSIBLE = frozenset([*STEPS, *COMPOSITES, *_FOLDS, "BatchNormalization"]) - {"GeluTanh"}
 """The ops that `as_steps` knows."""
 
 
@@ -99,8 +99,8 @@ def step_dtype(call: Call) -> np.dtype[Any]:
 
 
 def _steps(op: Any, inputs: Sequence[Any], constants: Sequence[Any]) -> list[Step]:
-    if op.name in _COMPOSITES:
-        return _COMPOSITES[op.name](op)
+    if op.name in COMPOSITES:
+        return COMPOSITES[op.name](op)
     if op.name in _FOLDS:
         steps = [(_FOLDS[op.name], LAST if at > 1 else 0, at) for at in range(1, len(inputs))]
         mean = [("Div", LAST, float(len(inputs)))] if op.name == "Mean" else []

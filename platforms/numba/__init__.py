@@ -1,12 +1,14 @@
 """Fused, explicitly vectorised kernels, compiled by LLVM for this CPU and cached on disk."""
 
-from nd.platforms import sweeping
+from nd.ops.cells.scanning import CellScan
+from nd.ops.recurrent.recurrence import RecurrentOp
+from nd.platforms.engines import register_gradients
 
 from . import tensor
 from .recurrent.launch.inference import declines
-from .recurrent.launch.training import Recorder
+from .recurrent.launch.training import prepare_training
 from .warming import warmup
 
 __all__ = ["tensor", "warmup"]
 
-sweeping.register_gradients("numba", Recorder, declines)
+register_gradients([RecurrentOp, CellScan], "numba", prepare_training, declines)

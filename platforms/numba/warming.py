@@ -12,11 +12,10 @@ from .matmul.dynamic import dynamic_product
 from .matmul.indirect import Lanes, multiply_windows
 from .matmul.kernel import Form, product
 from .matmul.packing import pack
-from .recurrent.cells import KERNELS
-from .recurrent.kernels.backward import sweep_backward
-from .recurrent.kernels.dense import sweep_dense
-from .recurrent.kernels.forward import sweep_forward
+from .recurrent.kernels.driver import sweep
 from .recurrent.kernels.sweeps import run_sweeps
+from .recurrent.kernels.transfer import move_rows
+from .recurrent.variants import built_in_programs
 from .runtime import loader
 from .runtime.loader import compiled
 from .runtime.thread_pool import ANY_DTYPE, run_caller, run_worker
@@ -62,6 +61,5 @@ def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[s
         for form in Form:
             if dtype == np.float32 or form not in (Form.FLOAT16, Form.INT8):
                 yield product, dtype, {"form": form}
-        for cell in KERNELS.values():
-            yield from ((sweep, dtype, {"cell": cell}) for sweep in (sweep_forward, sweep_backward))
-            yield from ((sweep_dense, dtype, {"cell": cell, "single_row": single_row}) for single_row in (False, True))
+        yield move_rows, dtype, {}
+        yield from ((sweep, dtype, {"program": program}) for program in built_in_programs(dtype))

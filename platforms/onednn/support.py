@@ -57,7 +57,8 @@ def _lacking(sweep: Sweep, training: bool) -> Iterator[str]:
     features = {
         "cell that takes the gates' sums in place of weights": not (any(sweep.Wx) and any(sweep.Wr)),
         "per-row lengths": sweep.lengths,
-        "mask": sweep.mask,
+        "mask": sweep.mask or sweep.recurrent_mask,
+        "resets": sweep.resets,
         "dynamic quantisation": sweep.Wx_coding,
         "clipping": cell.gate_clip or (isinstance(cell, Lstm) and (cell.cell_clip or cell.projection_clip)),
         "coupled gates": isinstance(cell, Lstm) and cell.coupled,

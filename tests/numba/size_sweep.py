@@ -155,7 +155,7 @@ def check(op, inputs, keywords, tolerance, gradients=True):
 
 def sweep():
     """Returns the number of calls checked."""
-    ours = ("nd.platforms.numba", "nd.platforms.sweeping")
+    ours = ("nd.platforms.numba", "nd.platforms.engines")
     guarded.allocate_in([module for name, module in sys.modules.items() if name.startswith(ours)])
     guarded.allocate_in_plans()
     count = 0

@@ -11,7 +11,7 @@ import pytest
 
 from nd.platforms.numba import warming
 from nd.platforms.numba.matmul.kernel import Form, product
-from nd.platforms.numba.recurrent.cells import GruKernel, LstmKernel
+from nd.platforms.numba.recurrent.kernels.job import Job, Workspace
 from nd.platforms.numba.runtime import cache, fingerprint, loader
 from tests.numba.children import ROOT, finish, run, start
 
@@ -126,7 +126,7 @@ def test_a_fingerprint_tells_variants_apart_and_is_not_given_for_code_that_it_ca
     def of(*description):
         return fingerprint.fingerprint(description, "nd.errors")
 
-    distinct = [of(product, variant) for variant in (Form.PACKED, Form.ROWS, "packed", LstmKernel, GruKernel)]
+    distinct = [of(product, variant) for variant in (Form.PACKED, Form.ROWS, "packed", Job, Workspace)]
     assert len({*distinct} - {None}) == len(distinct)
     assert [of(product, outside) for outside in (lambda: 1, Installation, os)] == [None] * 3
 

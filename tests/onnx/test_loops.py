@@ -170,7 +170,7 @@ NUMBERS = {k: np.float32(v) for k, v in dict(fifth=0.2, half=0.5, top=1, floor=0
 
 @pytest.mark.parametrize("gate", GATES)
 @pytest.mark.parametrize("form", ["Loop", "Scan"])
-def test_a_loop_over_an_lstm_cell_becomes_a_layer(form, gate):
+def test_a_loop_over_an_lstm_cell_becomes_one_kernel(form, gate):
     sums = [
         f"p{k} = MatMul (xt, W{k})  q{k} = MatMul (h, R{k})  r{k} = Add (q{k}, b{k})  z{k} = Add (r{k}, p{k})"
         for k in "ifgo"
@@ -192,7 +192,7 @@ def test_a_loop_over_an_lstm_cell_becomes_a_layer(form, gate):
     model = assert_runs_alike(parsed(text, **weights, **NUMBERS, **ONE), *counts(5, 3, **inputs))
     one_row = floats(1, 4)
     np.testing.assert_allclose(*(model(5, inputs["x"], h, h)[2] for h in (one_row, one_row.repeat(2, 0))), atol=1e-6)
-    assert (form in ops_of(model)) == (gate == "no gate")
+    assert "CellScan" in [node.op for node in model.nodes(inputs)]
     cL, hL, ys, _ = model(0, floats(2, 0, 4), inputs["h0"], inputs["c0"])
     np.testing.assert_array_equal([hL, cL], [inputs["h0"], inputs["c0"]])
     assert ys.size == 0
@@ -393,9 +393,9 @@ def test_a_scripted_greedy_decoder():
 @pytest.mark.parametrize(
     ("name", "inputs", "layers"),
     [
-        ("turbofan_loop", [floats(1, 50, 25), floats(3, 50, 25)], ["lstmLayer"] * 2),
-        ("tf2onnx_simple", [floats(1, 1, 3), floats(2, 7, 3)], ["rnnLayer"]),
-        ("tf2onnx_masked", [np.int32([[3]]), np.int32([[0, 0, 4, 1, 6], [2, 0, 5, 0, 0]])], ["Loop", "lstmLayer"]),
+        ("turbofan_loop", [floats(1, 50, 25), floats(3, 50, 25)], ["CellScan"] * 2),
+        ("tf2onnx_simple", [floats(1, 1, 3), floats(2, 7, 3)], ["CellScan"]),
+        ("tf2onnx_masked", [np.int32([[3]]), np.int32([[0, 0, 4, 1, 6], [2, 0, 5, 0, 0]])], ["CellScan"]),
     ],
 )
 def test_the_loops_that_tf2onnx_writes(name, inputs, layers):
@@ -404,4 +404,4 @@ def test_the_loops_that_tf2onnx_writes(name, inputs, layers):
     [key] = nd.load(path).inputs
     model = assert_runs_alike(path, *({key: each} for each in inputs))
     assert all(spec.is_concrete for spec in model.infer({key: inputs[-1]}).values())
-    assert [node.op for node in model.nodes({key: inputs[-1]}) if node.op == "Loop" or "Layer" in node.op] == layers
+    assert [node.op for node in model.nodes({key: inputs[-1]}) if node.op in ("Loop", "CellScan")] == layers

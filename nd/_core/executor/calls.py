@@ -136,8 +136,10 @@ def _check_values(table: Table, call: Call, buffers: Sequence[Buffer | None]) ->
 
 def _as_ranges(call: Call) -> list[Range] | None:
     own: Sequence[Range] | None = ()
-    if call.op.checks_values and not isinstance(call.op, CheckingWeights):
-        own = call.op.value_ranges(*call.inputs) if isinstance(call.op, RangeChecked) else None
+    if call.op.checks_values and isinstance(call.op, RangeChecked):
+        own = call.op.value_ranges(*call.inputs)
+    elif call.op.checks_values and not isinstance(call.op, CheckingWeights):
+        own = None
     word = np.iinfo(np.int64)
     declared = [Range(rule.position, _bound(rule.low, word.min), _bound(rule.high, word.max)) for rule in call.rules]
     return None if own is None else [*declared, *own]

@@ -16,17 +16,17 @@ from .epilogues import place_epilogues
 from .folding import fold_new_nodes
 from .fusion import fuse_elementwise
 from .idle import drop_idle_nodes
-from .layers import recognise_layers
 from .lstm_cell import recognise_lstm_cells
 from .norms import recognise_norms
 from .padding import fold_pads
+from .recurrences import fuse_recurrences
 from .scaling import fold_scales
 
 Pass = Callable[[Graph], Graph]
 
 MODEL_PASSES: tuple[Pass, ...] = (
     inline_definitions,
-    recognise_layers,
+    fuse_recurrences,
     drop_idle_nodes,
     recognise_lstm_cells,
     recognise_norms,
@@ -38,7 +38,7 @@ MODEL_PASSES: tuple[Pass, ...] = (
 )
 """Run once for a model, and once more for each way through its Ifs. Weights that they derive serve every plan."""
 
-PLAN_PASSES: tuple[Pass, ...] = (drop_idle_nodes, fuse_elementwise, place_epilogues)
+PLAN_PASSES: tuple[Pass, ...] = (fuse_recurrences, drop_idle_nodes, fuse_elementwise, place_epilogues)
 """Run for each plan, when it is known which sizes are 1 and which are equal."""
 
 

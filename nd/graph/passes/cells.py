@@ -1,7 +1,6 @@
-"""Finding the recurrent cells that a graph writes out as products and gates.
+"""Finding the LSTM cells that a graph writes out as products and gates.
 
-An LSTM:  c = gate(f) * c₀ + gate(i) * squash(g)      h = gate(o) * squash(c)
-An RNN:   h = squash(g)
+    c = gate(f) * c₀ + gate(i) * tanh(g)      h = gate(o) * tanh(c)
 
 Each of i, f, g and o is x @ Wx + h₀ @ Wr + b: any sum of Gemm, MatMul and constants, with one product of Concat(x, h₀)
 standing for two. It may be some columns of a wider sum, by Split or Slice. A gate is a sigmoid or a hard sigmoid.
@@ -67,29 +66,24 @@ def with_equal_rows(build: Builder, x: Value, *states: Value) -> list[Value]:
 
 
 class Matcher:
-    """Finds the cells of a graph that may become the op `layer`. `squashing` names the ops that count as squash."""
+    """Finds the cells of a graph that may become lstmLayer."""
 
-    def __init__(self, graph: Graph, layer: str, squashing: Sequence[str] = ("Tanh",)) -> None:
-        self._producers, self._layer, self._squashing = graph.producers(), layer, squashing
+    def __init__(self, graph: Graph) -> None:
+        self._producers = graph.producers()
 
     def lstm(self, h: Value) -> Cell | None:
         return next(self._lstms(h), None)
 
-    def rnn(self, h: Value) -> Cell | None:
-        node = self._made_by(h, "Sigmoid", *self._squashing)
-        return node and self._cell([node.inputs[0]], h, {"candidate_activation": node.kind.lower()})
-
     def _lstms(self, h: Value) -> Iterator[Cell]:
         for opened, squashed in self._operands(h, "Mul"):
-            if not (output := self._made_by(squashed, *self._squashing)):
+            if not (output := self._made_by(squashed, "Tanh")):
                 continue
             for kept, added in self._operands(c := output.inputs[0], "Add"):
                 for (f, c0), (i, g) in itertools.product(self._operands(kept, "Mul"), self._operands(added, "Mul")):
                     (i, gate), (f, second), (o, third) = map(self._gate, (i, f, opened))
-                    if gate and gate == second == third and (candidate := self._made_by(g, *self._squashing)):
-                        roles = dict(candidate_activation=candidate.kind.lower(), output_activation=output.kind.lower())
-                        if cell := self._cell([i, f, candidate.inputs[0], o], c0, gate | roles):
-                            yield cell._replace(c0=c0, c=c)
+                    candidate = gate and gate == second == third and self._made_by(g, "Tanh")
+                    if candidate and (cell := self._cell([i, f, candidate.inputs[0], o], c0, gate)):
+                        yield cell._replace(c0=c0, c=c)
 
     def _cell(self, arguments: Sequence[Value], state: Value, activations: dict[str, Any]) -> Cell | None:
         """The cell whose activations have these arguments, each of the width of `state`."""
@@ -115,7 +109,7 @@ class Matcher:
     def _made_by(self, value: Value | None, *kinds: str) -> Any:
         """The node that makes `value`, if it is of one of these kinds."""
         node = value and self._producers.get(value)
-        return node if node and node.kind in kinds and may_fuse(node, self._layer) else None
+        return node if node and node.kind in kinds and may_fuse(node, "lstmLayer") else None
 
     def _operands(self, value: Value | None, kind: str) -> Iterator[tuple[Any, Any]]:
         """The two operands, in both orders."""

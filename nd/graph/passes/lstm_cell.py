@@ -9,7 +9,7 @@ from .cells import Matcher, shape_of, with_equal_rows
 
 
 def recognise_lstm_cells(graph: Graph) -> Graph:
-    matcher = Matcher(graph, "lstmLayer")
+    matcher = Matcher(graph)
     place = {value: at for at, node in enumerate(graph.nodes) for value in present(node.outputs)}
     steps: dict[int, list[Node]] = {}
     replaced: dict[Value, Value] = {}

@@ -1,4 +1,4 @@
-"""The time loop of the reference platform, for any cell, direction and lengths."""
+"""The time loop of the reference platform, for any step, direction and lengths."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -6,23 +6,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nd.constants import Array
-from nd.ops.recurrent.recurrence import Order, Sweep
+from nd.ops.cells.recurrence import Recurrence
+from nd.ops.cells.step import Step
+from nd.ops.recurrent.backward import Saved
+from nd.ops.recurrent.recurrence import Order
 from nd.ops.recurrent.views import Arrays, View
-from nd.platforms.sweeping import Saved
 from nd.platforms.working import working_dtype
 
-from .cells import BACKWARD, FORWARD, Step
-from .weights import Weights
+from .terms import evaluate
+from .weights import gates_of
 
 
 class Visit(NamedTuple):
-    """An index into a [T, B, ...] array for one step: the active rows, and the time that each reads.
-
-    Indexing with it makes a copy, and never touches padding.
-    """
+    """The rows that take one step, and the time that each reads."""
 
     times: Array
     rows: Array
+
+    def within(self, array: Array) -> tuple[Any, Array]:
+        """The index into a sequence, which may hold one slice for all times. It copies, and never touches padding."""
+        return self.times if len(array) > 1 else 0, self.rows
 
 
 def visits(order: Order, lengths: Array, T: int) -> Iterator[Visit]:
@@ -34,124 +37,110 @@ def visits(order: Order, lengths: Array, T: int) -> Iterator[Visit]:
 
 
 class NumpyEngine:
-    """Runs the sweeps of a call, each as a `Pass`."""
+    """Runs the recurrences of a call, each as a `Pass`."""
 
-    def __init__(self, sweeps: Sequence[Sweep], dtype: np.dtype[Any]) -> None:
-        self.sweeps, self.dtype = sweeps, working_dtype(dtype)
+    def __init__(self, recurrences: Sequence[Recurrence], dtype: np.dtype[Any]) -> None:
+        self._recurrences, self._dtype = recurrences, working_dtype(dtype)
 
     def run(self, arrays: Arrays) -> None:
-        for sweep in self.sweeps:
-            Pass(sweep, arrays, self.dtype).forward(arrays, record=False)
+        for each in self._recurrences:
+            Pass(each, arrays, self._dtype, records=False)
 
     def record(self, arrays: Arrays) -> Sequence["Pass"]:
-        passes = [Pass(sweep, arrays, self.dtype) for sweep in self.sweeps]
-        for each in passes:
-            each.forward(arrays, record=True)
-        return passes
+        return [Pass(each, arrays, self._dtype, records=True) for each in self._recurrences]
 
 
 class Pass:
-    """One sweep over one call's arrays. Once it has recorded its steps, it is their tape."""
+    """One recurrence, run over one call's arrays. If it `records`, it is then the tape."""
 
     @np.errstate(all="ignore")
-    def __init__(self, sweep: Sweep, arrays: Arrays, dtype: np.dtype[Any]) -> None:
-        T, B, _ = sweep.x.shape
-        lengths = sweep.row_lengths(arrays)
-        self.sweep, self.dtype = sweep, dtype
-        self.lengths = np.full(B, T) if lengths is None else lengths
-        self.zeroed = (self.lengths == 0) & (not sweep.keeps_idle_state)
-        self.weights = Weights(sweep, arrays, dtype)
-        self.steps: list[tuple[Visit, Step]] = []
-
-    @np.errstate(all="ignore")
-    def forward(self, arrays: Arrays, record: bool) -> None:
-        sweep = self.sweep
-        T, B, I = sweep.x.shape
-        x = self._read(sweep.x.of(arrays))
-        mask = sweep.mask.of(arrays).astype(self.dtype) if sweep.mask else np.ones((B, I), self.dtype)
-        h, c = self._state(sweep.h0, sweep.c0, arrays)
-        h_out, c_out, squashed_out, gates_out = self._sequences(arrays)
-        for at in visits(sweep.order, self.lengths, T):
-            step = Step(x=x[at].astype(self.dtype, order="C"), mask=mask[at.rows], h0=h[at.rows], c0=c[at.rows])
-            FORWARD[type(sweep.cell)](sweep.cell, self.weights, step)
-            if sweep.coding:
-                step.h = sweep.coding.decode(sweep.coding.encode(step.h))
-            h[at.rows], c[at.rows] = step.h, step.c
-            self._store_h(h_out, at, step.h + h_out[at] if sweep.adds_to_h and sweep.h else step.h)
-            _store(c_out, at, step.c)
-            _store(squashed_out, at, step.squashed)
-            for gate, out in gates_out.items():
-                _store(out, at, step.gates[gate])
-            if record:
-                self.steps.append((at, step))
-        self._store_h(sweep.h_last.of(arrays), ..., h)
-        _store(sweep.c_last.of(arrays), ..., c)
+    def __init__(self, recurrence: Recurrence, arrays: Arrays, dtype: np.dtype[Any], records: bool) -> None:
+        self._recurrence, self._dtype, step = recurrence, dtype, recurrence.step
+        lengths = recurrence.row_lengths(arrays)
+        lengths = np.full(recurrence.rows, recurrence.steps) if lengths is None else lengths
+        self._zeroed = (lengths == 0) & (not recurrence.keeps_idle_state)
+        self._matrices = [gates_of(matrix, arrays, dtype) for matrix in recurrence.matrices]
+        self._vectors = [
+            sum(np.array(each.of(arrays) if isinstance(each, View) else each, dtype) for each in terms if each)
+            for terms in recurrence.vectors
+        ]
+        self._steps: list[tuple[Visit, list[Any], dict[int, Array]]] = []
+        states = self._states(recurrence.firsts, arrays)
+        sequences = [self._decoded(view.of(arrays)) for view in recurrence.inputs]
+        outputs = [view.of(arrays) for view in recurrence.outputs]
+        for at in visits(recurrence.order, lengths, recurrence.steps):
+            values = self._take(step, at, states, inputs := _slices(sequences, at), {})
+            for number, (output, term) in enumerate(zip(outputs, step.outputs, strict=True)):
+                is_added = recurrence.adds_to_output and number == 0 and output is not None
+                self._store(output, at, values[term] + output[at] if is_added else values[term])
+            if records:
+                self._steps.append((at, inputs, {term: values[term] for term in recurrence.backward.saved}))
+        for view, state in zip(recurrence.lasts, states, strict=True):
+            self._store(view.of(arrays), ..., state)
 
     @np.errstate(all="ignore")
     def backward(self, gradients: Arrays, cell_gradient: Array | None = None) -> None:
-        sweep = self.sweep
-        dx, dmask = sweep.x.of(gradients), sweep.mask.of(gradients)
-        dh, dc = self._state(sweep.h_last, sweep.c_last, gradients)
-        gh, gc, gsquashed, ggates = self._sequences(gradients)
-        for at, step in reversed(self.steps):
-            d = Step(
-                h=dh[at.rows] + _load(gh, at),
-                c=dc[at.rows] + _load(gc, at),
-                squashed=_load(gsquashed, at),
-                gates=dict.fromkeys(sweep.cell.gates, 0) | {gate: _load(g, at) for gate, g in ggates.items()},
-            )
-            BACKWARD[type(sweep.cell)](sweep.cell, self.weights, step, d, gradients)
-            dh[at.rows], dc[at.rows] = d.h0, d.c0
-            _add(dx, at, d.x)
-            _add(dmask, at.rows, d.mask)
-            _store(cell_gradient, at, d.c)
-        _add(sweep.h0.of(gradients), ..., dh)
-        _add(sweep.c0.of(gradients), ..., dc)
+        recurrence, (step, _, differentiated) = self._recurrence, self._recurrence.backward
+        states, given = self._states(recurrence.lasts, gradients), [view.of(gradients) for view in recurrence.outputs]
+        targets = recurrence.input_gradients(gradients, cell_gradient)
+        for at, inputs, saved in reversed(self._steps):
+            values = self._take(step, at, states, inputs + _slices(given, at), saved)
+            for number, term in zip(differentiated, step.outputs, strict=True):
+                if (target := targets[number]) is not None:
+                    target[at.within(target)] += values[term]
+            for vector, term in step.vector_gradients:
+                for view in recurrence.vectors[vector]:
+                    _add(view, gradients, values[term].sum(axis=0))
+            for matrix, a, deltas in step.matrix_gradients:
+                for view, delta in zip(recurrence.matrices[matrix].gates, deltas, strict=True):
+                    _add(view, gradients, values[a].T @ values[delta])
+        for view, state in zip(recurrence.firsts, states, strict=True):
+            _add(view, gradients, state)
 
     def overwrite(self, saved: Saved, values: Array) -> None:
+        term, entering = self._recurrence.step.handed(saved)
         earlier = None
-        for at, step in self.steps:
-            value = values[at].astype(self.dtype, order="C")
-            if isinstance(saved, int):
-                step.gates[self.sweep.cell.gates[saved]] = value
-            else:
-                setattr(step, saved, value)
-            if saved == "c" and earlier is not None:
-                step.c0 = values[earlier][np.isin(earlier.rows, at.rows)].astype(self.dtype, order="C")
+        for at, _, kept in self._steps:
+            kept[term] = values[at]
+            if entering is not None and earlier is not None:
+                kept[entering] = values[earlier][np.isin(earlier.rows, at.rows)]
             earlier = at
 
-    def _state(self, h: View, c: View, arrays: Arrays) -> list[Array]:
-        """Copies of h and c, or of their gradients, with zeros for an absent one and for the rows in `zeroed`."""
-        states = [np.zeros((len(self.lengths), n), self.dtype) for n in (self.sweep.h_width, self.sweep.units)]
-        for state, view in zip(states, (h, c), strict=True):
-            state[...] = _load(self._read(view.of(arrays)), ...)
-            state[self.zeroed] = 0
+    def _take(self, step: Step, at: Visit, states: list[Array], inputs: list[Any], saved: Any) -> list[Array]:
+        """The values of the step's terms. The states of its rows move on."""
+        leaves = dict(State=[state[at.rows] for state in states], Input=inputs, Vector=self._vectors, Saved=saved)
+        shapes = [(len(at.rows), width) for width in self._recurrence.widths]
+        values = evaluate(step, leaves, self._matrices, shapes.__getitem__, self._dtype)
+        for state, term in zip(states, step.states, strict=True):
+            state[at.rows] = values[term]
+        return values
+
+    def _states(self, views: Sequence[View], arrays: Arrays) -> list[Array]:
+        """Copies of the states, or of their gradients, with zeros for an absent one and for rows that end in zeros."""
+        recurrence, step = self._recurrence, self._recurrence.step
+        states = [
+            np.zeros((recurrence.rows, recurrence.widths[step.terms[at].width]), self._dtype) for at in step.states
+        ]
+        for state, view in zip(states, views, strict=True):
+            if (array := view.of(arrays)) is not None:
+                state[...] = self._decoded(array)
+                state[self._zeroed] = 0
         return states
 
-    def _read(self, array: Any) -> Any:
-        """An input's values: dequantised if it holds uint8 codes, and otherwise as it is."""
-        coding = self.sweep.coding
+    def _decoded(self, array: Any) -> Any:
+        coding = self._recurrence.coding
         return coding.decode(array) if coding and array is not None and array.dtype == np.uint8 else array
 
-    def _store_h(self, array: Array | None, at: Any, h: Array) -> None:
-        coding = self.sweep.coding
-        _store(array, at, coding.encode(h) if coding and array is not None and array.dtype == np.uint8 else h)
-
-    def _sequences(self, arrays: Arrays) -> tuple[Any, Any, Any, dict[str, Any]]:
-        sweep = self.sweep
-        gates = {gate: view.of(arrays) for gate, view in zip(sweep.cell.gates, sweep.gates, strict=False)}
-        return sweep.h.of(arrays), sweep.c.of(arrays), sweep.squashed.of(arrays), gates
+    def _store(self, array: Array | None, at: Any, value: Array) -> None:
+        if array is not None:
+            coding = self._recurrence.coding
+            array[at] = coding.encode(value) if coding and array.dtype == np.uint8 else value
 
 
-def _load(array: Array | None, at: Any) -> Any:
-    return 0 if array is None else array[at]
+def _slices(sequences: Sequence[Array | None], at: Visit) -> list[Any]:
+    return [0 if each is None else np.ascontiguousarray(each[at.within(each)]) for each in sequences]
 
 
-def _store(array: Array | None, at: Any, value: Array) -> None:
-    if array is not None:
-        array[at] = value
-
-
-def _add(array: Array | None, at: Any, value: Array) -> None:
-    if array is not None:
-        array[at] += value
+def _add(view: View | float, gradients: Arrays, amount: Array) -> None:
+    if isinstance(view, View) and (gradient := view.of(gradients)) is not None:
+        gradient += amount

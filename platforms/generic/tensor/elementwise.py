@@ -109,7 +109,7 @@ def _power(op: Any, call: Call) -> Runner:
     return _float_power
 
 
-_STEPS: dict[str, Runner] = {
+STEP_FUNCTIONS: dict[str, Runner] = _FUNCTIONS | {
     "Div": np.divide,
     "Pow": _float_power,
     "Gelu": _gelu,
@@ -122,13 +122,13 @@ _STEPS: dict[str, Runner] = {
 
 @computes("Elementwise")
 def _chain(op: Any, call: Call) -> Runner:
-    functions, dtype = _FUNCTIONS | _STEPS, working_dtype(made(call).dtype)
+    dtype = working_dtype(made(call).dtype)
     steps, shape = op.instructions(len(call.inputs)), made(call).sizes
 
     def run(*inputs: Array) -> Any:
         values = list(inputs)
         for name, operands in steps:
-            values.append(np.asarray(functions[name](*[values[operand] for operand in operands]), dtype))
+            values.append(np.asarray(STEP_FUNCTIONS[name](*[values[operand] for operand in operands]), dtype))
         return values[-1] if values[-1].shape == shape else np.broadcast_to(values[-1], shape).copy()
 
     return run

@@ -27,8 +27,13 @@ def as_matrix(buffer: Operand) -> Matrix:
     """The lines as compiled code sees them. Those of an absent buffer must not be touched."""
     start, stride = Variable(buffer.pointer), Variable(Int.of(0))
     with when(buffer.present):
-        start.value, stride.value = buffer.data.aligned(), buffer.stride(0)
+        start.value, stride.value = present_matrix(buffer).parts
     return Matrix(start.value, stride.value)
+
+
+def present_matrix(buffer: Operand) -> Matrix:
+    """`as_matrix` for a buffer that is surely there."""
+    return Matrix(buffer.data.aligned(), buffer.stride(0))
 
 
 def capacity(buffer: Operand) -> Int:

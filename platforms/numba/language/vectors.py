@@ -84,6 +84,10 @@ class Vector(Value):
         """This vector with zeros in all lanes but the first `count`."""
         return where(first_lanes(count), self, 0.0)
 
+    def first_as_int(self) -> Int:
+        """The whole number in the first lane."""
+        return Int(emit().fptosi(emit().extract_element(self.code, INT32(0)), WORD))
+
     def fold(self, combine: Callable[[Vector, Vector], Vector]) -> Vector:
         """Reduce the lanes with `combine`, and return the result in every lane."""
         folded, distance = self, self.lanes // 2

@@ -94,3 +94,16 @@ class Team:
                 self._ticket(self._member).write(done)
                 self._holds_own.value = NO
             backoff.wait()
+
+
+class Solo:
+    """Stands in for a Team in a kernel that only one thread ever runs."""
+
+    is_shared = NO
+
+    def share(self, count: Int) -> Iterator[tuple[Int, Int]]:
+        with when(count > 0):
+            yield Int.of(0), count
+
+    def once(self) -> Iterator[None]:
+        yield

@@ -4,7 +4,7 @@ The steps are data, chosen outside the vector loops, so one compiled kernel serv
 rows or a part of one, and a step sees it as one flat run. An input that already lies so is read in place.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,14 +23,11 @@ from ..language import (
     Pointer,
     Record,
     Variable,
-    Vector,
     call_with_words,
     cases,
     context,
     each,
     either,
-    elementary,
-    functions,
     greatest,
     least,
     on_stack,
@@ -39,6 +36,7 @@ from ..language import (
     when,
     where,
 )
+from ..language.operations import OPERATIONS
 from ..runtime.loader import compiled
 from .blocks import SOURCE_BYTES, Source
 
@@ -48,50 +46,8 @@ _SLACK = 192  # bytes after a tile: for a store that overshoots, and so that til
 _ABREAST = 2  # vectors at a time, whose long chains of arithmetic then overlap
 _LONG_ROW = 16  # vectors, from which a row with a gap after it is a tile of its own, and so is not copied
 
-_OPERATIONS: dict[str, Callable[..., Vector]] = {
-    "Abs": abs,
-    "Neg": lambda x: -x,
-    "Relu": lambda x: x.at_least(0.0),
-    "Sigmoid": lambda x: _sigmoid(x),
-    "Softplus": functions.softplus,
-    "Sqrt": Vector.sqrt,
-    "Tanh": functions.tanh,
-    "Add": lambda a, b: a + b,
-    "Sub": lambda a, b: a - b,
-    "Mul": lambda a, b: a * b,
-    "Div": lambda a, b: a / b,
-    "Max": Vector.maximum,
-    "Min": Vector.minimum,
-    "PRelu": lambda x, slope: where(x > 0.0, x, x * slope),
-    "Exp": elementary.exp,
-    "Log": elementary.log,
-    "Floor": elementary.floor,
-    "Ceil": lambda x: -elementary.floor(-x),
-    "Round": elementary.round_even,
-    "HardSwish": lambda x: x * ((x + 3.0) * (1 / 6)).at_least(0.0).at_most(1.0),
-    "Softsign": lambda x: x / (1.0 + abs(x)),
-    "Elu": functions.elu,
-    "Less": lambda a, b: where(a < b, 1.0, 0.0),
-    "LessOrEqual": lambda a, b: where(a <= b, 1.0, 0.0),
-    "Equal": lambda a, b: where(a.equals(b), 1.0, 0.0),
-    "Clip": lambda x, low, high: x.maximum(low).minimum(high),
-    "HardSigmoid": lambda x, alpha, beta: (x * alpha + beta).at_least(0.0).at_most(1.0),
-    "Where": lambda condition, yes, no: where(condition.equals(0.0), no, yes),
-    # Those that float64 lacks come last.
-    "Erf": elementary.erf,
-    "Gelu": elementary.gelu,
-    "GeluTanh": elementary.gelu_by_tanh,
-    "Sin": elementary.sine,
-    "Cos": lambda x: elementary.sine(x, is_cosine=True),
-    "Pow": elementary.power,
-}
-_CODES = {name: code for code, name in enumerate(_OPERATIONS)}
+_CODES = {name: code for code, name in enumerate(OPERATIONS)}
 _SLOW_STEPS = FLOAT32_STEPS | {"Sigmoid", "Softplus", "Sqrt", "Tanh", "Div", "Exp", "Log", "Softsign", "Elu"}
-
-
-def _sigmoid(x: Vector) -> Vector:
-    """Exactly 0 far below, where the float64 formula stops at its least value."""
-    return where(x < -709.0, 0.0, functions.sigmoid(x)) if context().dtype.itemsize == 8 else functions.sigmoid(x)
 
 
 class Chain(Record):
@@ -230,14 +186,14 @@ def _run_step(step: Pointer, places: _Places, count: Int, coming: Sequence[Point
     lanes = _ABREAST * context().lanes
     result, operands = places[step.word(1)].start, [places[step.word(2 + at)] for at in range(3)]
     last = greatest(count - lanes, 0)
-    names = [name for name in _OPERATIONS if context().dtype == np.float32 or name not in FLOAT32_STEPS]
+    names = [name for name in OPERATIONS if context().dtype == np.float32 or name not in FLOAT32_STEPS]
     for name in cases(step.word(), names):
         read = operands[: STEPS[name]]
         at, goes_on = Variable(Int.of(0)), Variable(YES)
         loaded = [Variable(each.start.load(lanes=lanes)) for each in read]
         with repeat_while(lambda goes_on=goes_on: goes_on.value):  # type: ignore[misc]
             now, ahead = at.value, least(at.value + lanes, last)
-            made = _OPERATIONS[name](*[each.value for each in loaded])
+            made = OPERATIONS[name](*[each.value for each in loaded])
             for variable, operand in zip(loaded, read, strict=True):
                 variable.value = operand.at(ahead).load(lanes=lanes)
             result.elements(now).store(made)

@@ -1,1 +1,1 @@
-"""The compiled side of a sweep: drivers that take any cell through time, and what they show it of one step."""
+"""The compiled side of a recurrence: one driver that takes any step through time, forward or backward."""

@@ -28,6 +28,15 @@ class Schedule:
                 is_found.value = count.value.equals(0)
         return count.value
 
+    def live_from(self, step: Int, at_least: Int) -> Int:
+        """How many rows take this step, given that at least `at_least` do."""
+        count = Variable(at_least)
+        with repeat_while(
+            lambda: (count.value < self.rows) & (self.field(least(count.value, self.rows - 1), LENGTH) > step)
+        ):
+            count.value += 1
+        return count.value
+
     def taken_before(self, step: Int) -> Int:
         """How many steps all rows together take before this one."""
         total = Variable(Int.of(0))

@@ -18,8 +18,6 @@ from collections.abc import Iterator
 
 import attrs
 
-from nd.ops.recurrent.recurrence import Sweep
-
 from ...language import (
     Area,
     Bool,
@@ -29,15 +27,14 @@ from ...language import (
     Variable,
     context,
     each,
-    either,
     greatest,
     least,
     repeat_while,
     select,
     when,
 )
-from ...runtime.team import Team
-from .weights import GateProduct, GateWeights
+from ...runtime.team import Solo, Team
+from .weights import Columns, GateWeights
 
 MOST_PAIRED_ROWS = 2
 """Steps are paired for at most this many rows. With more, a step is limited by its arithmetic."""
@@ -51,20 +48,16 @@ _FAR_WEIGHTS = 320 * 1024
 """From this many weights in Wr, a team's shares exceed its cores' caches, and it pays to synchronise at every span."""
 
 
-def pairs_in_a_team(sweep: Sweep) -> bool:
+def pairs_in_a_team(gates: int, units: int) -> bool:
     """Whether Wr is so large that steps are paired even when several threads share them."""
-    return len(sweep.Wr) * sweep.units * sweep.h_width >= _FAR_WEIGHTS
+    return gates * units * units >= _FAR_WEIGHTS
 
 
-def span_for(sweep: Sweep, lanes: int) -> int:
-    """The units in a span: all of them for a narrow layer, and for one whose h is not finished unit by unit."""
-    is_whole = (
-        sweep.projection or any(sweep.gate_gain) or sweep.cell_gain or not getattr(sweep.cell, "reset_after", True)
-    )
-    is_wide = any(sweep.Wr) and sweep.units >= NARROW_VECTORS * lanes
-    if is_wide and not is_whole and not sweep.multiplies_integers:
-        return _SPAN_VECTORS // max(len(sweep.Wr), 2) * lanes * (2 if pairs_in_a_team(sweep) else 1)
-    return max(sweep.units, sweep.h_width, 1)
+def span_for(lanes: int, gates: int, units: int) -> int:
+    """The units in a span, which are all of them for a narrow layer."""
+    if units < NARROW_VECTORS * lanes:
+        return max(units, 1)
+    return max(_SPAN_VECTORS // max(gates, 2), 1) * lanes * (2 if pairs_in_a_team(gates, units) else 1)
 
 
 @attrs.frozen
@@ -75,15 +68,13 @@ class Spans:
     products: Matrix
     scratch: Pointer
 
-    def tiles(self, team: Team, columns: Int, is_odd: Bool) -> Iterator[tuple[Int, Int]]:
+    def tiles(self, team: Team | Solo, columns: Int, is_odd: Bool) -> Iterator[tuple[Int, Int]]:
         """Emit a phase of the team, yielding the start and stop of each tile of units that this member claims."""
         return team.share(columns)
 
-    def through(
-        self, Wr: GateWeights, h0: Matrix, tile: Area, is_odd: Bool
-    ) -> Iterator[tuple[Area, list[GateProduct]]]:
+    def through(self, Wr: GateWeights, h0: Matrix, tile: Area, is_odd: Bool) -> Iterator[tuple[Area, list[Columns]]]:
         """Yield each span of a tile, with its part of h₀ @ Wr by gate. The caller then finishes the span's h."""
-        depth, left, right = Wr.job.h_width, Variable(tile.start), Variable(tile.stop)
+        depth, left, right = Wr.depth, Variable(tile.start), Variable(tile.stop)
         with repeat_while(lambda: left.value < right.value):
             start, stop, below = Variable(left.value), Variable(right.value), Variable(Int.of(0))
             with when(self.width < depth):  # a narrow layer is spared the division
@@ -92,12 +83,8 @@ class Spans:
                 below.value = greatest(depth - first - self.width, 0)
             area = Area(tile.rows, start.value, stop.value)
             # All spans use the same memory, which stays in cache.
-            product = self.products.from_(0, (tile.start - area.start) * Wr.spread)
-            for recurs in either(Wr.header.present):
-                if recurs:
-                    Wr.apply(h0, depth, area, product, self.scratch, backwards=is_odd, apart=below.value)
-                else:
-                    product.clear(area)
+            product = self.products.from_(0, (tile.start - area.start) * Wr.weights.spread)
+            Wr.apply(h0, area, product, self.scratch, backwards=is_odd, apart=below.value)
             yield area, Wr.by_gate(product)
             left.value, right.value = select(is_odd, left.value, area.stop), select(is_odd, area.start, right.value)
 
@@ -114,15 +101,13 @@ class PairedSpans(Spans):
     is_shared: Bool
     """In a team every span is a phase, and the odd step reads its own D, as no member has a span's whole h in time."""
 
-    def tiles(self, team: Team, columns: Int, is_odd: Bool) -> Iterator[tuple[Int, Int]]:
+    def tiles(self, team: Team | Solo, columns: Int, is_odd: Bool) -> Iterator[tuple[Int, Int]]:
         for start, stop in _in_turn(Int.of(0), columns, select(self.is_shared, self.width, columns), is_odd):
             for left, right in team.share(stop - start):
                 yield start + left, start + right
 
-    def through(
-        self, Wr: GateWeights, h0: Matrix, tile: Area, is_odd: Bool
-    ) -> Iterator[tuple[Area, list[GateProduct]]]:
-        depth, rows, gates = Wr.job.h_width, tile.rows, len(Wr.gates)
+    def through(self, Wr: GateWeights, h0: Matrix, tile: Area, is_odd: Bool) -> Iterator[tuple[Area, list[Columns]]]:
+        depth, rows, gates = Wr.depth, tile.rows, Wr.gates
         total, below = self.products.from_(select(is_odd, rows, 0)), self.below.from_(select(is_odd, 0, rows))
         for left, right in _in_turn(tile.start, tile.stop, self.width, is_odd):
             start = left // self.width * self.width
@@ -139,7 +124,7 @@ class PairedSpans(Spans):
                     for gate in range(gates):
                         at = (row, unit * gates + gate * context().lanes)
                         total[at] += below[at]
-            yield area, [GateProduct(total.from_(0, gate * context().lanes), Int.of(gates)) for gate in Wr.gates]
+            yield area, [Columns(total.from_(0, gate * context().lanes), gates) for gate in range(gates)]
             with when(~is_odd & ~self.is_shared):
                 Wr.apply_in_part(h0.from_(rows), (start, stop), area, self.products.from_(rows), adds=start > 0)
 

@@ -1,95 +1,126 @@
-"""Moving rows between the caller's arrays, of any strides and storage, and a working buffer."""
+"""Moving rows between the caller's arrays, of any strides and storage, and a working buffer.
+
+Every kernel calls the one routine here, and so stays small.
+"""
 
 import numpy as np
 
 from ...language import (
-    NO,
-    Area,
     Bool,
     Int,
     Matrix,
-    Number,
     Operand,
     Pointer,
+    Record,
     Storage,
     Vector,
     cases,
     context,
     each,
     either,
+    select,
+    splat,
     subroutine,
     when,
 )
-from ...language.copying import copy_run, vectors_of
+from ...language.copying import vectors_of
 from ...matmul.int8 import to_code
+from .chunks import Chunk
 from .job import Job
 from .schedule import FIRST_TIME, ROW, Schedule
 
 
-class Transfer:
-    """Reads and writes the caller's [T, B, width] arrays at one step, or with no step its [B, width] ones.
+class Move(Record):
+    """The columns `start..stop` of a chunk's rows, which in the buffer are in the order of the schedule."""
 
-    A buffer's rows are in the order of the schedule. An array that is absent is skipped.
-    """
+    job: Pointer
+    schedule: Pointer
+    first: Int
+    steps: Int
+    offsets: Pointer
+    array: Pointer
+    """If it is absent, it reads as zeros and is not written."""
+    buffer: Pointer
+    stride: Int
+    start: Int
+    stop: Int
+    storage: Int
+    adds: Bool
+    outward: Bool
+    """Towards the caller."""
 
-    def __init__(self, job: Job, schedule: Operand, step: Int | None = None) -> None:
-        self._job, self._schedule, self._step = job, schedule, step
 
-    def read(self, into: Matrix, array: Operand, area: Area, storage: Number = 0, adds: Bool = NO) -> None:
-        """Copy the area from the caller's array into a buffer, or with `adds`, add it."""
-        self._move(array, into, area, 0, Int.of(storage), adds, outward=False)
+def time_stride(array: Operand) -> Int:
+    """An array of one time serves all."""
+    return select(array.size(0).equals(1), 0, array.stride(0))
 
-    def write(
-        self,
-        array: Operand,
-        out_of: Matrix,
-        area: Area,
-        storage: Number = 0,
-        adds: Bool = NO,
-        first: Number = 0,
-    ) -> None:
-        """Copy the area, from row `first` on, from a buffer to the caller's array, or with `adds`, add it."""
-        self._move(array, out_of, area, first, Int.of(storage), adds, outward=True)
 
-    def _move(
-        self, array: Operand, buffer: Matrix, area: Area, first: Number, storage: Int, adds: Bool, outward: bool
-    ) -> None:
-        schedule, rank = Schedule(self._schedule), 2 if self._step is None else 3
-        with when(array.present):
-            stride = array.stride(rank - 1)
-            is_plain = storage.equals(Storage.FULL) & stride.equals(context().dtype.itemsize) & ~adds
-            for buffer_row in each(first, area.rows):
-                time = (
-                    []
-                    if self._step is None
-                    else [schedule.field(buffer_row, FIRST_TIME) + self._step * self._job.time_step]
-                )
-                theirs, ours = (
-                    array.at(*time, schedule.field(buffer_row, ROW), area.start),
-                    buffer.at(buffer_row, area.start),
-                )
-                for copies in either(is_plain):
-                    if not copies:
-                        _convert(
-                            self._job, theirs, stride, ours, area.stop - area.start, storage, adds, outward=outward
-                        )
+def move_rows(move: Move) -> None:
+    array, buffer, count = Operand(move.array), Matrix(move.buffer, move.stride), move.stop - move.start
+    chunk, schedule, job = Chunk(move.first, move.steps, move.offsets), Schedule(Operand(move.schedule)), Job(move.job)
+    with when(~array.present & ~move.outward):
+        for row in each(0, chunk.row(chunk.steps)):
+            for column in each(move.start, move.stop, context().lanes):
+                buffer[row, column] = splat(0.0)
+    with when(array.present):
+        by_time, by_row, by_column = time_stride(array), array.stride(1), array.stride(2)
+        start = array.data + move.start * by_column
+        is_plain = move.storage.equals(Storage.FULL) & (by_column.equals(context().dtype.itemsize) | count.equals(1))
+        way = select(is_plain, select(move.outward, select(move.adds, 2, 1), 0), 3)
+        for copy in cases(way, [_read, _write, _add, None]):
+            for step in each(0, chunk.steps):
+                passed, top = (chunk.first + step) * job.time_step, chunk.row(step)
+                for row in each(0, chunk.rows(step)):
+                    time = schedule.field(row, FIRST_TIME) + passed
+                    theirs = start + time * by_time + schedule.field(row, ROW) * by_row
+                    ours = buffer.at(top + row, move.start)
+                    if copy:
+                        copy(theirs, ours, count)
                     else:
-                        target, source = (theirs, ours) if outward else (ours, theirs)
-                        copy_run(target, source, stride, area.stop - area.start)
+                        _convert(move, theirs, by_column, ours)
+
+
+def _read(theirs: Pointer, ours: Pointer, count: Int) -> None:
+    whole = count - count % context().lanes
+    for column in each(0, whole, context().lanes):
+        ours.elements(column).store(theirs.elements(column).load())
+    with when(whole < count):
+        ours.elements(whole).store(theirs.elements(whole).load_first(count - whole))
+
+
+def _write(theirs: Pointer, ours: Pointer, count: Int) -> None:
+    lanes = context().lanes
+    for is_short in either(count < lanes):
+        if is_short:
+            theirs.store_first(count, ours.load())
+            continue
+        for column in each(0, count - lanes, lanes):
+            theirs.elements(column).store(ours.elements(column).load())
+        theirs.elements(count - lanes).store(ours.elements(count - lanes).load())  # which may overlap the one before
+
+
+def _add(theirs: Pointer, ours: Pointer, count: Int) -> None:
+    whole = count - count % context().lanes
+    for column in each(0, whole, context().lanes):
+        theirs.elements(column).store(theirs.elements(column).load() + ours.elements(column).load())
+    with when(whole < count):
+        tail = theirs.elements(whole)
+        tail.store_first(count - whole, tail.load_first(count - whole) + ours.elements(whole).load())
 
 
 @subroutine
-def _convert(
-    job: Job, row: Pointer, stride: Int, buffer_row: Pointer, count: Int, kind: Int, adds: Bool, *, outward: bool
-) -> None:
-    """Move one row that is strided, stored at low precision or added to. `outward` is towards the caller."""
-    for storage in cases(kind, list(Storage) if context().dtype == np.float32 else [Storage.FULL]):
-        for adding in either(adds):
-            for column, lanes in vectors_of(count, stride.equals(storage.itemsize)):
+def _convert(move: Move, row: Pointer, stride: Int, buffer_row: Pointer) -> None:
+    """Move one row that is strided or stored at low precision."""
+    job = Job(move.job)
+    for storage in cases(move.storage, Storage):
+        if context().dtype != np.float32 and storage in (Storage.FLOAT16, Storage.BFLOAT16):
+            continue
+        for way in cases(select(move.outward, select(move.adds, 2, 1), 0), ["read", "write", "add"]):
+            for column, lanes in vectors_of(move.stop - move.start, stride.equals(storage.itemsize)):
                 theirs = _Element(job, row + column * stride, storage, lanes)
                 ours = _Element(job, buffer_row.elements(column), Storage.FULL, lanes)
-                source, target = (ours, theirs) if outward else (theirs, ours)
-                target.store(target.load() + source.load() if adding else source.load())
+                source, target = (theirs, ours) if way == "read" else (ours, theirs)
+                target.store(target.load() + source.load() if way == "add" else source.load())
 
 
 class _Element:
@@ -98,15 +129,10 @@ class _Element:
 
     def load(self) -> Vector:
         stored = self._address.load(self._storage, self._lanes)
-        return from_code(self._job, stored) if self._storage is Storage.UINT8 else stored
+        return (stored - self._job.code_shift) / self._job.code_scale if self._storage is Storage.UINT8 else stored
 
     def store(self, value: Vector) -> None:
         is_coded = self._storage is Storage.UINT8
         self._address.store(
             to_code(value, self._job.code_scale, self._job.code_shift) if is_coded else value, self._storage
         )
-
-
-def from_code(job: Job, code: Vector) -> Vector:
-    """Dequantise a uint8 code of x or h."""
-    return (code - job.code_shift) / job.code_scale

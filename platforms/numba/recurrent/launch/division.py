@@ -2,12 +2,15 @@
 
 import enum
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from nd.constants import Array
 
+from ..program import Program
 from .groups import Group
 from .sweep import PreparedSweep
+
+Prepared = TypeVar("Prepared", bound=PreparedSweep)
 
 MOST_ROWS = 96
 """In one group, whose states then stay in cache whatever B is."""
@@ -33,19 +36,18 @@ class Use(enum.Enum):
     SAVED = enum.auto()
 
 
-def stages_of(sweeps: Sequence[PreparedSweep]) -> list[list[PreparedSweep]]:
+def stages_of(sweeps: Sequence[Prepared]) -> list[list[Prepared]]:
     """The sweeps in sets that can run at the same time. One that adds to another's h must wait for it."""
-    return [[each] for each in sweeps] if any(each.sweep.adds_to_h for each in sweeps) else [list(sweeps)]
+    return [[each] for each in sweeps] if any(each.recurrence.adds_to_output for each in sweeps) else [list(sweeps)]
 
 
 def groups_of(
-    sweep: PreparedSweep, shared: tuple[Any, ...], lengths: Array | None, threads: int, use: Use
+    sweep: PreparedSweep, program: Program, shared: tuple[Any, ...], lengths: Array | None, threads: int, use: Use
 ) -> Iterator[Group]:
     """`shared` are the kernel's arguments before the workspace."""
-    (parts, team), saves = _divide(sweep, max(threads, 1), use), use is Use.SAVED
-    kernel = (sweep.saving_kernel if saves else sweep.kernel).run
+    (parts, team), kernel = _divide(sweep, max(threads, 1), use), sweep.kernel(program).run
     for schedule in sweep.schedules(lengths, parts):
-        arguments = (*shared, sweep.workspace(schedule, saves, team))
+        arguments = (*shared, sweep.workspace(program, schedule, team))
         yield Group(kernel, arguments, schedule, sweep.row_cost, sweep.chunk_rows, team)
 
 

@@ -1,64 +1,56 @@
-"""The sizes that a sweep's buffers and loops follow from."""
+"""The sizes that a recurrence's buffers and loops follow from."""
 
+import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from nd.ops.recurrent.recurrence import Sweep
-from nd.ops.recurrent.views import Gates
-from nd.platforms.working import working_dtype
+from nd.ops.cells.recurrence import Recurrence
+from nd.ops.cells.step import LEAVES, ONE, PRODUCTS
 from nd.shapes.symint import less, maximum, minimum, select
 
 from ...language import TARGET
 from ...language.buffers import shape_for
 from ...matmul import int8
 from ...matmul.kernel import FEW_ROWS
-from ..cells import KERNELS
-from ..kernels.activations import are_default, needs_arguments
-from ..kernels.job import Workspace
 from ..kernels.spans import MOST_PAIRED_ROWS, NARROW_VECTORS, pairs_in_a_team, span_for
+from ..program import Extent, Layout, Program, Section, layout_of
 from ..weights.layouts import Arrangement
 
 _CHUNK_ROWS = 48
 _NEAREST_CACHE = 32 * 1024  # recurrent weights that fit in it get shorter chunks, whose sums then leave them there
-_ACTIVATION_COST = 100  # of one unit's activations, in multiply-adds of the same time
+_TERM_COST = 6  # of one element of a term, in multiply-adds of the same time
+
+Shape = tuple[Any, int] | None
 
 
 class Geometry:
-    def __init__(self, sweep: Sweep, stored: np.dtype[Any], has_constant_weights: bool = False) -> None:
+    def __init__(self, recurrence: Recurrence, dtype: np.dtype[Any], has_constant_weights: bool = False) -> None:
         self._has_constant_weights = has_constant_weights
-        self.sweep, self.stored, self.dtype = sweep, stored, working_dtype(stored)
-        self.cell = cell = KERNELS[type(sweep.cell)]
-        self.steps, self.rows, self.inputs = sweep.x.shape
-        self.block = TARGET.padded(max(sweep.units, 1), self.dtype)
-        self.span = span_for(sweep, TARGET.lanes(self.dtype))
-        self.saves_sums = needs_arguments(sweep.cell)
+        self.recurrence, self.dtype, self.program = recurrence, dtype, Program(recurrence.step)
+        self.steps, self.rows = recurrence.extent
+        self.layout = layout = layout_of(self.program)
+        self.padded = [TARGET.padded(width, dtype) for width in recurrence.widths]
 
-        Wx = tuple(sweep.Wx[cell.gate_blocks.index(block)] for block in range(len(sweep.Wx)))
-        self.matrices: list[Gates] = [views if any(views) else () for views in (Wx, sweep.Wr, (sweep.projection,))]
-        """The blocks of Wx, Wr and the projection, in the kernel's order. Empty for a matrix that is absent."""
-
-        input_weights, *recurrent = (sum(math.prod(view.shape) for view in views) for views in self.matrices)
-        self.recurrent_bytes = sum(recurrent) * self.dtype.itemsize
-        self.row_cost = input_weights + sum(recurrent) + _ACTIVATION_COST * self.block + self.inputs
+        shapes = [(len(matrix.gates), *matrix.gates[0].shape) for matrix in recurrence.matrices]
+        in_loop = [matrix for matrix, phase in layout.phases.products.items() if phase.section is Section.LOOP]
+        self.recurrent_bytes = sum(math.prod(shapes[matrix]) for matrix in in_loop) * dtype.itemsize
+        computed = [term.width for term in recurrence.step.terms if term.op not in LEAVES | PRODUCTS]
+        elements = sum(self.padded[width] for width in computed if width != ONE)
+        self.row_cost = sum(map(math.prod, shapes)) + _TERM_COST * elements + sum(recurrence.widths)
         """One step of one row, in multiply-adds."""
 
-        self.normalises = any(sweep.gate_gain) or bool(sweep.cell_gain)
-        self.has_default_activations = are_default(sweep.cell) and not (
-            getattr(sweep.cell, "coupled", False) or self.normalises
-        )
-        self.keeps_gates = any(sweep.gates) or bool(sweep.squashed)
-        self.is_dense = (self.rows == 1 or not sweep.lengths) and not (self.keeps_gates or sweep.c or sweep.coding)
-        """Whether its inference can take `steady`'s loop."""
-        self.arrangements = [self._arrangement(len(views)) for views in self.matrices]
-        if not getattr(sweep.cell, "reset_after", True):  # then the gates take their products at different times
-            self.arrangements[1] = Arrangement.APART
-        self.needs_whole_rows = self.normalises or Arrangement.JOINED in self.arrangements
+        self.arrangements = [self._arrangement(gates, columns) for gates, _, columns in shapes]
+        self.needs_whole_rows = layout.needs_whole_rows or Arrangement.JOINED in self.arrangements
+        self._multiplies_integers = any(matrix.multiplies_integers for matrix in recurrence.matrices)
+        self._spanned: Any = None if layout.spanned is None or self._multiplies_integers else shapes[layout.spanned][:2]
+        self.span = span_for(TARGET.lanes(dtype), *self._spanned) if self._spanned else max(recurrence.widths)
 
     @property
     def work(self) -> Any:
-        """Of the whole sweep, in multiply-adds."""
+        """Of the whole recurrence, in multiply-adds."""
         return self.steps * self.rows * self.row_cost
 
     @property
@@ -78,31 +70,38 @@ class Geometry:
         even = (self.steps + chunks - 1) // chunks * self.rows
         return select(is_short, (even + FEW_ROWS - 1) // FEW_ROWS * FEW_ROWS, usual)
 
-    def _arrangement(self, gates: int) -> Arrangement:
-        saves_padding = TARGET.padded(gates * self.sweep.units, self.dtype) < gates * self.block
-        is_narrow = 0 < self.sweep.units < NARROW_VECTORS * TARGET.lanes(self.dtype)
+    def _arrangement(self, gates: int, units: int) -> Arrangement:
+        saves_padding = TARGET.padded(gates * units, self.dtype) < gates * TARGET.padded(units, self.dtype)
+        is_narrow = 0 < units < NARROW_VECTORS * TARGET.lanes(self.dtype)
         return Arrangement.JOINED if saves_padding and is_narrow else Arrangement.INTERLEAVED
 
-    def workspace_shapes(self, rows: Any, saved_rows: int | None = None, team: int = 1) -> list[Any]:
-        """The shape, or None, of each buffer after the schedule. `saved_rows` counts the rows' steps, if saved."""
-        sweep, cell, block = self.sweep, self.cell, self.block
+    def forward_shapes(self, layout: Layout, rows: Any, saved_rows: int = 0, team: int = 1) -> list[Shape]:
+        """The shape, or None, of each array of the Workspace after the schedule. The tape has `saved_rows`."""
         chunk = minimum(maximum(rows, self.chunk_rows), rows * self.steps)
-        saves, every = saved_rows is not None, chunk if saved_rows is None else saved_rows
-        scratch = int8.scratch_bytes(chunk, max(self.inputs, sweep.h_width)) // self.dtype.itemsize + 1
-        gate_columns = len(cell.gate_blocks) * block
-        is_dense = self.is_dense and not saves
-        may_pair = self.span < sweep.units and rows <= MOST_PAIRED_ROWS and self.steps != 1 and not self.reads_in_place
-        is_paired = is_dense and may_pair and (team == 1 or pairs_in_a_team(sweep))
-        _, *sizes = Workspace.named(
-            schedule=None,
-            inputs=(every, self.inputs),
-            x_products=(chunk, gate_columns) if any(sweep.Wx) else None,
-            h_products=(2 * rows if is_paired else rows, gate_columns),
-            sums=(every, gate_columns) if saves and self.saves_sums else None,
-            states=(rows + every if saves else rows, cell.state_blocks(sweep) * block),
-            hidden=(rows + every if saves or is_dense else 2 * rows, sweep.h_width),
-            below=(2 * rows, gate_columns) if is_paired else None,
-            mask=(rows, self.inputs) if sweep.mask else None,
-            scratch=(team, scratch) if sweep.multiplies_integers else None,
-        )
-        return [size and shape_for(size[0], size[1], self.dtype) for size in sizes]
+        scratch = int8.scratch_bytes(chunk, max(self.recurrence.widths)) // self.dtype.itemsize + 1
+        shapes = self.buffer_shapes(layout, rows, chunk, saved_rows)
+        below: Shape = None
+        if layout.spanned is not None and self._pairs(rows, team):
+            buffer = layout.products[layout.spanned]
+            shapes[buffer] = below = shape_for(2 * rows, self._columns(layout)[buffer], self.dtype)
+        return [shape_for(team, scratch, self.dtype) if self._multiplies_integers else None, below, None, *shapes]
+
+    def buffer_shapes(self, layout: Layout, rows: Any, chunk: Any, saved_rows: int) -> list[Shape]:
+        heights = {Extent.STEP: rows, Extent.CHUNK: chunk, Extent.HISTORY: rows + chunk, Extent.TAPE: saved_rows}
+        pairs = zip(layout.buffers, self._columns(layout), strict=True)
+        return [shape_for(heights[buffer.extent], columns, self.dtype) for buffer, columns in pairs]
+
+    def _columns(self, layout: Layout) -> Sequence[int]:
+        return _columns(layout, tuple(self.padded))
+
+    def _pairs(self, rows: Any, team: int) -> bool:
+        """Whether each reading of the recurrent matrix serves two steps."""
+        if not self._spanned or self.span >= self._spanned[1] or (team > 1 and not pairs_in_a_team(*self._spanned)):
+            return False
+        is_even = rows == 1 or not self.recurrence.lengths
+        return bool(rows <= MOST_PAIRED_ROWS and is_even and self.steps != 1 and not self.reads_in_place)
+
+
+@functools.lru_cache(maxsize=256)
+def _columns(layout: Layout, padded: tuple[int, ...]) -> list[int]:
+    return [sum(padded[width] for width in buffer.blocks) for buffer in layout.buffers]

@@ -13,10 +13,13 @@ from nd._core.executor.frame import Place, Run
 from nd._core.executor.table import Table
 from nd.call import Call
 from nd.constants import Array
+from nd.ops.cells.recurrence import Recurrence
+from nd.ops.cells.scanning import CellScan
 from nd.ops.recurrent.dynamic import DynamicQuantizedLstmLayer
 from nd.ops.recurrent.precision import Precision
-from nd.ops.recurrent.recurrence import RecurrentOp, Sweep, steps_left, sweeps_of
+from nd.ops.recurrent.recurrence import RecurrentOp, steps_left
 from nd.ops.recurrent.views import View
+from nd.ops.tensor.fused import FLOAT32_STEPS
 from nd.shapes import Spec
 from nd.shapes.symint import is_symbolic, less, minimum, select, settled
 
@@ -28,14 +31,15 @@ from ...runtime.thread_pool import ANY_DTYPE, pool
 from ..kernels.sweeps import ORDERS, SweepCall, run_sweeps
 from .division import MOST_ROWS, Use, groups_of, stages_of
 from .groups import Group, forward_table, run_forward
-from .options import job_words, pack_job
 from .parameters import ParameterPacker
-from .sweep import PreparedSweep
+from .sweep import PreparedSweep, as_bytes, compiled_recurrences
 
 _INT64 = np.dtype(np.int64)
 
 
 def declines(call: Call) -> str | None:
+    if isinstance(call.op, CellScan):
+        return _declines_cell(call.op)
     is_dynamic = isinstance(call.op, DynamicQuantizedLstmLayer)
     if is_dynamic or getattr(call.op, "weight_precision", None) is Precision.INT8:
         deepest = dynamic.DEEPEST if is_dynamic else int8.DEEPEST
@@ -45,12 +49,20 @@ def declines(call: Call) -> str | None:
     return None
 
 
+def _declines_cell(op: CellScan) -> str | None:
+    if op.gives[0].dtype == "float64" and (rare := FLOAT32_STEPS.intersection(term.op for term in op.step.terms)):
+        return f"it computes {min(rare)} in float32 only"
+    depths = [(part.bottom or 0) - part.top for each, parts in op.matrices if each is Precision.INT8 for part in parts]
+    return f"its int8 sums hold at most {int8.DEEPEST} terms" if max(depths, default=0) > int8.DEEPEST else None
+
+
+@lowers(CellScan, declines)
 @lowers(RecurrentOp, declines)
 def lower(table: Table, call: Call, *inputs: Buffer | None) -> list[Buffer]:
     call, sweeps = _with_fixed_widths(call)
     outputs = [table.allocate(spec.dtype, spec.shape) for spec in call.outputs.values()]
     first, buffers = sweeps[0], [*inputs, *outputs]
-    steps, rows, _ = first.x.shape
+    steps, rows = first.extent
     if first.lengths:  # what a row does not visit holds zeros
         for output in outputs:
             table.fill(output, first.coding.zeros((), output.dtype) if first.coding else 0)
@@ -58,9 +70,8 @@ def lower(table: Table, call: Call, *inputs: Buffer | None) -> list[Buffer]:
         return outputs
     sources = _weight_sources(sweeps)
     weights = [buffer if at in sources else None for at, buffer in enumerate(inputs[: max(sources, default=-1) + 1])]
-    stored = np.dtype(np.float32) if first.coding else outputs[0].dtype
     are_constant = all(weight.is_constant for weight in weights if weight)
-    prepared = [PreparedSweep(sweep, stored, are_constant) for sweep in sweeps]
+    prepared = [PreparedSweep(sweep, call, are_constant) for sweep in sweeps]
     parameters = [table.derive(functools.partial(_pack, each.parameters), *weights) for each in prepared]
     lengths = _lengths(table, first, buffers)
     calls = [_sweep_call(table, *each, buffers, lengths) for each in zip(prepared, parameters, strict=True)]
@@ -79,12 +90,13 @@ def lower(table: Table, call: Call, *inputs: Buffer | None) -> list[Buffer]:
     return outputs
 
 
-def _with_fixed_widths(call: Call) -> tuple[Call, Sequence[Sweep]]:
+def _with_fixed_widths(call: Call) -> tuple[Call, Sequence[Recurrence]]:
     """The call with every size but the steps and the rows as a number, since weights are packed for those."""
-    sweeps = sweeps_of(call)
+    sweeps = compiled_recurrences(call)
     inputs: Any = call.inputs
     sources = _weight_sources(sweeps)
-    widths = [*(sweep.x.shape[2] for sweep in sweeps), *(size for source in sources for size in inputs[source].shape)]
+    widths = [size for sweep in sweeps for size in sweep.widths]
+    widths += [size for source in sources for size in inputs[source].shape]
     if not is_symbolic(*widths):
         return call, sweeps
     for size in widths:
@@ -95,15 +107,15 @@ def _with_fixed_widths(call: Call) -> tuple[Call, Sequence[Sweep]]:
 
     outputs = {name: fixed(spec) for name, spec in call.outputs.items()}
     call = attrs.evolve(call, inputs=tuple(spec and fixed(spec) for spec in call.inputs), outputs=outputs)
-    return call, sweeps_of(call)
+    return call, compiled_recurrences(call)
 
 
-def _weight_sources(sweeps: Sequence[Sweep]) -> set[int]:
+def _weight_sources(sweeps: Sequence[Recurrence]) -> set[int]:
     """The positions of the inputs that hold weights."""
     views: list[View] = []
-    for s in sweeps:
-        views += (*s.Wx, *s.Wr, *s.b, *s.br, *s.peepholes, *s.gate_gain, *s.weight_scales, *s.Wx_coding, *s.Wr_coding)
-        views += (s.projection, s.cell_gain, s.cell_bias)
+    for sweep in sweeps:
+        views += [view for matrix in sweep.matrices for view in matrix.views]
+        views += [term for terms in sweep.vectors for term in terms if isinstance(term, View)]
     return {view.source for view in views if view.source is not None}
 
 
@@ -113,29 +125,30 @@ def _pack(packer: ParameterPacker, *arrays: Array | None) -> tuple[int, object]:
     return id(parameters), parameters
 
 
-def _lengths(table: Table, sweep: Sweep, buffers: Sequence[Any]) -> Buffer | None:
+def _lengths(table: Table, sweep: Recurrence, buffers: Sequence[Any]) -> Buffer | None:
     """Signed integers for each row, which may still lie outside 0..T. All sweeps of a call have the same."""
     lengths, elapsed = sweep.lengths.of(buffers), sweep.elapsed.of(buffers)
     if lengths and (elapsed or lengths.dtype.kind != "i"):
         spec = Spec(_INT64, lengths.shape)
         [left] = table.python(lambda _: lambda *given: [steps_left(*given)], [lengths, elapsed], [spec])
         lengths = table.buffer(left)
-    return lengths.broadcast_to((sweep.x.shape[1],)) if lengths else None
+    return lengths.broadcast_to((sweep.rows,)) if lengths else None
 
 
 def _sweep_call(table: Table, prepared: PreparedSweep, parameters: Any, buffers: Any, lengths: Buffer | None) -> Any:
     rows = minimum(prepared.rows, MOST_ROWS)
     schedule = table.operand(table.allocate(_INT64, (rows, 3)))
-    workspace = [shape and table.allocate(prepared.dtype, shape) for shape in prepared.workspace_shapes(rows)]
+    shapes = prepared.forward_shapes(prepared.layout, rows)
+    workspace = [shape and table.allocate(prepared.dtype, shape) for shape in shapes]
     words = SweepCall.words(
-        kernel=prepared.kernel.address,
-        job=table.record(job_words(prepared)),
+        kernel=prepared.kernel(prepared.program).address,
+        job=table.record(prepared.forward_job()),
         operands=table.operands(prepared.operands(buffers)),
         parameters=parameters,
         workspace=table.operands([schedule, *workspace]),
         schedule=schedule,
         steps=prepared.steps,
-        order=ORDERS.index(prepared.sweep.order),
+        order=ORDERS.index(prepared.recurrence.order),
         lengths=table.address(lengths) if lengths else 0,
         length_stride=lengths.strides[0] if lengths else 0,
         length_size=lengths.dtype.itemsize if lengths else 0,
@@ -190,8 +203,8 @@ class _Division:
 
         def groups(stage: list[PreparedSweep]) -> Iterator[Group]:
             for each in stage:
-                shared = pack_job(each, saves=False), *run.read(calls[each] + _OPERANDS, 2)
-                yield from groups_of(each, shared, lengths, count // len(stage), use)
+                shared = as_bytes(each.forward_job()), *run.read(calls[each] + _OPERANDS, 2)
+                yield from groups_of(each, each.program, shared, lengths, count // len(stage), use)
 
         return map(groups, stages_of(list(calls)))
 

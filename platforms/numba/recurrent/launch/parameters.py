@@ -1,9 +1,10 @@
 """A sweep's weights in the kernel's layout. Constants are laid out once; anything else when it may have changed."""
 
 import functools
+import itertools
 import sys
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -42,12 +43,16 @@ _LARGEST_REFILLED = 512 * 1024
 class ParameterPacker:
     """Lays out `job.Parameters` for one call shape."""
 
-    def __init__(self, geometry: Geometry, backward: bool = False) -> None:
-        sweep, (Wx, Wr, projection) = geometry.sweep, geometry.matrices
-        Wx, Wr = Wx + sweep.weight_scales + sweep.Wx_coding, Wr + sweep.weight_scales + sweep.Wr_coding
+    def __init__(self, geometry: Geometry, transposed: Collection[int] | None = None) -> None:
+        """For a backward pass, `transposed` are the matrices that it multiplies by."""
+        backward = transposed is not None
         self._matrices = [
-            _Matrix(views, _layouts(geometry, index, backward), geometry.dtype)
-            for index, views in enumerate((Wx, Wr, projection))
+            _Matrix(
+                each.views if transposed is None or at in transposed else (),
+                _layouts(geometry, at, backward),
+                geometry.dtype,
+            )
+            for at, each in enumerate(geometry.recurrence.matrices)
         ]
         self.vectors = _Vectors(geometry)
         parts: list[_Matrix | _Vectors] = [*self._matrices, self.vectors]
@@ -67,15 +72,15 @@ class ParameterPacker:
         places: list[Any] = [(address_of(given[at]), given[at].strides) for at in self._matrix_sources]
         last_places, headers = self._in_place
         if places == last_places:
-            return *headers, self.vectors.of(arrays)
+            return self.vectors.of(arrays), *headers
         parameters = derived(self._pick(arrays), self.key, self._build, arrays)
         if all(each is None or isinstance(each.memory, list) for each in parameters[-1]):
-            self._in_place = places, parameters[:3]
+            self._in_place = places, parameters[1:-1]
         return parameters
 
     def _build(self, arrays: Arrays) -> tuple[Any, ...]:
         prepared = [matrix.of(arrays) if matrix.sources else None for matrix in self._matrices]
-        return *[each and each.header for each in prepared], self.vectors.of(arrays), prepared
+        return self.vectors.of(arrays), *[each and each.header for each in prepared], prepared
 
 
 class _Matrix:
@@ -112,11 +117,16 @@ class _Vectors:
     """The cell's vectors in one line, a block each. A block is the sum of its terms, which are Views or numbers."""
 
     def __init__(self, geometry: Geometry) -> None:
-        slots, block, self._dtype = geometry.cell.vectors(geometry.sweep), geometry.block, geometry.dtype
-        places = [slice(index * block, index * block + geometry.sweep.units) for index in range(len(slots))]
-        self.shape = buffers.shape_for(1, len(slots) * block, self._dtype)
-        self.terms = [(at, term) for at, slot in zip(places, slots, strict=True) for term in slot if term]
-        self.sources = _sources([term for _, term in self.terms if isinstance(term, View)])
+        recurrence, self._dtype = geometry.recurrence, geometry.dtype
+        starts = [*itertools.accumulate([geometry.padded[width] for width in recurrence.step.vectors], initial=0)]
+        self.shape = buffers.shape_for(1, starts[-1], self._dtype)
+        self.terms = [
+            (vector, slice(starts[vector], starts[vector] + recurrence.widths[width]), term)
+            for vector, width in enumerate(recurrence.step.vectors)
+            for term in recurrence.vectors[vector]
+            if term
+        ]
+        self.sources = _sources([term for *_, term in self.terms if isinstance(term, View)])
         self.key = repr((self.terms, self.shape))
         self._last: tuple[object, Any] = (None, None)
 
@@ -133,17 +143,20 @@ class _Vectors:
     def _lay_out(self, arrays: Arrays) -> Array:
         buffer = np.zeros(self.shape, self._dtype)
         row = buffers.contents(buffer)[0]
-        for place, term in self.terms:
+        for _, place, term in self.terms:
             row[place] += term.of(arrays) if isinstance(term, View) else term
         return buffer
 
 
 def _layouts(geometry: Geometry, matrix: int, backward: bool) -> _Layouts:
-    """For Wx, Wr or the projection, by its place in `geometry.matrices`."""
-    sweep, arrangement = geometry.sweep, geometry.arrangements[matrix]
-    if matrix < 2 and (low := low_precision.layout_for(sweep)):
+    weights, coding, arrangement = (
+        geometry.recurrence.matrices[matrix],
+        geometry.recurrence.coding,
+        geometry.arrangements[matrix],
+    )
+    if low := low_precision.layout_for(weights, coding):
         layout = functools.partial(low, arrangement)
-        return _Layouts(f"{arrangement} {sweep.weight_precision} {sweep.coding}", layout, layout)
+        return _Layouts(f"{arrangement} {weights.precision} {coding}", layout, layout)
     if backward:
         return _Layouts("transposed", packed_transposed, functools.partial(packed_transposed, is_kept=False))
     layout = functools.partial(packed, arrangement)

@@ -1,4 +1,4 @@
-"""One sweep, ready to run: its kernel, its settings and the layout of its weights."""
+"""One recurrence, ready to run: its kernel, its job and the layout of its weights."""
 
 import copy
 import functools
@@ -7,32 +7,52 @@ from typing import Any, Self
 
 import numpy as np
 
-from nd._core.executor.pool import Pool
+from nd.call import Call
 from nd.constants import Array
-from nd.ops.recurrent.recurrence import Sweep
-from nd.ops.recurrent.views import ABSENT
+from nd.ops.cells.recurrence import Recurrence
+from nd.ops.cells.scanning import recurrences_of
+from nd.ops.recurrent.recurrence import Order
+from nd.ops.recurrent.views import View
+from nd.platforms.working import working_dtype
+from nd.shapes import is_float
 
+from ...language import Storage
 from ...runtime import workspace
 from ...runtime.loader import Routine, compiled
-from ..kernels.dense import sweep_dense
-from ..kernels.forward import sweep_forward
+from ..kernels.driver import sweep
+from ..kernels.job import Job
 from ..kernels.schedule import LENGTH
+from ..kernels.transfer import move_rows
+from ..program import Program, layout_of
+from ..variants import widened
 from .geometry import Geometry
-from .options import pack_job
 from .parameters import ParameterPacker
 from .schedule import schedules
 
+_STORAGE = {"float16": Storage.FLOAT16, "bfloat16": Storage.BFLOAT16, "uint8": Storage.UINT8, "bool": Storage.UINT8}
+
+
+def compiled_recurrences(call: Call) -> Sequence[Recurrence]:
+    """What a call computes, in the steps that this platform compiles."""
+    return recurrences_of(call, functools.partial(widened, dtype=_dtype_of(call)))
+
+
+def _dtype_of(call: Call) -> np.dtype[Any]:
+    made = next(iter(call.outputs.values())).dtype
+    return working_dtype(made) if is_float(made) else np.dtype(np.float32)
+
 
 class PreparedSweep(Geometry):
-    """A Sweep with all that can be worked out before the arrays come. Its steps and rows may be SymInts."""
+    """A Recurrence with all that can be worked out before the arrays come. Its steps and rows may be SymInts."""
 
-    def __init__(self, sweep: Sweep, stored: np.dtype[Any], has_constant_weights: bool = False) -> None:
-        super().__init__(sweep, stored, has_constant_weights)
-        views = [sweep.x, sweep.mask, sweep.h0, sweep.c0, sweep.h, sweep.c, sweep.squashed, sweep.h_last, sweep.c_last]
-        self._operands = [*views, *sweep.gates, *[ABSENT] * (4 - len(sweep.gates))]
+    def __init__(self, recurrence: Recurrence, call: Call, has_constant_weights: bool = False) -> None:
+        super().__init__(recurrence, _dtype_of(call), has_constant_weights)
+        self._dtypes = [spec and spec.dtype for spec in (*call.inputs, *call.outputs.values())]
+        firsts, lasts = ([view[None] for view in views] for views in (recurrence.firsts, recurrence.lasts))
+        self.operand_views = (recurrence.inputs, firsts, recurrence.outputs, lasts)
+        self._operands = [view for views in self.operand_views for view in views]
         self._full_schedules: dict[int, Sequence[Array]] = {}
         self._last_shapes: tuple[object, list[Any]] = (None, [])
-        self.backward_workspaces: Pool[Any] = Pool()
 
     def resized(self, steps: int, rows: int) -> Self:
         """The same for the sizes of one call."""
@@ -41,45 +61,58 @@ class PreparedSweep(Geometry):
         resized._full_schedules, resized._last_shapes = {}, (None, [])
         return resized
 
-    @functools.cached_property
-    def kernel(self) -> Routine:
-        if not self.is_dense:
-            return self.saving_kernel
-        return compiled(
-            sweep_dense, self.dtype, cell=self.cell, single_row=self.rows == 1 and self.has_default_activations
-        )
-
-    @functools.cached_property
-    def saving_kernel(self) -> Routine:
-        return compiled(sweep_forward, self.dtype, cell=self.cell)
-
-    @functools.cached_property
-    def saving_job(self) -> bytes:
-        return pack_job(self, saves=True)
+    def kernel(self, program: Program) -> Routine:
+        return compiled(sweep, self.dtype, program=program)
 
     @functools.cached_property
     def parameters(self) -> ParameterPacker:
         return ParameterPacker(self)
 
-    @functools.cached_property
-    def backward_parameters(self) -> ParameterPacker:
-        return ParameterPacker(self, backward=True)
-
     def operands(self, arrays: Sequence[Any]) -> tuple[Any, ...]:
         """`job.Operands`, from the call's arrays or buffers."""
         return tuple([None if view.source is None else view.of(arrays) for view in self._operands])
 
+    def storage_of(self, view: View) -> Storage:
+        dtype: Any = view.source is not None and self._dtypes[view.source]
+        return Storage.FULL if dtype is False else _STORAGE.get(dtype.name, Storage.FULL)
+
+    def forward_job(self) -> list[Any]:
+        added = len(self.recurrence.inputs) + len(self.recurrence.firsts) if self.recurrence.adds_to_output else None
+        operands = [(self.storage_of(view), at == added) for at, view in enumerate(self._operands)]
+        return self.job(operands, chunk_rows=self.chunk_rows)
+
+    def job(self, operands: Sequence[tuple[Storage, bool]], **fields: Any) -> list[Any]:
+        """The words of a `Job`. Each operand has its storage, and whether the kernel adds to it."""
+        recurrence, coding = self.recurrence, self.recurrence.coding
+        words = Job.words(
+            operands=len(operands),
+            move_rows=compiled(move_rows, self.dtype).address,
+            span=self.span,
+            time_step=1 if recurrence.order is Order.FORWARD else -1,
+            keeps_idle_state=int(recurrence.keeps_idle_state),
+            is_even=int(not recurrence.lengths),
+            code_scale=coding.scale if coding else 1,
+            code_shift=coding.shift if coding else 0,
+            **fields,
+        )
+        return [*words, *(int(word) for operand in operands for word in operand), *recurrence.widths]
+
     def schedules(self, lengths: Array | None, groups: int) -> Sequence[Array]:
         """The rows in so many groups. `lengths` is an int64 vector within 0..T, or None if all rows take every step."""
         if lengths is not None:
-            return schedules(self.sweep.order, self.steps, lengths, groups)
+            return schedules(self.recurrence.order, self.steps, lengths, groups)
         if groups not in self._full_schedules:
             self._full_schedules[groups] = self.schedules(np.full(self.rows, self.steps), groups)
         return self._full_schedules[groups]
 
-    def workspace(self, schedule: Array, saves: bool, team: int) -> tuple[Any, ...]:
-        """`job.Workspace`, for one group of rows."""
-        sizes, last = (len(schedule), sum(schedule[:, LENGTH].tolist()) if saves else None, team), self._last_shapes
+    def workspace(self, program: Program, schedule: Array, team: int) -> tuple[Any, ...]:
+        """`job.Workspace`, for one group of rows going forward."""
+        saved_rows = sum(schedule[:, LENGTH].tolist()) if program.tape else 0
+        sizes, last = (len(schedule), saved_rows, team), self._last_shapes
         if last[0] != sizes:
-            last = self._last_shapes = sizes, self.workspace_shapes(*sizes)
+            last = self._last_shapes = sizes, self.forward_shapes(layout_of(program), *sizes)
         return schedule, *[shape and workspace.empty(shape, self.dtype) for shape in last[1]]
+
+
+def as_bytes(words: Sequence[int]) -> bytes:
+    return np.array(words, np.int64).tobytes()

@@ -1,39 +1,149 @@
-"""The forward pass that saves every step, for `nd.vjp` and the backward ops."""
+"""The forward pass that fills a tape, and the backward pass that reads it, for gradients and the backward ops."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from nd.ops.recurrent.recurrence import Sweep
-from nd.ops.recurrent.views import Arrays
+from nd._core.executor.pool import Pool
+from nd.call import Call
+from nd.constants import Array
+from nd.ops.cells.recurrence import Recurrence
+from nd.ops.recurrent.backward import Saved
+from nd.ops.recurrent.recurrence import Order
+from nd.ops.recurrent.views import Arrays, View
+from nd.platforms.engines import EngineCall
 
+from ...language import Storage
+from ...language.buffers import contents
+from ...matmul.kernel import Form, product_routine
 from ...runtime import threads
+from ..kernels.job import Workspace
+from ..kernels.schedule import FIRST_TIME, LENGTH, ROW
+from ..program import layout_of, programs_for_training
 from .division import Use, groups_of, stages_of
-from .groups import Group, run_forward
-from .sweep import PreparedSweep
-from .tape import SavedSweep
+from .gradients import BACKWARD_CHUNK_ROWS, BackwardBuffers, reused
+from .groups import Group, run_backward, run_forward
+from .parameters import ParameterPacker
+from .sweep import PreparedSweep, as_bytes, compiled_recurrences
+
+_BACKWARD_COST = 2
+"""In forward passes."""
+
+_FIRST_BUFFER = len(Workspace.named(*[None] * 4))
 
 
-class Recorder:
+def prepare_training(call: Call) -> EngineCall:
+    recurrences = compiled_recurrences(call)
+    return EngineCall(call, recurrences, _Recorder(recurrences, call))
+
+
+class TrainedSweep(PreparedSweep):
+    def __init__(self, recurrence: Recurrence, call: Call) -> None:
+        super().__init__(recurrence, call)
+        self.saving, self.backward = programs_for_training(recurrence.step, recurrence.backward)
+        self.saving_job, self.differentiated = as_bytes(self.forward_job()), recurrence.backward.inputs
+        self.idle_buffers: Pool[BackwardBuffers] = Pool()
+        self._wanted = call.wrt
+
+    def is_wanted(self, view: View | float) -> bool:
+        """Whether the view is of an array whose gradient is."""
+        return isinstance(view, View) and bool(view) and (self._wanted is None or view.source in self._wanted)
+
+    @functools.cached_property
+    def backward_job(self) -> bytes:
+        inputs, firsts, outputs, _ = self.operand_views
+        read = [(self.storage_of(view), False) for view in inputs] + [(Storage.FULL, False)] * len([*outputs, *firsts])
+        added = [(Storage.FULL, True)] * (len(self.differentiated) + len(firsts))
+        outer = product_routine(Form.OUTER, self.dtype)
+        return as_bytes(self.job([*read, *added], chunk_rows=BACKWARD_CHUNK_ROWS, outer_product=outer))
+
+    @functools.cached_property
+    def backward_parameters(self) -> ParameterPacker:
+        layout, inputs = layout_of(self.backward), self.recurrence.inputs
+
+        def is_needed(matrix: int) -> bool:
+            readers = layout.readers(matrix)
+            return readers is None or any(self.is_wanted(inputs[self.differentiated[each]]) for each in readers)
+
+        return ParameterPacker(self, transposed=list(filter(is_needed, self.backward.step.products)))
+
+
+class _Recorder:
     """The part of an `Engine` that gradients need."""
 
-    def __init__(self, sweeps: Sequence[Sweep], dtype: np.dtype[Any]) -> None:
-        self._sweeps = [PreparedSweep(sweep, dtype) for sweep in sweeps if sweep.x.shape[1]]
+    def __init__(self, recurrences: Sequence[Recurrence], call: Call) -> None:
+        self._sweeps = [TrainedSweep(each, call) for each in recurrences if each.rows]
         self._stages = stages_of(self._sweeps)
         work = sum(each.work for each in self._stages[0])
-        self._work = work // 2 if any(sweep.lengths for sweep in sweeps) else work  # ragged rows take fewer steps
+        self._work = work // 2 if recurrences[0].lengths else work  # ragged rows take fewer steps
 
-    def record(self, arrays: Arrays) -> Sequence[SavedSweep]:
-        tapes, count = {each: SavedSweep(each, arrays) for each in self._sweeps}, threads.threads_for(self._work)
+    def record(self, arrays: Arrays) -> Sequence["_Tape"]:
+        tapes, count = {each: _Tape(each, arrays) for each in self._sweeps}, threads.threads_for(self._work)
 
-        def groups(stage: list[PreparedSweep]) -> Iterator[Group]:
+        def groups(stage: list[TrainedSweep]) -> Iterator[Group]:
             for each in stage:
-                shared = each.saving_job, each.operands(arrays), each.parameters.of(arrays)
-                for group in groups_of(each, shared, each.sweep.row_lengths(arrays), count // len(stage), Use.SAVED):
-                    tapes[each].keep(group.arguments[-1])
+                operands, lengths = each.operands(arrays), each.recurrence.row_lengths(arrays)
+                shared = each.saving_job, operands, each.parameters.of(arrays)
+                for group in groups_of(each, each.saving, shared, lengths, count // len(stage), Use.SAVED):
+                    tapes[each].keep(operands, group.schedule, group.arguments[-1])
                     yield group
 
         for stage in self._stages:
             run_forward(groups(stage), count)
         return list(tapes.values())
+
+
+class _Tape:
+    def __init__(self, sweep: TrainedSweep, arrays: Arrays) -> None:
+        self._sweep, self._arrays = sweep, arrays
+        self._inputs: tuple[Any, ...] = ()
+        self._groups: list[tuple[Array, tuple[Array, ...]]] = []
+        """The schedule of each group of rows, and its buffers of the tape."""
+
+    def keep(self, operands: tuple[Any, ...], schedule: Array, workspace: tuple[Any, ...]) -> None:
+        self._inputs = operands[: len(self._sweep.recurrence.inputs)]
+        self._groups.append((schedule, workspace[_FIRST_BUFFER:][: len(self._sweep.saving.tape)]))
+
+    def overwrite(self, saved: Saved, values: Array) -> None:
+        recurrence = self._sweep.recurrence
+        term, entering = recurrence.step.handed(saved)
+        direction = 1 if recurrence.order is Order.FORWARD else -1
+        for schedule, buffers in self._groups:
+            steps, rows = np.nonzero(np.arange(schedule[0, LENGTH])[:, None] < schedule[:, LENGTH])
+            times, rows = schedule[rows, FIRST_TIME] + steps * direction, schedule[rows, ROW]
+            if (kept := self._kept(buffers, term)) is not None:
+                kept[...] = values[times, rows]
+            if (kept := self._kept(buffers, entering)) is not None:
+                later = steps > 0
+                kept[later] = values[times[later] - direction, rows[later]]
+
+    def _kept(self, buffers: Sequence[Array], term: int | None) -> Array | None:
+        sweep, layout = self._sweep, layout_of(self._sweep.saving)
+        if term is None or (home := layout.tape.get(term)) is None:
+            return None
+        *before, own = layout.buffers[home.buffer].blocks[: home.block + 1]
+        start = sum(sweep.padded[width] for width in before)
+        return contents(buffers[home.buffer])[:, start : start + sweep.recurrence.widths[own]]
+
+    def backward(self, gradients: Arrays, cell_gradient: Array | None = None) -> None:
+        sweep = self._sweep
+        _, firsts, outputs, lasts = sweep.operand_views
+        targets = sweep.recurrence.input_gradients(gradients, cell_gradient)
+        operands = (
+            *self._inputs,
+            *[view.of(gradients) for view in (*outputs, *lasts)],
+            *[targets[at] for at in sweep.differentiated],
+            *[view.of(gradients) for view in firsts],
+        )
+        shared = sweep.backward_job, operands, sweep.backward_parameters.of(self._arrays)
+        kernel, cost = sweep.kernel(sweep.backward).run, _BACKWARD_COST * sweep.row_cost
+        buffers = [reused(sweep, schedule) for schedule, _ in self._groups]
+        groups = [
+            Group(kernel, (*shared, own.workspace(schedule, tape), None), schedule, cost, BACKWARD_CHUNK_ROWS)
+            for (schedule, tape), own in zip(self._groups, buffers, strict=True)
+        ]
+        run_backward(groups, threads.threads_for(sweep.steps * sweep.rows * cost))
+        for group, own in zip(groups, buffers, strict=True):
+            own.finish(gradients if group.steps else None)

@@ -112,8 +112,7 @@ def packed_transposed(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bo
     """Pack the transposes of the gates' blocks, by which the backward pass multiplies."""
     packing = pack_below([block.T for block in blocks], dtype, is_kept)
     panels, pitch = packing.panels, packing.pitch
-    routines = dict(routine=product_routine(Form.PACKED, dtype), outer_routine=product_routine(Form.OUTER, dtype))
-    fields = Weights.pack(stride=panels.stride, **routines)
+    fields = Weights.pack(stride=panels.stride, routine=product_routine(Form.PACKED, dtype))
     prepared = _prepared(fields + _UNROUNDED, [panels.address + gate * pitch for gate in range(len(blocks))], panels)
     return prepared if is_kept else prepared._replace(refill=lambda each: packing.fill([block.T for block in each]))
 

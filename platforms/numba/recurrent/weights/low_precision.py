@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from nd.constants import Array
+from nd.ops.cells.recurrence import Weights
 from nd.ops.recurrent.precision import Coding, Precision
-from nd.ops.recurrent.recurrence import Sweep
 
 from ...matmul import int8
 from ...matmul.bytes import pack_bytes
@@ -20,13 +20,15 @@ from ...runtime.loader import compiled
 from .layouts import Arrangement, Prepared, in_panels, packed
 
 
-def layout_for(sweep: Sweep) -> Callable[[Arrangement, Sequence[Array], np.dtype[Any]], Prepared] | None:
-    """The function that packs the sweep's Wx and Wr, or None if they are multiplied at full precision."""
-    if sweep.coding:
-        return functools.partial(from_codes, sweep.coding)
-    if sweep.Wx_coding:
+def layout_for(
+    weights: Weights, coding: Coding | None
+) -> Callable[[Arrangement, Sequence[Array], np.dtype[Any]], Prepared] | None:
+    """The function that packs the matrix, or None if it is multiplied at full precision."""
+    if coding and weights.scales:
+        return functools.partial(from_codes, coding)
+    if weights.linear:
         return from_linear_codes
-    return functools.partial(rounded, sweep.weight_precision) if sweep.weight_precision in FORMS else None
+    return functools.partial(rounded, weights.precision) if weights.precision in FORMS else None
 
 
 def rounded(precision: Precision, arrangement: Arrangement, blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
