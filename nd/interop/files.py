@@ -1,6 +1,7 @@
 """What the readers of weight files share: a limit on size, and one kind of error for a damaged file."""
 
 import os
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,6 +9,7 @@ from nd.errors import ArgumentError, Error, UnsupportedError
 
 MOST_BYTES = 2 * 2**30
 """Of the weights that are read from one file, once unpacked."""
+MOST_JSON_BYTES = 16 * 2**20
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
@@ -27,6 +29,12 @@ def check_bytes(subject: str, count: int, most: int | None = None) -> None:
     most = most or MOST_BYTES
     if count > most:
         raise UnsupportedError(f"{subject} would take {count:,} bytes, past the limit of {most >> 20:,} MiB")
+
+
+def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, most: int | None = None) -> bytes:
+    check_bytes(member.filename, member.file_size, most)
+    with archive.open(member) as stream:
+        return stream.read(member.file_size)  # with no size, all is unpacked at once, whatever the header says
 
 
 @contextmanager

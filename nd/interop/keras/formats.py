@@ -10,15 +10,13 @@ from pathlib import Path
 import h5py
 
 from nd.errors import ArgumentError, UnsupportedError
-from nd.interop.files import MOST_BYTES, check_bytes
+from nd.interop.files import MOST_BYTES, MOST_JSON_BYTES, check_bytes, read_member
 
 from .archive import Archive
 from .description import Layer, describe
 from .hdf5 import Store, check_heaps
 from .kinds import Version, check_supported
 from .owners import assign
-
-MOST_JSON_BYTES = 16 * 2**20
 
 
 def read_file(path: Path) -> tuple[Layer, Version]:
@@ -34,10 +32,7 @@ def _read_archive(path: Path) -> tuple[Layer, Version]:
         def member(name: str, most: int) -> bytes:
             if name not in archive.namelist():
                 raise ArgumentError(f"the archive has no {name}")
-            size = archive.getinfo(name).file_size
-            check_bytes(name, size, most)
-            with archive.open(name) as stream:
-                return stream.read(size)  # with no size, all is unpacked at once, whatever the header says
+            return read_member(archive, archive.getinfo(name), most)
 
         version = _version(json.loads(member("metadata.json", MOST_JSON_BYTES))["keras_version"])
         model = describe(member("config.json", MOST_JSON_BYTES))
