@@ -1,17 +1,21 @@
-"""NDArray, a thin handle on one NumPy array, and the conversion of anything array-like."""
+"""NDArray, a handle on one NumPy array, and the conversion of anything array-like."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ._core import arithmetic
+from ._core.array_operators import Operators
 from ._core.limits import check_fit
 from ._core.results import sole_output
+from ._core.traced import Traced, current_trace
 from .constants import Array, adopt, freeze, is_constant
 from .errors import ArgumentError, DTypeError, ShapeError, blaming
-from .shapes import Spec, is_float, show_shape
+from .shapes import Expr, Spec, is_float, show_shape
 
 __all__ = ["NDArray", "constant"]
 
@@ -35,10 +39,10 @@ def as_array(value: object, name: str) -> Array:
     return array
 
 
-class NDArray:
+class NDArray(Operators):
     """A handle on one NumPy array, which it shares with whatever it was made from.
 
-    Indexing, `permute` and `reshape` give views. Arithmetic is NumPy's, through `np.asarray`.
+    Indexing, `permute` and `reshape` give views. Operators and reductions call ops, and give NumPy's results.
     """
 
     __slots__ = ("__weakref__", "_array")
@@ -58,6 +62,10 @@ class NDArray:
     @property
     def ndim(self) -> int:
         return self._array.ndim
+
+    @property
+    def size(self) -> int:
+        return self._array.size
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -82,6 +90,11 @@ class NDArray:
     def is_constant(self) -> bool:
         return is_constant(self._array)
 
+    @property
+    def T(self) -> NDArray:
+        """A view with the axes in reverse order."""
+        return self._like(self._array.T)
+
     def permute(self, *axes: int | tuple[int, ...]) -> NDArray:
         """A view with the axes in the given order."""
         try:
@@ -102,10 +115,23 @@ class NDArray:
             raise ArgumentError(f"dup: order is {order!r}, expected 'c' or 'f'")
         return NDArray(self._array.copy("C" if order == "c" else "F"))
 
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> NDArray:
+        """A writable copy in another dtype. Without `copy`, this very array if it has that dtype."""
+        result = arithmetic.by_numpy("astype", self._array.astype, dtype, copy=copy)
+        with blaming("astype"):
+            return self if result is self._array else NDArray(as_array(result, "the result"))
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        return arithmetic.by_numpy("item", self._array.item)
+
+    def tolist(self) -> Any:
+        """The elements, as nested lists of Python numbers."""
+        return self._array.tolist()
+
     def assign(self, values: object) -> NDArray:
         """Overwrite the elements with `values`, which broadcast, and return this array."""
-        if not self._array.flags.writeable:
-            raise ArgumentError("assign: the array is read-only; dup() gives a writable copy")
+        arithmetic.check_writable("assign", self._array)
         with blaming("assign"):
             source = as_array(values, "values")
         is_whole = source.dtype.kind in "iu" and self.dtype.kind in "iu"
@@ -122,8 +148,17 @@ class NDArray:
 
     def __getitem__(self, index: Any) -> NDArray:
         parts = index if isinstance(index, tuple) else (index,)
+        if current_trace.get() and any(map(_is_traced, parts)):
+            return arithmetic.traced(self)[index]  # type: ignore[no-any-return]
         # With an Ellipsis NumPy gives a view even of a single element.
         return self._like(self._array[parts if any(part is ... for part in parts) else (*parts, ...)])
+
+    def __setitem__(self, index: Any, values: object) -> None:
+        arithmetic.check_writable("item assignment", self._array)
+        arithmetic.by_numpy("item assignment", self._array.__setitem__, index, sole_output(values))
+
+    def __iter__(self) -> Iterator[NDArray]:
+        return map(self.__getitem__, range(len(self)))
 
     def __len__(self) -> int:
         return len(self._array)
@@ -149,10 +184,21 @@ class NDArray:
         name = "constant" if self.is_constant else "NDArray"
         return f"{name}({np.array2string(self._array, separator=', ', prefix=name + '(')}, dtype={self.dtype})"
 
+    def _wrap(self, array: Array) -> NDArray:
+        return NDArray(array)
+
+    def _read(self, value: object) -> Array:
+        return as_array(value, "the other operand")
+
     def _like(self, result: Array) -> NDArray:
         if not self.is_constant:
             return NDArray(result)
         return NDArray(adopt(result) if np.may_share_memory(result, self._array) else freeze(result))
+
+
+def _is_traced(index: object) -> bool:
+    parts = (index.start, index.stop, index.step) if isinstance(index, slice) else (sole_output(index),)
+    return any(isinstance(part, Traced | Expr) for part in parts)
 
 
 def constant(array: object) -> NDArray:

@@ -55,7 +55,7 @@ class Result(tuple[Any, ...]):
         return np.array(sole_output(self), dtype, copy=copy)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        operands = [_operand(each) for each in inputs]
+        operands = [sole_output(each) for each in inputs]
         if method == "__call__" and not options and ufunc in _OPERATOR_OF and _any_traced(operands):
             return _OPERATOR_OF[ufunc](*operands)  # `array + result` arrives here, and a traced value has no ufuncs
         return getattr(ufunc, method)(*operands, **{name: _operands_in(each) for name, each in options.items()})
@@ -76,10 +76,10 @@ class Result(tuple[Any, ...]):
         if len(self) != 1 or isinstance(output := self[0], Spec):
             return True
         is_condition = output.dtype == np.bool_ or all(size == 1 for size in output.shape)
-        return bool(_operand(self)) if is_condition else True
+        return bool(sole_output(self)) if is_condition else True
 
     def __format__(self, form: str) -> str:
-        return format(_operand(self), form) if form else str(self)
+        return format(sole_output(self), form) if form else str(self)
 
     __hash__ = tuple.__hash__
 
@@ -106,16 +106,8 @@ def sole_output(value: Any, name: str | None = None) -> Any:
     raise ArgumentError(f"{subject} {type(value).__name__}, which has {len(value)} outputs; pick one of {outputs}")
 
 
-def _operand(value: Any) -> Any:
-    """As `sole_output`, but with a NumPy array for an NDArray, which has no operators."""
-    if not isinstance(value, Result):
-        return value
-    output = sole_output(value)
-    return output if isinstance(output, Traced | Spec) else np.asarray(output)
-
-
 def _operands_in(value: Any) -> Any:
-    return type(value)(map(_operands_in, value)) if type(value) in (list, tuple) else _operand(value)
+    return type(value)(map(_operands_in, value)) if type(value) in (list, tuple) else sole_output(value)
 
 
 def _any_traced(values: list[Any]) -> bool:
@@ -141,7 +133,7 @@ def _arithmetic(name: str, function: Callable[[Any, Any], Any], reflected: bool)
             return (*other, *self) if reflected else (*self, *other)
         if name == "add" and reflected and isinstance(other, list):
             return NotImplemented  # so that `outputs += result` extends the list
-        ours, theirs = _operand(self), _operand(other)
+        ours, theirs = sole_output(self), sole_output(other)
         return function(theirs, ours) if reflected else function(ours, theirs)
 
     return apply
@@ -158,13 +150,13 @@ def _comparison(name: str) -> Callable[[Result, Any], Any]:
         is_array = hasattr(other, "__array__") or _holds_numbers(other)
         if is_equality and not is_array and not (isinstance(other, Spec) and len(self) == 1):
             return NotImplemented
-        return function(_operand(self), _operand(other))
+        return function(sole_output(self), sole_output(other))
 
     return apply
 
 
 def _unary(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda self, *arguments: function(_operand(self), *arguments)
+    return lambda self, *arguments: function(sole_output(self), *arguments)
 
 
 for _name in (*_ARITHMETIC, "divmod"):
