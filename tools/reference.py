@@ -8,9 +8,11 @@ import attrs
 import numpy as np
 
 from nd._core.arguments import codes_of, join
-from nd._core.declaration import Op, attribute_fields, documentation, inputs_of, patterns, typical
+from nd._core.declaration import Op, attribute_fields, documentation, inputs_of, is_defined, patterns, typical
+from nd._core.traits import Differentiable
 from nd.attributes import describe, plain
 from nd.call import solve, spec_of
+from nd.ops.recurrent.recurrence import RecurrentOp
 from nd.positional import Has, LastInputIs, Returns, Slot
 from nd.testing.drawing import as_written
 from nd.testing.sampler import Sampler
@@ -25,7 +27,7 @@ _HEAD = """\
 Each op is a function, such as `nd.ops.lstmLayer`, and a name for `nd.execute`; see [Calling ops](calling.md).
 Shapes are those of the default attributes. `float` is float16, bfloat16, float32 or float64, the same throughout a
 call, and `whole` is whole numbers in any integer or float dtype. A positional argument in brackets may be left off the
-end of its list, and one with dots takes the rest.
+end of its list, and one with dots takes the rest. Each entry says so if the op has a [gradient](gradients.md).
 """
 
 
@@ -42,9 +44,17 @@ def _family(declared: type[Op]) -> str:
     return declared.__module__.split(".")[2]
 
 
+def _gradient(declared: type[Op]) -> str:
+    is_recurrent = issubclass(declared, RecurrentOp) and not getattr(typical(declared), "why_no_gradient", None)
+    if is_recurrent or issubclass(declared, Differentiable):
+        return "It has a gradient."
+    return "Its gradient is that of its definition." if is_defined(declared) else ""
+
+
 def _section(declared: type[Op]) -> Iterator[str]:
     yield f"## {declared.name}"
     yield documentation(declared)
+    yield _gradient(declared)
     yield from _by_shape_function(declared) if hasattr(declared, "infer") else _by_signature(declared)
     rows = [
         (

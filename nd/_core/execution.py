@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from numpy.typing import DTypeLike
 
 from nd.call import Call, solve, spec_of
-from nd.constants import Array, constant_ids
-from nd.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, blaming
-from nd.ndarray import NDArray, as_array
+from nd.constants import constant_ids
+from nd.errors import UnsupportedError, blaming
+from nd.ndarray import NDArray
 from nd.settings import preferred_platform
 from nd.shapes import Spec
 
 from . import destinations, dispatch, spellings
 from .binding import BY_NAME, NOT_GIVEN, Binding, bind
-from .declaration import Op
+from .declaration import Op, attribute_fields, input_names
 from .dispatch import Explanation
 from .executor.single import constants_among
+from .gradients import Composite, by_graphs, check_gradients, wanted_positions
 from .limits import out_of_memory
 from .operands import unwrap as _unwrap
 from .plugins import require_platform
-from .registry import revision
+from .registry import registry, revision
 from .sites import shape_values, site_for
 from .traced import Traced
 
@@ -99,20 +100,27 @@ def explain(op: str, inputs: Sequence[Any] = (), /, **keywords: Any) -> Explanat
 
 
 def vjp(
-    op: str | type[Op], inputs: Sequence[Any] = (), /, **keywords: Any
-) -> tuple[Any, Callable[[Sequence[Any]], list[Any]]]:
-    """Run the op as `execute` does, and return its outputs with a function for the backward pass.
+    op: str | type[Op] | Composite, inputs: Sequence[Any] | Mapping[str, Any] = (), /, **keywords: Any
+) -> tuple[Any, Callable[[Any], Any]]:
+    """Run an op as `execute` does, or a model, and return the outputs with a function for the backward pass.
 
     `backward(gradients)` takes an array or None for each output. It returns a gradient or None for each input that
     was given: the listed ones, then those given by keyword in the op's order. It can be called more than once.
-    The inputs must not change before it is.
+    The inputs must not change before it is. `wrt` names the inputs whose gradients are wanted, by default all.
+    If a model's inputs are a dict, so are its outputs and the gradients.
     """
-    binding, arrays, platform, out = _bind_keywords(op, inputs, keywords)
+    if isinstance(op, Composite):
+        return by_graphs().of_model(op, inputs, **keywords)  # type: ignore[no-any-return]
+    wrt = keywords.pop("wrt") if "wrt" in keywords and not _has_own(op, "wrt") else None
+    binding, arrays, platform, out = _bind_keywords(op, inputs, keywords)  # type: ignore[arg-type]
     op, wrap = binding.op.name, _unwrap(binding, arrays)
     if isinstance(wrap, Traced):
         raise UnsupportedError(f"{op}: vjp cannot be used while a graph is traced")
+    if wrt is not None:
+        with blaming(op):
+            wrt = wanted_positions(wrt, binding.names, arrays)
     try:
-        call, run, _, _ = site_for(binding, platform, arrays).prepared(arrays, "gradient")
+        call, run, _, _ = site_for(binding, platform, arrays).prepared(arrays, "gradient", wrt)
         targets = None if out is None else destinations.check(call, out)
         # The backward pass may read an input that a target overwrites.
         made, pull_back = run(*(destinations.apart_from(targets, arrays) if targets else arrays))
@@ -123,18 +131,24 @@ def vjp(
 
     def backward(gradients: Sequence[Any]) -> list[Any]:
         with blaming(f"{op} backward"):
-            checked = _check_gradients(call, forms, gradients)
+            checked = check_gradients(tuple(call.outputs), forms, gradients)
         try:
             found = pull_back(*checked)
         except MemoryError as error:
             raise out_of_memory(f"{op} backward", error) from None
-        by_position = dict(enumerate(found))
+        by_position = {at: each for at, each in enumerate(found) if wrt is None or at in wrt}
         results = [by_position.get(positions.get(source, -1)) for source in range(binding.given)]
         return [NDArray(result) if wrap and result is not None else result for result in results]
 
     if targets:
         return destinations.result(call, out, destinations.fill(targets, made), wrap), backward
     return call.result(map(NDArray, made) if wrap else made), backward
+
+
+def _has_own(op: str | type[Op], name: str) -> bool:
+    """Whether the op has an attribute or an input of this name, which then comes before an option's."""
+    declared = op if isinstance(op, type) else registry[op]
+    return name in attribute_fields(declared) or name in input_names(declared)
 
 
 def _bind_keywords(
@@ -166,21 +180,3 @@ def _solve_symbolically(op: str, inputs: Sequence[Any], keywords: dict[str, Any]
     if out is not None:
         destinations.check(call, out)
     return call, platform
-
-
-def _check_gradients(call: Call, forms: list[tuple[Any, Any]], gradients: Sequence[Any]) -> list[Array | None]:
-    """The gradients of the outputs as arrays, checked against the shape and dtype of each in `forms`."""
-    if not isinstance(gradients, list | tuple) or len(gradients) != len(forms):
-        got = f"{len(gradients)} gradients" if isinstance(gradients, list | tuple) else f"a {type(gradients).__name__}"
-        raise ArgumentError(f"got {got}, expected a list with an array or None for each of {', '.join(call.outputs)}")
-    checked: list[Array | None] = []
-    for name, (shape, dtype), gradient in zip(call.outputs, forms, gradients, strict=True):
-        array = None if gradient is None else as_array(gradient, f"the gradient of {name}")
-        if array is not None:
-            if array.shape != shape:
-                raise ShapeError(f"the gradient of {name} has shape {array.shape}, expected {shape}")
-            if Spec(array.dtype, shape).dtype != dtype:
-                raise DTypeError(f"the gradient of {name} is {array.dtype}, expected {dtype}; cast it with astype")
-            array = array.astype(dtype, copy=False)
-        checked.append(array)
-    return checked

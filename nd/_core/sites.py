@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
+import attrs
+
 from nd import kernels
 from nd.call import Call, result_type, solve
 from nd.constants import Array
@@ -16,7 +18,7 @@ from nd.ndarray import NDArray
 from nd.settings import preferred_platform
 from nd.shapes import Spec, is_float
 
-from . import destinations, dispatch
+from . import destinations, dispatch, gradients
 from .binding import Binding
 from .executor.single import CallPlans, Constants
 from .limits import MOST_ITEMS
@@ -74,15 +76,15 @@ class Site:
             if self._giving:
                 call, run, result, kernel = self.prepared(arrays, "kernel")
             else:
-                call, run, result, kernel = _prepare(self, "kernel", (), *map(_form_of, self._pick(arrays)))
+                call, run, result, kernel = _prepare(self, "kernel", None, (), *map(_form_of, self._pick(arrays)))
             if out is not None:
                 return self._fill(call, run, kernel, arrays, constants, out, wrap)
             made = self._plans.run(call, kernel, arrays, constants) if kernel else run(*arrays)
         return _new_tuple(result, map(NDArray, made) if wrap else made)
 
-    def prepared(self, arrays: Sequence[Any], purpose: Purpose) -> Prepared:
+    def prepared(self, arrays: Sequence[Any], purpose: Purpose, wrt: frozenset[int] | None = None) -> Prepared:
         values = tuple([(at, shape_values(self.binding, at, arrays[at])) for at in self._giving])
-        return _prepare(self, purpose, values, *map(_form_of, self._pick(arrays)))
+        return _prepare(self, purpose, wrt, values, *map(_form_of, self._pick(arrays)))
 
     def _fill(
         self, call: Call, run: Runner, kernel: Kernel | None, arrays: Any, constants: Constants, out: Any, wrap: bool
@@ -95,14 +97,16 @@ class Site:
 
 
 @functools.lru_cache(maxsize=1024)
-def _prepare(site: Site, purpose: Purpose, values: Any, *forms: Any) -> Prepared:
+def _prepare(site: Site, purpose: Purpose, wrt: frozenset[int] | None, values: Any, *forms: Any) -> Prepared:
     """`forms` are the dtype and the shape of each input that is present. `values` pairs positions with values."""
     binding = site.binding
     specs: list[Spec | None] = [None] * len(binding.names)
     for position, (dtype, shape) in zip(site.present, forms, strict=True):
         specs[position] = Spec(dtype, shape, dict(values).get(position))
     call = solve(binding.op, specs, binding.outputs)
-    run, result = dispatch.prepare(call, site.platform, purpose), result_type(call.op.name, tuple(call.outputs))
+    call = call if wrt is None else attrs.evolve(call, wrt=wrt)
+    run = (dispatch.prepare if purpose == "kernel" else gradients.prepare)(call, site.platform)
+    result = result_type(call.op.name, tuple(call.outputs))
     if not all(dtype.isnative for dtype, _ in forms):
         return Prepared(call, functools.partial(_run_native, run, call), result, None)
     return Prepared(call, run, result, dispatch.choose_compiled(call, site.platform) if purpose == "kernel" else None)

@@ -31,6 +31,10 @@ class Traced:
         """Add the nodes of a model to the graph, and return its outputs."""
         raise NotImplementedError
 
+    def record_gradient(self, function: Callable[..., Any], inputs: Sequence[Any], given: Sequence[Any]) -> list[Any]:
+        """Add the nodes that give the gradients of a function's inputs from those `given` for its outputs."""
+        raise NotImplementedError
+
 
 current_trace: ContextVar[Traced | None] = ContextVar("nd.trace", default=None)
 """Records the calls that belong in the graph although no input is itself a traced value."""

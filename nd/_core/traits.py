@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
+from nd.errors import UnsupportedError
 from nd.shapes import Size, Spec
 
 if TYPE_CHECKING:
@@ -142,12 +143,23 @@ class Differentiable:
     def gradient(self, *arguments: Any, **_: Any) -> Sequence[Any]:
         """`gradient(g, y, *inputs)` gives that of each input, or None for zero, from the output y and its gradient g.
 
-        If the op declares several outputs, `g` and `y` are tuples, with None for one that is absent. A gradient may
-        have any shape that its input broadcasts to, and any float dtype: the caller sums and casts it. What nobody
-        wants is dropped unrun. The rule of an elementwise op uses only operators and other elementwise ops, asks for
-        no shape or dtype, and reads `y` in place of an input where it can, so that less is saved.
+        If the op declares several outputs, `g` and `y` are tuples, in which any may be None. A gradient may have any
+        shape that its input broadcasts to, and any float dtype: the caller sums and casts it. What nobody wants is
+        dropped unrun. The rule of an elementwise op uses only operators and other elementwise ops, asks for no shape
+        or dtype, and reads `y` in place of an input where it can, so that less is saved.
         """
         raise NotImplementedError
+
+
+class NeedsSizes(UnsupportedError):
+    """A gradient rule needs these symbolic sizes as numbers, or if none is named, the values of a shape-giving input.
+
+    The rule is then run for each call's own.
+    """
+
+    def __init__(self, *sizes: Any) -> None:
+        super().__init__("its gradient depends on sizes or axes that are known only when it runs")
+        self.symbols = frozenset(name for size in sizes for name in size.symbols)
 
 
 class Decoding:
@@ -213,6 +225,9 @@ class Control:
     passes_outputs_on: ClassVar[bool] = False
     """Whether the node's outputs are those of a subgraph, so that one which nobody reads can be left out."""
 
+    keeps_inputs: ClassVar[bool] = False
+    """Whether its outputs may refer to its inputs, which then must not lie in memory that the plan uses again."""
+
     is_selection: bool = False
     """Whether it runs its first subgraph if its one own input holds, and otherwise its second."""
 
@@ -230,6 +245,15 @@ class Control:
 
     def run(self, bodies: Sequence[Body], *inputs: Any) -> Sequence[Any]:
         """The outputs, from all the node's inputs."""
+        raise NotImplementedError
+
+    def pull_back(
+        self, runs: Sequence[Callable[..., Any]], gradients: Sequence[Any], inputs: Sequence[Any]
+    ) -> Sequence[Any]:
+        """The gradient of each input, from those of the outputs and the backward function of each run of a subgraph.
+
+        Any gradient may be None, for zero.
+        """
         raise NotImplementedError
 
 

@@ -108,27 +108,27 @@ def _general(op: Op, inputs: Specs, outputs: tuple[str, ...]) -> _Definition | N
     return definition
 
 
-def _for_call(call: Call) -> _Definition:
+def definition_for(call: Call) -> _Definition:
     giving = shape_giving(type(call.op))
     inputs = tuple(s if at in giving or not s else Spec(s.dtype, s.shape) for at, s in enumerate(call.inputs))
     family = _family(call.op, tuple(call.outputs), *[spec and (spec.dtype, spec.ndim) for spec in inputs])
     return family.definition(attrs.evolve(call, inputs=inputs))
 
 
-def _on(platform: str, run: Runner) -> Runner:
+def on_platform(platform: str, run: Runner) -> Runner:
     """The function, with its nodes on generic just if the op is."""
     if (platform == "generic") == (preferred_platform() == "generic"):
         return run
 
-    def on_platform(*arguments: Any) -> Any:
+    def there(*arguments: Any) -> Any:
         with use(platform):
             return run(*arguments)
 
-    return on_platform
+    return there
 
 
 def _prepare(platform: str, call: Call) -> Runner:
-    run = _on(platform, _for_call(call).run)
+    run = on_platform(platform, definition_for(call).run)
     forms = [(spec.shape, spec.dtype) for spec in call.outputs.values()]
 
     def checked(*arrays: Array | None) -> Any:

@@ -38,7 +38,9 @@ Planning = Callable[[Graph], Runner]
 Bodies = Callable[[Graph], Body]
 
 
-def lower_graph(graph: Graph, inputs: Inputs, subgraph: Bodies, rest: Planning | None, times: Any) -> Plan:
+def lower_graph(
+    graph: Graph, inputs: Inputs, subgraph: Bodies, rest: Planning | None, times: Any, saved: int = 0
+) -> Plan:
     """The plan of a graph that was folded for these inputs.
 
     The nodes whose shapes only the data will tell become a last step, which `rest` plans when their inputs are there.
@@ -86,7 +88,7 @@ def lower_graph(graph: Graph, inputs: Inputs, subgraph: Bodies, rest: Planning |
         raise Pending
     if rest and deferred:
         lowering.defer(deferred, graph.outputs, rest)
-    return link(table, [lowering.array(value) for value in graph.outputs], Ownership.OWN)
+    return link(table, [lowering.array(value) for value in graph.outputs], Ownership.OWN, saved)
 
 
 class _Lowering:
@@ -141,7 +143,9 @@ class _Lowering:
         """The outputs of a node that runs itself, or that is solved as it runs."""
         run = _running_itself(node, self._subgraph) if isinstance(node.op, Control) else _solving_each_call(node)
         unknown = [None] * len(present(node.outputs))
-        return self._table.python(run, [*map(self.array, node.inputs)], specs or unknown, serves_all_sizes=True)
+        made = self._table.python(run, [*map(self.array, node.inputs)], specs or unknown, serves_all_sizes=True)
+        made[0].step.keeps_arguments = isinstance(node.op, Control) and node.op.keeps_inputs
+        return made
 
     def defer(self, nodes: Sequence[Node], outputs: Sequence[Value], rest: Planning) -> None:
         made = {value for node in nodes for value in present(node.outputs)}

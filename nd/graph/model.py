@@ -14,6 +14,7 @@ from numpy import ndarray
 
 from nd._core.declaration import is_random
 from nd._core.executor.cache import MOST_PLANS
+from nd._core.gradients import Composite
 from nd._core.limits import out_of_memory
 from nd._core.operands import holds_traced
 from nd._core.results import sole_output
@@ -40,7 +41,7 @@ _ONE_OUTPUT = result_type("Model", ("output",))
 _MOST_VARIANTS = 16
 
 
-class Model:
+class Model(Composite):
     """A graph of ops, from `nd.load` or `nd.trace`. It never changes, and any number of threads may call it at once."""
 
     def __init__(self, graph: Graph, output_names: Sequence[str], interface: Interface | None = None) -> None:
@@ -48,6 +49,7 @@ class Model:
         self._variants: dict[object, Model] = {}
         self._layouts: dict[object, Any] = {}
         """What the streams that follow time in one way share."""
+        self._gradients: dict[object, Any] = {}
         self._source, self._planner = graph, Planner(graph)
         self._graph = self._planner.graph
         self._is_random = any(is_random(node.op) for node in self._graph.all_nodes())

@@ -42,13 +42,19 @@ class Planner:
     """A folded graph and its plans. Any number of threads may use it.
 
     With `times` it is for a profile: its plans have fixed sizes, and add the seconds of each node there.
+    The last `saved` outputs are for another plan, so their axes may lie in any order.
     """
 
     def __init__(
-        self, graph: Graph, specs: Sequence[Spec | None] | None = None, stage: int = 0, times: Times | None = None
+        self,
+        graph: Graph,
+        specs: Sequence[Spec | None] | None = None,
+        stage: int = 0,
+        times: Times | None = None,
+        saved: int = 0,
     ) -> None:
         self.graph = graph = fold_with_control(graph, specs)
-        self._stage, self._times = stage, times
+        self._stage, self._times, self._saved = stage, times, saved
         deciding = _deciding(graph)
         self.valued = {at for at, value in enumerate(graph.inputs) if value in deciding}
         """The inputs whose elements a plan follows as it does sizes, such as a sample rate that picks a branch."""
@@ -82,16 +88,16 @@ class Planner:
 
     def plans(self) -> Plans:
         """Those for the current settings."""
-        if (plans := self._plans.get(settings := _settings())) is None:
+        if (plans := self._plans.get(current := settings())) is None:
             if len(self._plans) >= _MOST_SETTINGS:
                 self._plans.clear()
-            plans = self._plans.setdefault(settings, Plans())
+            plans = self._plans.setdefault(current, Plans())
         return plans
 
     def specialise(self, specs: Sequence[Spec | None], for_plan: bool = False) -> Graph:
         """The graph that runs for inputs of these Specs."""
         decisions: Decisions = {}
-        routes = functools.partial(self._routes, _settings())
+        routes = functools.partial(self._routes, settings())
         folded = fold(routes(), specs, decisions, for_plan=for_plan)
         if decisions:
             folded = fold(routes(routes(), *decisions.items()), specs, for_plan=for_plan)
@@ -114,10 +120,10 @@ class Planner:
             match_inputs(self.graph.inputs, specs)
         can_defer = self._stage < MOST_STAGES
         graph = self.specialise(specs, for_plan=True)
-        return lower_graph(graph, inputs, self._subgraph, self._rest if can_defer else None, self._times)
+        return lower_graph(graph, inputs, self._subgraph, self._rest if can_defer else None, self._times, self._saved)
 
-    def _subgraph(self, graph: Graph) -> _Subgraph:
-        return _Subgraph(graph, self._stage + 1)
+    def _subgraph(self, graph: Graph) -> Subgraph:
+        return Subgraph(graph, self._stage + 1)
 
     def _rest(self, graph: Graph) -> Callable[..., Any]:
         """A function that runs the nodes whose shapes the data decides."""
@@ -125,7 +131,7 @@ class Planner:
         return Planner(graph, specs, self._stage + 1, self._times).run
 
 
-class _Subgraph:
+class Subgraph:
     """A `Body`. It is planned on the first call, since it may never run."""
 
     def __init__(self, graph: Graph, stage: int) -> None:
@@ -149,7 +155,7 @@ class _Subgraph:
             return [value.spec for value in self._graph.outputs]
 
 
-def _settings() -> tuple[object, ...]:
+def settings() -> tuple[object, ...]:
     return preferred_platform(), kernels.revision()
 
 

@@ -60,7 +60,7 @@ class Case:
     def execute(self, platform: str | None) -> Any:
         return execute(self.name, self.inputs, outputs=self.outputs, platform=platform, **self.attributes)
 
-    def vjp(self, platform: str) -> Any:
+    def vjp(self, platform: str | None) -> Any:
         return vjp(self.name, self.inputs, outputs=self.outputs, platform=platform, **self.attributes)
 
     def outline(self) -> str:

@@ -9,11 +9,12 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from nd._core import plugins
+from nd._core import gradients, plugins
 from nd._core.declaration import Op, is_random
 from nd._core.registry import registry
 from nd.call import Call
-from nd.errors import ArgumentError, Error, blaming
+from nd.errors import ArgumentError, Error, UnsupportedError, blaming
+from nd.shapes import is_float
 
 from . import checks, drawing
 from .case import Case
@@ -22,6 +23,7 @@ from .gradients import check_gradients
 from .sampler import Sampler, shrink
 
 _DRAWS_PER_CALL = 60
+_CALLS_PER_RULE = 25  # only one call in so many has a rule's gradient checked, as each takes new plans
 
 
 @attrs.define
@@ -62,6 +64,21 @@ def check_op(name: str, *, platforms: Sequence[str] | None = None, calls: int = 
         return _Checker(declared, platforms).check(calls, random.Random(f"{name} {seed}"))
 
 
+def _has_rule_for(case: Case, call: Call) -> bool:
+    """Whether the call has floats to differentiate, and a rule or a definition that does not refuse it."""
+    sides = call.inputs, call.outputs.values()
+    if not gradients.has_rule(type(call.op)):
+        return False
+    if not all(any(spec and is_float(spec.dtype) and spec.size for spec in side) for side in sides):
+        return False
+    with checks.no_exception("vjp"):
+        try:
+            case.vjp(None)
+        except UnsupportedError:
+            return False
+    return True
+
+
 class _Checker:
     """The state of one run of `check_op`."""
 
@@ -71,6 +88,7 @@ class _Checker:
         self.report = Report(declared.name)
         self.last_refusal = ""
         self.measurable = 0  # differentiated calls to which finite differences apply
+        self.rules_to_check = 0  # calls still to be differentiated by the op's rule or definition
         self.case = Case(declared.name, (), {})  # the call being checked
 
     def check(self, calls: int, source: random.Random) -> Report:
@@ -84,6 +102,7 @@ class _Checker:
             except Fault as fault:
                 raise AssertionError(f"{case.name}: {fault}\n{case}") from fault.__cause__
         found: dict[str, dict[str, int]] = {}
+        self.rules_to_check = -(-calls // _CALLS_PER_RULE)
         for _ in range(calls * _DRAWS_PER_CALL):
             sampler = Sampler(self._starting_choices(list(found.values()), source), source)
             try:
@@ -144,11 +163,13 @@ class _Checker:
         checks.check_round_trip(case, call)
         checks.check_platforms(sampler, case, call, runners)
         self.report.ran.update(runners)
+        if is_by_rule := not differentiators and self.rules_to_check > 0 and _has_rule_for(case, call):
+            differentiators, self.rules_to_check = runners, self.rules_to_check - 1
         if differentiators:
             with checks.no_exception("vjp"):
                 self.report.slopes += check_gradients(sampler, case, call, differentiators)
             self.report.differentiated.update(differentiators)
-            self.measurable += not is_random(call.op)
+            self.measurable += not is_random(call.op) and not is_by_rule
         return True
 
     def _underused(self, calls: int) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nd._core.declaration import is_random
+from nd._core.declaration import is_random, shape_giving
 from nd.call import Call
 from nd.constants import Array
 from nd.errors import Error, UnsupportedError
@@ -104,9 +104,10 @@ def _in_float64(case: Case, platform: str) -> Case | None:
 def _check_slopes(sampler: Sampler, case: Case, platform: str, seeds: Sequence[Array | None]) -> int:
     """Compare each input's gradient with a finite difference along a random direction. Returns how many agree."""
     gradients, confirmed = _pull_back(platform, seeds, case), 0
+    giving = shape_giving(type(case.validate().op))
     floats = [at for at in case.present if is_float(case.inputs[at].dtype)]
     for position, (name, gradient) in zip(floats, gradients.items(), strict=True):
-        if gradient.size and gradient.dtype.name in _DIFFERENCES:
+        if gradient.size and gradient.dtype.name in _DIFFERENCES and position not in giving:
             direction = sampler.generator(name).normal(size=gradient.shape)
             try:
                 confirmed += _confirm(case, platform, seeds, position, direction, gradient, name)

@@ -33,6 +33,9 @@ class If(ControlOp):
         condition, *outer = inputs
         return bodies[not self.single("the condition", condition, "b")](*outer)
 
+    def pull_back(self, runs: Sequence[Any], gradients: Sequence[Any], inputs: Sequence[Any]) -> Sequence[Any]:
+        return [None, *runs[0](*gradients)]
+
 
 def either(first: Spec | None, second: Spec | None) -> Spec | None:
     """What holds of an array that has one of two Specs."""

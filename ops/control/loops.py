@@ -107,6 +107,24 @@ class _Iteration(Iterating, ControlOp):
                 break
         return [*states, *(self._in_place(s.rows[: trip + 1], w) for s, w in zip(stacks, self.stacked, strict=True))]
 
+    def pull_back(self, runs: Sequence[Any], gradients: Sequence[Any], inputs: Sequence[Any]) -> Sequence[Any]:
+        count = self.states
+        states, pairs = gradients[:count], zip(gradients[count:], self.stacked, strict=True)
+        stacked = [None if g is None or not runs else self._in_trip_order(g, walk) for g, walk in pairs]
+        totals: list[Any] = [None] * (len(inputs) - 2 - count)
+        for trip in reversed(range(len(runs))):
+            found = runs[trip](None, *states, *[None if g is None else g[trip, ...] for g in stacked])
+            states = found[1 : 1 + count]
+            for at, part in enumerate(found[1 + count :]):
+                if part is None:
+                    continue
+                if totals[at] is None:
+                    totals[at] = np.zeros(inputs[2 + count + at].shape, part.dtype)
+                is_scanned = at < len(self.scanned)
+                total = self._in_trip_order(totals[at], self.scanned[at])[trip, ...] if is_scanned else totals[at]
+                total += part
+        return [None, None, *states, *totals]
+
     def _trips(self, inputs: Specs, goes_on: Spec | None) -> Size:
         raise NotImplementedError
 

@@ -12,6 +12,7 @@ from nd.call import Call
 from nd.errors import ArgumentError, ShapeError, UnsupportedError
 from nd.shapes import Size, Spec, provably_differ, show_shape
 
+from .gradients import products
 from .rules import NUMBER, Outputs, broadcast
 
 _TERM = r"[A-Za-z]*(\.\.\.[A-Za-z]*)?"
@@ -28,7 +29,7 @@ class Subscripts(NamedTuple):
 
 
 @op("Einsum")
-class Einsum(traits.Separable, Op):
+class Einsum(traits.Differentiable, traits.Separable, Op):
     """The product of the inputs, summed over each letter that the output lacks: "btc,c->bt".
 
     A letter is an axis, "..." stands for all the others, and a size of 1 broadcasts. Without "->", the output has the
@@ -90,3 +91,5 @@ class Einsum(traits.Separable, Op):
         specs: Any = call.inputs
         inputs, output, _ = self.subscripts(specs)
         return traits.AxisLabels([[x if term.count(x) == 1 else None for x in term] for term in inputs], [output])
+
+    gradient = products.einsum

@@ -12,7 +12,9 @@ from nd.constants import Array
 from nd.errors import ArgumentError
 from nd.shapes import Spec
 
+from .gradients.chains import as_ops
 from .rules import FLOAT, Outputs, broadcast
+from .terms import Term, pull_back
 
 BASIC_STEPS = {
     **dict.fromkeys(["Abs", "Neg", "Relu", "Sigmoid", "Softplus", "Sqrt", "Tanh"], 1),
@@ -80,8 +82,8 @@ def as_steps(call: Call, constants: Sequence[Array | None] = ()) -> list[Step]:
     dtype, known = step_dtype(call), [*constants, *[None] * len(call.inputs)]
     if dtype not in (np.float32, np.float64):  # narrower floats round after every op
         return []
-    if call.op.name == "Pow" and known[1] is not None and known[1].shape == () and known[1] == 2:
-        return [("Mul", 0, 0)]
+    if call.op.name == "Pow" and known[1] is not None and known[1].shape == () and known[1] in (1, 2):
+        return [("Mul", 0, 0 if known[1] == 2 else np.ones((), dtype))]
     if any(spec and spec.dtype != dtype for spec in call.inputs[call.op.name == "Where" :]):
         return []
     steps = _steps(call.op, call.inputs, known)
@@ -119,7 +121,7 @@ def _steps(op: Any, inputs: Sequence[Any], constants: Sequence[Any]) -> list[Ste
 
 
 @op("Elementwise")
-class Elementwise(traits.Broadcasting, traits.Extended, Op):
+class Elementwise(traits.Differentiable, traits.Broadcasting, traits.Extended, Op):
     """Several elementwise ops in one pass over the inputs, which broadcast. Graphs fuse chains into this op.
 
     Each of `steps` is an op's name and its operands: Abs, Neg, Relu, Sigmoid, Softplus, Sqrt or Tanh with one, and
@@ -156,6 +158,9 @@ class Elementwise(traits.Broadcasting, traits.Extended, Op):
                 raise ArgumentError(f"steps has {step!r}, expected {expected}")
             parsed.append(Instruction(name, tuple(map(int, operands))))
         return parsed
+
+    def gradient(self, g: Term, y: Term, *inputs: Term) -> list[Term]:
+        return pull_back(lambda *given: as_ops(self.instructions(len(given)), given, y.shape), inputs, [g])
 
     def extension(self) -> str | None:
         return next((f"the step {step!r}" for step in self.steps if step.split(" ")[0] not in BASIC_STEPS), None)

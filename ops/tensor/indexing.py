@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 import attrs
 import numpy as np
 
-from nd._core import traits
+from nd._core import own_ops, traits
 from nd._core.declaration import Example, Op, op
 from nd._core.executor.buffers import Buffer
 from nd.call import Call, need_values
@@ -15,6 +15,7 @@ from nd.constants import Array
 from nd.errors import ArgumentError, ShapeError, UnsupportedError
 from nd.shapes import Expr, Spec, fresh, show_shape
 
+from .gradients import indexing
 from .labels import AlongAxis, Gathering
 from .rules import (
     ANY,
@@ -30,7 +31,7 @@ from .rules import (
     replaced,
 )
 from .streamed_steps import Picking
-from .terms import F
+from .terms import F, Term, Terms, filled
 from .values import Undecided, carried
 
 Combination: TypeAlias = Literal["none", "add", "mul", "max", "min", "mean"]
@@ -91,7 +92,7 @@ def _addressed(data: Spec, indices: Spec, batch_dims: int = 0) -> Sizes:
 
 
 @op("Gather")
-class Gather(Picking, traits.Viewing, traits.RangeChecked, Op):
+class Gather(traits.Differentiable, Picking, traits.Viewing, traits.RangeChecked, Op):
     """The slices of data at these indices along an axis."""
 
     axis: int = 0
@@ -125,9 +126,12 @@ class Gather(Picking, traits.Viewing, traits.RangeChecked, Op):
     def check_values(self, *inputs: Array) -> None:
         _check_along(self.axis, *inputs)
 
+    def gradient(self, g: Term, y: Term, data: Term, indices: Term) -> Terms:
+        return indexing.added_along(self.axis % data.ndim, g, indices, data), None
+
 
 @op("Embedding")
-class Embedding(Gathering, traits.RangeChecked, Op):
+class Embedding(traits.Differentiable, Gathering, traits.RangeChecked, Op):
     """The row of weights for each id. Unlike in Gather a negative id is refused, and a float drops its fraction.
 
     `table` is what an error calls the weights, such as the name of their layer.
@@ -152,9 +156,12 @@ class Embedding(Gathering, traits.RangeChecked, Op):
         expected = f"0 to {rows - 1}" if rows else "no id"
         need_values("ids", ids, (exact > -1) & (exact < rows), f"{expected}, as {self.table} has {rows} rows")
 
+    def gradient(self, g: Term, y: Term, weights: Term, ids: Term) -> Terms:
+        return indexing.added_along(0, g, F.Cast(ids, to="int64"), weights), None
+
 
 @op("GatherElements")
-class GatherElements(traits.Separable, Op):
+class GatherElements(traits.Differentiable, traits.Separable, Op):
     """For each place in indices, the element of data at that place but with the index along `axis`."""
 
     axis: int = 0
@@ -173,9 +180,12 @@ class GatherElements(traits.Separable, Op):
             [[None if at == self.axis % len(data) else x for at, x in enumerate(data)], indices], outputs
         )
 
+    def gradient(self, g: Term, y: Term, data: Term, indices: Term) -> Terms:
+        return F.ScatterElements(filled(data), indices, g, axis=self.axis, reduction="add"), None
+
 
 @op("ScatterElements")
-class ScatterElements(Op):
+class ScatterElements(traits.Differentiable, Op):
     """A copy of data with updates written, or combined by `reduction`, where GatherElements would read."""
 
     axis: int = 0
@@ -190,9 +200,11 @@ class ScatterElements(Op):
     def check_values(self, *inputs: Array) -> None:
         _check_along(self.axis, *inputs[:2])
 
+    gradient = indexing.scatter_elements
+
 
 @op("GatherND")
-class GatherND(traits.RangeChecked, Op):
+class GatherND(traits.Differentiable, traits.RangeChecked, Op):
     """The slices of data that the tuples along the last axis of indices address, after batch_dims shared axes."""
 
     batch_dims: int = attrs.field(default=0, validator=attrs.validators.ge(0))
@@ -207,9 +219,11 @@ class GatherND(traits.RangeChecked, Op):
     def check_values(self, *inputs: Array) -> None:
         _check_tuples(self.batch_dims, *inputs)
 
+    gradient = indexing.gather_nd
+
 
 @op("ScatterND")
-class ScatterND(traits.RangeChecked, Op):
+class ScatterND(traits.Differentiable, traits.RangeChecked, Op):
     """A copy of data with updates written, or combined by `reduction`, where GatherND would read."""
 
     reduction: Combination = "none"
@@ -225,9 +239,11 @@ class ScatterND(traits.RangeChecked, Op):
     def check_values(self, *inputs: Array) -> None:
         _check_tuples(0, *inputs[:2])
 
+    gradient = indexing.scatter_nd
+
 
 @op("ReverseSequence")
-class ReverseSequence(Op):
+class ReverseSequence(traits.Differentiable, Op):
     """The input with the first sequence_lens steps of each row in reverse, and the others where they were."""
 
     batch_axis: Literal[0, 1] = 1
@@ -245,6 +261,9 @@ class ReverseSequence(Op):
     def check_values(self, *inputs: Array) -> None:
         steps, lengths = inputs[0].shape[self.time_axis], inputs[1]
         need_values("sequence_lens", lengths, (lengths >= 0) & (lengths <= steps), f"0 to {steps}, the steps of input")
+
+    def gradient(self, g: Term, y: Term, x: Term, lengths: Term) -> Terms:
+        return F.ReverseSequence(g, lengths, batch_axis=self.batch_axis, time_axis=self.time_axis), None
 
 
 @op("SequenceMask")
@@ -314,7 +333,7 @@ class NonZero(Op):
 
 
 @op("TopK")
-class TopK(AlongAxis, Op):
+class TopK(traits.Differentiable, AlongAxis, Op):
     """The K largest or smallest elements along an axis, and their indices. Of equal ones the earlier comes first.
 
     The result is in order even where `sorted` does not ask for that. NaN counts as the largest.
@@ -334,3 +353,7 @@ class TopK(AlongAxis, Op):
             raise ArgumentError(f"K is {count}, expected 0 to {X.shape[axis]}, the size of axis {axis} of X")
         shape = replaced(X.shape, axis, count)
         return {"Values": Spec(NUMBER.shared(X=X), shape), "Indices": Spec("int64", shape)}
+
+    def gradient(self, g: Terms, y: Terms, x: Term, K: Term) -> Terms:
+        places = own_ops.TopK(x, K, axis=self.axis, largest=self.largest)[1] if y[1] is None else y[1]
+        return F.ScatterElements(filled(x), places, g[0], axis=self.axis), None

@@ -13,6 +13,7 @@ from nd.call import Call
 from nd.errors import ArgumentError, ShapeError, UnsupportedError
 from nd.shapes import Size, Spec, provably_differ, show_shape
 
+from .gradients import slicing
 from .labels import Inserting
 from .rules import (
     Outputs,
@@ -28,11 +29,15 @@ from .rules import (
     unknown,
 )
 from .streamed_steps import Expanding, Tiling
+from .terms import F, Term, Terms, reshaped
 from .values import carried, unchanged
 
 
-class Reshaping(traits.Reshaping, Op):
+class Reshaping(traits.Differentiable, traits.Reshaping, Op):
     """An op whose output holds the elements of its first input in the same order. It may be a view."""
+
+    def gradient(self, g: Term, y: Term, x: Term, *sizes: Term) -> Terms:
+        return reshaped(g, x.shape), *[None] * len(sizes)
 
 
 def _reshaped(data: Spec, shape: Sizes | list[Size]) -> Spec:
@@ -133,7 +138,7 @@ class Unsqueeze(Inserting, Reshaping):
 
 
 @op("Transpose")
-class Transpose(traits.Permuting, Op):
+class Transpose(traits.Differentiable, traits.Permuting, Op):
     """Axis i of the output is axis perm[i] of data. By default the axes are reversed. The output may be a view."""
 
     perm: tuple[int, ...] | None = None
@@ -149,9 +154,12 @@ class Transpose(traits.Permuting, Op):
         shape = [data.shape[axis] for axis in order]
         return {"transposed": carried(data.dtype, shape, lambda values: values.transpose(order), data)}
 
+    def gradient(self, g: Term, y: Term, x: Term) -> Terms:
+        return (F.Transpose(g, perm=np.argsort(self.permutation(x.ndim)).tolist()),)
+
 
 @op("Expand")
-class Expand(Expanding, traits.Viewing, traits.MayBeIdle, traits.Broadcasting, Op):
+class Expand(traits.Differentiable, Expanding, traits.Viewing, traits.MayBeIdle, traits.Broadcasting, Op):
     """Broadcast the input with a shape."""
 
     shape_giving = ("shape",)
@@ -167,9 +175,12 @@ class Expand(Expanding, traits.Viewing, traits.MayBeIdle, traits.Broadcasting, O
     def view(self, call: Call, data: Buffer) -> Sequence[Buffer] | None:
         return [data.broadcast_to(call.outputs["output"].shape)]
 
+    def gradient(self, g: Term, y: Term, x: Term, shape: Term) -> Terms:
+        return g, None
+
 
 @op("Tile")
-class Tile(Tiling, traits.MayBeIdle, Op):
+class Tile(traits.Differentiable, Tiling, traits.MayBeIdle, Op):
     """Repeat the whole input along each axis."""
 
     shape_giving = ("repeats",)
@@ -179,3 +190,5 @@ class Tile(Tiling, traits.MayBeIdle, Op):
         need_shape("repeats", repeats, (input.ndim,), "one for each axis of input")
         counts = sizes_in("repeats", Spec(repeats.dtype, (input.ndim,), repeats.values))
         return {"output": Spec(input.dtype, [size * count for size, count in zip(input.shape, counts, strict=True)])}
+
+    gradient = slicing.tile

@@ -8,6 +8,7 @@ from nd.errors import ShapeError
 from nd.shapes import Spec, provably_differ, show_shape
 
 from ..recurrent.precision import Precision, check_fits_float16
+from .gradients import products
 from .labels import Multiplying, MultiplyingAndAdding
 from .rules import FLOAT, NUMBER, DTypes, Outputs, Sizes, broadcast, need_broadcast_to, need_rank, replaced
 
@@ -31,7 +32,7 @@ def product_shape(A: Spec, B: Spec) -> Sizes:
 
 
 @op("MatMul")
-class MatMul(Multiplying, traits.TakesEpilogue, Op):
+class MatMul(traits.Differentiable, Multiplying, traits.TakesEpilogue, Op):
     """A @ B, as in NumPy: the leading axes broadcast, and either may be a vector."""
 
     examples = (Example((2, 3, 4), (4, 5)), Example((2, 1, 3, 4), (6, 4, 5)), Example((4,), (4, 5)))
@@ -39,9 +40,11 @@ class MatMul(Multiplying, traits.TakesEpilogue, Op):
     def infer(self, A: Spec, B: Spec) -> Outputs:
         return {"Y": Spec(NUMBER.shared(A=A, B=B), product_shape(A, B))}
 
+    gradient = products.matmul
+
 
 @op("Gemm")
-class Gemm(MultiplyingAndAdding, traits.TakesEpilogue, Op):
+class Gemm(traits.Differentiable, MultiplyingAndAdding, traits.TakesEpilogue, Op):
     """alpha * A @ B + beta * C, with either matrix transposed first. C broadcasts to the product.
 
     A may also be a vector or a stack of matrices.
@@ -62,6 +65,8 @@ class Gemm(MultiplyingAndAdding, traits.TakesEpilogue, Op):
         shape = (*replaced(A.shape, inner), B.shape[not self.trans_b])
         need_broadcast_to("C", C, shape, "the product")
         return {"Y": Spec(dtype, shape)}
+
+    gradient = products.gemm
 
 
 @op("LowPrecisionMatMul")

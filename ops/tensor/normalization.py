@@ -4,22 +4,30 @@ from typing import Literal
 
 import attrs
 
+from nd._core import traits
 from nd._core.declaration import Example, Op, attributes, declare, op
 from nd.errors import ShapeError
 from nd.shapes import Spec
 
+from .gradients import normalization
 from .labels import AlongAxis, FromAxis, OnFirstInput, PerChannel
 from .rules import FLOAT, Outputs, axis_in, need_broadcast_to, need_rank, need_shape
+from .terms import F, Term, Terms, total
 
 
 @attributes
-class _Softmax(AlongAxis, Op):
+class _Softmax(traits.Differentiable, AlongAxis, Op):
     axis: int = -1
     examples = (Example((2, 3, 4)), Example((2, 3, 4), axis=1))
 
     def infer(self, input: Spec) -> Outputs:
         axis_in(input.ndim, self.axis, "input")
         return {"output": Spec(FLOAT.shared(input=input), input.shape)}
+
+    def gradient(self, g: Term, y: Term, x: Term) -> Terms:
+        if self.name == "LogSoftmax":
+            return (g - F.Exp(y) * total(g, [self.axis]),)
+        return (y * (g - total(g * y, [self.axis])),)
 
 
 declare("Softmax", _Softmax, "exp(input), divided by its sum along an axis.")
@@ -33,7 +41,7 @@ def _need_one_per_channel(of: str, x: Spec, **inputs: Spec) -> None:
 
 
 @op("LayerNormalization")
-class LayerNormalization(FromAxis, Op):
+class LayerNormalization(traits.Differentiable, FromAxis, Op):
     """(X - mean) / sqrt(variance + epsilon) * Scale + B, with statistics over the axes from `axis` on.
 
     Mean and InvStdDev are float32, which is ONNX's stash_type 1.
@@ -52,9 +60,11 @@ class LayerNormalization(FromAxis, Op):
         statistic = Spec("float32", (*X.shape[:axis], *[1] * (X.ndim - axis)))
         return {"Y": Spec(dtype, X.shape), "Mean": statistic, "InvStdDev": statistic}
 
+    gradient = normalization.layer
+
 
 @op("RMSNormalization")
-class RMSNormalization(FromAxis, Op):
+class RMSNormalization(traits.Differentiable, FromAxis, Op):
     """X / sqrt(mean(X²) + epsilon) * scale, with the mean over the axes from `axis` on. Y has the dtype of scale."""
 
     axis: int = -1
@@ -68,9 +78,11 @@ class RMSNormalization(FromAxis, Op):
         need_broadcast_to("scale", scale, X.shape, "X")
         return {"Y": Spec(FLOAT.shared(scale=scale), X.shape)}
 
+    gradient = normalization.rms
+
 
 @op("LpNormalization")
-class LpNormalization(AlongAxis, Op):
+class LpNormalization(traits.Differentiable, AlongAxis, Op):
     """The input divided by its 1-norm or 2-norm along an axis. Where that is 0, so is the output."""
 
     axis: int = -1
@@ -81,9 +93,11 @@ class LpNormalization(AlongAxis, Op):
         axis_in(input.ndim, self.axis, "input")
         return {"output": Spec(FLOAT.shared(input=input), input.shape)}
 
+    gradient = normalization.lp
+
 
 @op("GroupNormalization")
-class GroupNormalization(OnFirstInput, Op):
+class GroupNormalization(traits.Differentiable, OnFirstInput, Op):
     """(X - mean) / sqrt(variance + epsilon) * scale + bias, with statistics for each group of channels of each row."""
 
     num_groups: int = attrs.field(validator=attrs.validators.ge(1))
@@ -98,9 +112,11 @@ class GroupNormalization(OnFirstInput, Op):
             raise ShapeError(f"X has {channels} channels on axis 1, expected a multiple of {self.num_groups} groups")
         return {"Y": Spec(FLOAT.shared(X=X, scale=scale, bias=bias), X.shape)}
 
+    gradient = normalization.group
+
 
 @op("InstanceNormalization")
-class InstanceNormalization(OnFirstInput, Op):
+class InstanceNormalization(traits.Differentiable, OnFirstInput, Op):
     """(input - mean) / sqrt(variance + epsilon) * scale + B, with statistics for each channel of each row."""
 
     epsilon: float = 1e-5
@@ -111,9 +127,11 @@ class InstanceNormalization(OnFirstInput, Op):
         _need_one_per_channel("input", input, scale=scale, B=B)
         return {"output": Spec(FLOAT.shared(input=input, scale=scale, B=B), input.shape)}
 
+    gradient = normalization.instance
+
 
 @op("BatchNormalization")
-class BatchNormalization(PerChannel, Op):
+class BatchNormalization(traits.Differentiable, PerChannel, Op):
     """(X - input_mean) / sqrt(input_var + epsilon) * scale + B, for each channel.
 
     training_mode uses the statistics of X instead, and can give the running ones, moved toward them by 1 - momentum.
@@ -133,3 +151,5 @@ class BatchNormalization(PerChannel, Op):
             outputs["running_mean"] = Spec(input_mean.dtype, input_mean.shape)
             outputs["running_var"] = Spec(input_var.dtype, input_var.shape)
         return outputs
+
+    gradient = normalization.batch

@@ -12,6 +12,7 @@ from nd.call import Call
 from nd.errors import ShapeError
 from nd.shapes import Spec, show_shape
 
+from .gradients.reductions import RULES
 from .labels import AlongAxis, Reducing
 from .rules import (
     ANY,
@@ -30,11 +31,12 @@ from .rules import (
     unknown,
 )
 from .streamed_steps import Accumulating
+from .terms import F, Term, Terms, listed
 from .values import carried
 
 
 @attributes
-class Reduction(Reducing, traits.Viewing, Op):
+class Reduction(traits.Differentiable, Reducing, traits.Viewing, Op):
     keepdims: bool = True
     noop_with_empty_axes: bool = False
     takes: ClassVar[DTypes] = NUMBER
@@ -77,6 +79,13 @@ class Reduction(Reducing, traits.Viewing, Op):
         reduced = self.reduced_axes(*inputs)
         return range(inputs[0].ndim) if reduced is None else reduced
 
+    def gradient(self, g: Term, y: Term, x: Term, axes: Term = None) -> Terms:
+        given = None if axes is None else Spec(axes.dtype, axes.shape, listed(axes))
+        reduced = list(self.reduced_axes(x.spec, given) or ())
+        if reduced and not self.keepdims:
+            g, y = F.Unsqueeze(g, reduced), F.Unsqueeze(y, reduced)
+        return RULES[self.name.removeprefix("Reduce")](g, y, x, reduced), None
+
 
 for _name, _what, _takes, _on_sizes in (
     ("Sum", "sum", NUMBER, np.add),
@@ -114,7 +123,7 @@ declare("ArgMax", ArgExtreme, "The index of the first maximum along an axis, or 
 declare("ArgMin", ArgExtreme, "The index of the first minimum along an axis, or of the last.")
 
 
-class GlobalPool(traits.Separable, Op):
+class GlobalPool(traits.Differentiable, traits.Separable, Op):
     examples = (Example((2, 3, 4, 5)),)
 
     def infer(self, X: Spec) -> Outputs:
@@ -124,13 +133,16 @@ class GlobalPool(traits.Separable, Op):
     def mixed_axes(self, *inputs: Any) -> Iterable[int]:
         return range(2, inputs[0].ndim)
 
+    def gradient(self, g: Term, y: Term, x: Term) -> Terms:
+        return (RULES["Max" if self.name == "GlobalMaxPool" else "Mean"](g, y, x, range(2, x.ndim)),)
+
 
 declare("GlobalAveragePool", GlobalPool, "The mean over all axes after the batch and the channels.")
 declare("GlobalMaxPool", GlobalPool, "The maximum over all axes after the batch and the channels.")
 
 
 @op("CumSum")
-class CumSum(Accumulating, Op):
+class CumSum(traits.Differentiable, Accumulating, Op):
     """The running sum along an axis. An exclusive one leaves out the element itself."""
 
     exclusive: bool = False
@@ -144,3 +156,6 @@ class CumSum(Accumulating, Op):
         if axis.values and isinstance(axis.values[0], int):
             axis_in(x.ndim, axis.values[0], "x")
         return {"y": Spec(NUMBER.shared(x=x), x.shape)}
+
+    def gradient(self, g: Term, y: Term, x: Term, axis: Term) -> Terms:
+        return F.CumSum(g, axis, exclusive=self.exclusive, reverse=not self.reverse), None

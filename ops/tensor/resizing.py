@@ -7,13 +7,16 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import attrs
 import numpy as np
 
+from nd._core import traits
 from nd._core.declaration import Example, Op, attributes, op
 from nd.attributes import MAY_BE_NAN
 from nd.errors import ArgumentError, ShapeError
 from nd.shapes import Expr, Size, Spec, fresh, provably_differ, show_shape
 
+from .gradients import resizing
 from .rules import ANY, FLOAT, NUMBER, Outputs, Sizes, axes_in, need_rank, need_shape, sizes_in, unknown
 from .streamed_windows import Resampling
+from .terms import F, Term, Terms
 
 _SIGNIFICAND_BITS = 24
 
@@ -33,7 +36,7 @@ def _floats(*values: float) -> np.ndarray[Any, Any]:
 
 
 @op("Resize")
-class Resize(Resampling, Op):
+class Resize(traits.Differentiable, Resampling, Op):
     """Resample X along `axes`, by default all, to `sizes` or to floor(size * scale). An empty input counts as absent.
 
     Sizes and coordinates are computed in float32, as in onnxruntime. Past its ends an axis repeats its edge, unless
@@ -123,6 +126,8 @@ class Resize(Resampling, Op):
         scale = ratios.min() if self.keep_aspect_ratio_policy == "not_larger" else ratios.max()
         return tuple(math.floor(size + 0.5) for size in (lengths * scale).tolist()), [float(scale)] * len(old)
 
+    gradient = resizing.resize
+
 
 def _scaled(size: Any, scale: float) -> Size:
     """The floor of size * scale, where the product is rounded to float32. It is whole-number arithmetic on the size."""
@@ -140,7 +145,7 @@ def _scaled(size: Any, scale: float) -> Size:
 
 
 @attributes
-class _Blocks(Op):
+class _Blocks(traits.Differentiable, Op):
     blocksize: int = attrs.field(validator=attrs.validators.ge(1))
     mode: Literal["dcr", "crd"] = "dcr"
     to_space: ClassVar[bool]
@@ -160,6 +165,10 @@ class _Blocks(Op):
         if provably_differ(input.shape[axis] % of, 0):
             expected = f"a multiple of {of} on axis {axis}, as blocksize is {self.blocksize}"
             raise ShapeError(f"input has shape {show_shape(input.shape)}, expected {expected}")
+
+    def gradient(self, g: Term, y: Term, x: Term) -> Terms:
+        inverse = F.SpaceToDepth if self.to_space else F.DepthToSpace
+        return (inverse(g, blocksize=self.blocksize, mode=self.mode),)
 
 
 @op("DepthToSpace")

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import attrs
 import numpy as np
 
-from nd._core import traits
+from nd._core import own_ops, traits
 from nd._core.declaration import Example, Op, op
 from nd._core.executor.buffers import Buffer
 from nd._core.limits import MOST_ITEMS
@@ -15,6 +15,7 @@ from nd.call import Call
 from nd.errors import ArgumentError, ShapeError
 from nd.shapes import Size, Spec, fresh, provably_differ, show_shape
 
+from .gradients import slicing
 from .labels import AlongAxis
 from .rules import (
     ANY,
@@ -34,6 +35,7 @@ from .rules import (
     unknown,
 )
 from .streamed_steps import Cutting, Joining, Padding
+from .terms import F, Term, Terms
 from .values import Undecided, at_least, carried, larger, smaller
 
 _FAR = 2**31 - 1
@@ -44,7 +46,7 @@ _LONGEST_AXIS = 2**48
 
 
 @op("Concat")
-class Concat(Joining, traits.MayBeIdle, Op):
+class Concat(traits.Differentiable, Joining, traits.MayBeIdle, Op):
     """Join the inputs along an axis."""
 
     axis: int
@@ -66,9 +68,12 @@ class Concat(Joining, traits.MayBeIdle, Op):
     def is_idle_if_alike(self, *inputs: Any) -> bool:
         return len(inputs) == 1
 
+    def gradient(self, g: Term, y: Term, *inputs: Term) -> Terms:
+        return tuple(own_ops.Split(g, [each.shape[self.axis] for each in inputs], axis=self.axis))
+
 
 @op("Split")
-class Split(AlongAxis, traits.Viewing, traits.MayBeIdle, Op):
+class Split(traits.Differentiable, AlongAxis, traits.Viewing, traits.MayBeIdle, Op):
     """Cut an axis into parts of the sizes `split`, or into num_outputs equal parts of which the last may be smaller.
 
     The outputs may be views.
@@ -113,9 +118,11 @@ class Split(AlongAxis, traits.Viewing, traits.MayBeIdle, Op):
     def is_idle_if_alike(self, *inputs: Any) -> bool:
         return len(self.infer(*inputs)) == 1
 
+    gradient = slicing.split
+
 
 @op("Slice")
-class Slice(Cutting, traits.Viewing, traits.MayBeIdle, Op):
+class Slice(traits.Differentiable, Cutting, traits.Viewing, traits.MayBeIdle, Op):
     """data[start:end:step] on each of the axes, which are by default the first ones. The output may be a view."""
 
     shape_giving = ("starts", "ends", "axes", "steps")
@@ -149,6 +156,8 @@ class Slice(Cutting, traits.Viewing, traits.MayBeIdle, Op):
     def cuts(self, *inputs: Any) -> dict[int, Any] | None:
         """The start, end and step of each axis that is cut, as far as these Specs of the inputs tell."""
         return _cuts(*inputs)
+
+    gradient = slicing.slice_
 
 
 def _cuts(data: Spec, starts: Spec, ends: Spec, axes: Spec | None, steps: Spec | None) -> dict[int, Any] | None:
@@ -199,7 +208,7 @@ def _position(bound: Size, size: Size, low: Size, high: Size) -> Size:
 
 
 @op("Pad")
-class Pad(Padding, Op):
+class Pad(traits.Differentiable, Padding, Op):
     """Pad the axes, by default all. pads has the amounts before each, then those after. Negative amounts cut."""
 
     mode: Literal["constant", "reflect", "edge", "wrap"] = "constant"
@@ -231,9 +240,11 @@ class Pad(Padding, Op):
         pairs = {axis: values[at :: len(listed)] for at, axis in enumerate(axes_in(data.ndim, listed, "data"))}
         return [(before, after) for before, after in (pairs.get(axis, (0, 0)) for axis in range(data.ndim))]
 
+    gradient = slicing.pad
+
 
 @op("Trilu")
-class Trilu(Op):
+class Trilu(traits.Differentiable, Op):
     """Keep the upper or lower triangle of each matrix, from the diagonal k, and zero the rest."""
 
     upper: bool = True
@@ -245,3 +256,6 @@ class Trilu(Op):
         if k is not None:
             INDEX.shared(k=k)
         return {"output": Spec(input.dtype, input.shape)}
+
+    def gradient(self, g: Term, y: Term, x: Term, k: Term = None) -> Terms:
+        return F.Trilu(g, k, upper=self.upper), None

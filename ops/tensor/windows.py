@@ -8,6 +8,7 @@ from nd.errors import ArgumentError, ShapeError
 from nd.shapes import Spec, provably_differ, show_shape
 
 from .geometry import Geometry, Windowed, per_axis
+from .gradients import windows
 from .rules import FLOAT, NUMBER, Outputs, Sizes, is_negative, need_rank, need_shape
 from .streamed_windows import Sliding, SlidingMaximum, SlidingMean, Spreading
 
@@ -45,7 +46,7 @@ class Correlation(_Convolution):
 
 
 @op("Conv")
-class Conv(Sliding, traits.TakesEpilogue, Correlation):
+class Conv(traits.Differentiable, Sliding, traits.TakesEpilogue, Correlation):
     """Correlate X (batch, channels, *spatial) with the filters W (filters, channels / group, *kernel), and add B.
 
     pads has the amounts before each spatial axis, then those after.
@@ -61,9 +62,11 @@ class Conv(Sliding, traits.TakesEpilogue, Correlation):
         need_shape("B", B, W.shape[:1], "one for each filter, axis 0 of W")
         return {"Y": Spec(dtype, shape)}
 
+    gradient = windows.convolution
+
 
 @op("ConvTranspose")
-class ConvTranspose(Spreading, traits.TakesEpilogue, _Convolution):
+class ConvTranspose(traits.Differentiable, Spreading, traits.TakesEpilogue, _Convolution):
     """The transpose of Conv, with W of shape (channels, filters / group, *kernel).
 
     pads are cut from the output, and output_padding lengthens its end. Given output_shape, the pads follow from that.
@@ -102,6 +105,8 @@ class ConvTranspose(Spreading, traits.TakesEpilogue, _Convolution):
             axes.append((before, full - before - count, count))
         return Geometry(sizes, kernel, strides, dilations, *zip(*axes, strict=True))
 
+    gradient = windows.transposed_convolution
+
 
 @attributes
 class _Pool(Windowed):
@@ -122,7 +127,7 @@ class _Pool(Windowed):
 
 
 @op("MaxPool")
-class MaxPool(SlidingMaximum, _Pool):
+class MaxPool(traits.Differentiable, SlidingMaximum, _Pool):
     """The maximum of each window of X (batch, channels, *spatial). Padding never wins.
 
     Indices are places in the flattened X. With storage_order its spatial axes count in column-major order.
@@ -135,12 +140,16 @@ class MaxPool(SlidingMaximum, _Pool):
         shape = X.shape[:2] + self.geometry(X).output
         return {"Y": Spec(NUMBER.shared(X=X), shape), "Indices": Spec("int64", shape)}
 
+    gradient = windows.max_pool
+
 
 @op("AveragePool")
-class AveragePool(SlidingMean, _Pool):
+class AveragePool(traits.Differentiable, SlidingMean, _Pool):
     """The mean of each window of X (batch, channels, *spatial). Padding counts as zeros with count_include_pad."""
 
     count_include_pad: bool = False
 
     def infer(self, X: Spec) -> Outputs:
         return {"Y": Spec(FLOAT.shared(X=X), X.shape[:2] + self.geometry(X).output)}
+
+    gradient = windows.average_pool

@@ -22,10 +22,11 @@ from .runtime.thread_pool import ANY_DTYPE, run_caller, run_worker
 from .tensor.blocks import walk_blocks
 from .tensor.byte_windows import convolve_bytes
 from .tensor.chains import apply_chain
+from .tensor.filter_gradient import sum_windows
 from .tensor.folding import fold_axis
-from .tensor.indexing import index_offsets
+from .tensor.indexing import add_rows, index_offsets
 from .tensor.mixed import apply_mixed
-from .tensor.pooling import pool_windows
+from .tensor.pooling import pool_windows, unpool_windows
 from .tensor.quantizing import convert_codes, find_range
 from .tensor.reductions import find_in_rows
 from .tensor.resizing import resize_axis
@@ -58,6 +59,7 @@ def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[s
         yield multiply_stacks, dtype, {}
         yield from ((multiply_windows, dtype, {"lanes": lanes}) for lanes in Lanes)
         yield from ((function, dtype, {}) for function in (apply_mixed, fold_axis, find_in_rows, pool_windows))
+        yield from ((function, dtype, {}) for function in (add_rows, sum_windows, unpool_windows))
         for form in Form:
             if dtype == np.float32 or form not in (Form.FLOAT16, Form.INT8):
                 yield product, dtype, {"form": form}

@@ -35,16 +35,17 @@ class Ownership(enum.Enum):
     ANY = "arrays of any strides, which may be inputs or views of them"
 
 
-def link(table: Table, outputs: Sequence[Buffer | Held], ownership: Ownership) -> Plan:
+def link(table: Table, outputs: Sequence[Buffer | Held], ownership: Ownership, saved: int = 0) -> Plan:
+    """The last `saved` outputs are of any strides, whatever the ownership of the others."""
     table.subject = None
     made: list[Buffer] = []
     places: list[int] = []
-    for output in outputs:
+    for at, output in enumerate(outputs, saved - len(outputs)):
         if isinstance(output, Held) or not table.is_compiled or not _is_real(output.dtype):
             places.append(table.slot_of(output, []))
         else:
             places.append(~len(made))
-            made.append(_as_output(table, output, ownership))
+            made.append(_as_output(table, output, ownership if at < 0 else Ownership.ANY))
     _drop_results_after_use(table, places)
     program = _Assembler(table).program(made) if table.is_compiled else None
     table.inputs.guards.close()

@@ -61,11 +61,15 @@ class PythonStep:
     """The results that compiled kernels read, and where."""
     spent: list[int] = attrs.Factory(list)
     """The results, of this step or an earlier one, that no later step reads."""
+    keeps_arguments: bool = False
+    """Whether the kernel holds on to its arguments, and so must get copies of those that lie in the arena."""
 
     def __call__(self, run: Run) -> None:
         values = run.values
         for slot, place in self.views:
-            values[slot] = run.array(place)
+            values[slot] = array = run.array(place)
+            if self.keeps_arguments and np.may_share_memory(array, run.frame.arena):
+                values[slot] = array.copy("K")
         made = values[self.runner](*map(values.__getitem__, self.arguments))
         for slot, array in zip(self.results, made, strict=False):
             # A view of the arena would outlive the buffer that it shows.

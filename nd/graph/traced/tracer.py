@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from nd._core.declaration import Op
+from nd._core.gradients import by_graphs
 from nd._core.results import Result, sole_output
 from nd._core.traced import Traced
 from nd.errors import UnsupportedError, blaming
@@ -204,6 +205,9 @@ class Tracer(ArrayLike):
 
     def record(self, op: Op, inputs: Sequence[Any], outputs: tuple[str, ...] | None, platform: str | None) -> Any:
         return self._recording.record(op, inputs, outputs, platform)
+
+    def record_gradient(self, function: Callable[..., Any], inputs: Sequence[Any], given: Sequence[Any]) -> list[Any]:
+        return by_graphs().in_trace(self._recording, function, inputs, given)  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
         return f"the traced value {self._value.name} ({self._value.spec or 'of unknown rank'})"

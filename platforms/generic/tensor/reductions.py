@@ -9,6 +9,7 @@ import numpy as np
 from nd.call import Call
 from nd.constants import Array
 from nd.kernels import Runner
+from nd.ops.tensor.gradients.broadcasting import SumToShape
 from nd.ops.tensor.reductions import ArgExtreme, GlobalPool, Reduction
 
 from .preparing import computes, given, made
@@ -43,6 +44,7 @@ def _log_sum_exp(x: Array, axes: Axes) -> Any:
 
 _REDUCERS: dict[str, Callable[[Array, Axes], Any]] = {
     "ReduceSum": total,
+    "SumToShape": total,
     "ReduceMean": mean,
     "ReduceMax": maximum,
     "ReduceMin": lambda x, axes: np.minimum.reduce(x, axes, initial=limits(x.dtype)[1]),
@@ -58,9 +60,10 @@ _REDUCERS: dict[str, Callable[[Array, Axes], Any]] = {
 
 
 @computes(Reduction)
+@computes(SumToShape)
 @computes(GlobalPool)
 def _reduce(op: Any, call: Call) -> Runner:
-    axes = op.reduced_axes(*call.inputs) if isinstance(op, Reduction) else tuple(range(2, given(call).ndim))  # type: ignore[arg-type]
+    axes = tuple(range(2, given(call).ndim)) if isinstance(op, GlobalPool) else op.reduced_axes(*call.inputs)
     reduce: Runner = _REDUCERS[op.name]
     shape = made(call).sizes
     return lambda x, _=None: reduce(x, axes).reshape(shape)

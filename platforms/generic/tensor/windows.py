@@ -1,8 +1,9 @@
 """Kernels of convolutions and pools. Python loops over a window's taps at most, never over positions."""
 
 import functools
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from nd.constants import Array
 from nd.errors import blaming
 from nd.kernels import Runner
 from nd.ops.tensor.geometry import Geometry
+from nd.ops.tensor.gradients.windows import FilterGradient, PoolGradient
 from nd.platforms.working import working_dtype
 from nd.shapes import Spec
 
@@ -149,6 +151,49 @@ def _average_pool(op: Any, call: Call) -> Runner:
     factors = np.ix_(*counts)
     dtype = working_dtype(given(call).dtype)
     return lambda x: pool(windows(x)) / functools.reduce(np.multiply, factors).astype(dtype)
+
+
+@computes(FilterGradient)
+def _filter_gradient(op: Any, call: Call) -> Runner:
+    geometry, (batch, filters, *output) = op.geometry(*call.inputs), given(call, 1).sizes
+    windows, rank = _windows(call, geometry, given(call), 0), len(output)
+    order, positions = (0, *range(2 + rank, 2 + 2 * rank), *range(1, 2 + rank)), batch * math.prod(output)
+    used: Any = (..., *map(slice, output))
+    rows = (positions, op.group, math.prod(made(call).sizes[1:]))
+
+    def run(x: Array, g: Array) -> Array:
+        patches = windows(x)[used].transpose(order).reshape(rows).swapaxes(0, 1)
+        return (g.swapaxes(0, 1).reshape(op.group, filters // op.group, positions) @ patches).reshape(made(call).sizes)
+
+    return run
+
+
+@computes(PoolGradient)
+def _pool_gradient(op: Any, call: Call) -> Runner:
+    geometry, spec = op.pool.geometry(call.inputs[0]), given(call)
+    shape, inner, view = _padded_buffer(call, geometry, geometry.input, geometry.output, spec)
+    windows, inside = _windows(call, geometry, spec, -np.inf), _windows(call, geometry, spec, 0)
+
+    def shares(x: Array, g: Array) -> Iterator[Array]:
+        """What each tap gets."""
+        if op.pool.name == "AveragePool":
+            counts = [_counted(geometry, axis, op.pool.count_include_pad) for axis in range(len(geometry.kernel))]
+            yield from itertools.repeat(g / functools.reduce(np.multiply, np.ix_(*counts)).astype(g.dtype))
+        values, is_inside = windows(x), inside(np.ones_like(x))
+        y = _pooling(np.maximum, geometry)(values)
+        for tap in _taps(geometry):
+            wins = ((values[tap] == y) | np.isnan(values[tap])) & (is_inside[tap] > 0)
+            yield np.where(wins, g, 0)
+            g = np.where(wins, 0, g)
+
+    def run(x: Array, g: Array) -> Array:
+        buffer = np.zeros(shape, g.dtype)
+        targets = view(buffer)
+        for tap, share in zip(_taps(geometry), shares(x, g), strict=False):
+            targets[tap] += share
+        return np.ascontiguousarray(buffer[inner])
+
+    return run
 
 
 def _counted(geometry: Geometry, axis: int, with_padding: bool) -> Any:

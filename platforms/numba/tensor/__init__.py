@@ -4,6 +4,7 @@ from . import (  # noqa: F401  (importing a module registers its kernels)
     convolution,
     einsum,
     elementwise,
+    filter_gradient,
     indexing,
     integers,
     matrices,

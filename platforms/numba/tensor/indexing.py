@@ -10,12 +10,12 @@ from nd._core.executor.buffers import Buffer
 from nd._core.executor.table import Table
 from nd.call import Call
 
-from ..language import Bool, Int, Pointer, each, either, select
+from ..language import Bool, Int, Pointer, context, each, either, select
 from ..machine import lowers
 from ..machine.copying import Slices, lower_copy
 from ..runtime.loader import compiled
 from ..runtime.thread_pool import ANY_DTYPE
-from .launching import output_of
+from .launching import declines_dtype, output_of
 
 _INDEX_COST = 32  # in multiply-adds of the same time
 
@@ -29,6 +29,15 @@ def index_offsets(
             index = (indices + number * step).integer(8 if is_long else itemsize)
             offset = select(index < 0, index + size, index) * stride + select(adds, offsets.word(number), 0)
             (offsets + 8 * number).write(offset.code)
+
+
+def add_rows(target: Pointer, offsets: Pointer, rows: Pointer, count: Int, length: Int) -> None:
+    """Add each of the rows, in order, to the one at its offset from the target."""
+    for number in each(0, count):
+        ours, theirs = target + offsets.word(number), rows.elements(number * length)
+        for at in each(0, length, context().lanes):
+            total = ours.elements(at).load_first(length - at) + theirs.elements(at).load_first(length - at)
+            ours.elements(at).store_first(length - at, total)
 
 
 def _offsets(table: Table, tuples: Buffer, array: Buffer, first: int) -> Buffer:
@@ -102,16 +111,24 @@ def _gather_nd(table: Table, call: Call, data: Buffer, indices: Buffer) -> list[
 
 def _declines_reduction(call: Call) -> str | None:
     op: Any = call.op
-    return None if op.reduction == "none" else "it takes no reduction"
+    if op.reduction == "add":
+        return declines_dtype(call)
+    return None if op.reduction == "none" else "it takes no reduction but add"
 
 
 @lowers("ScatterND", _declines_reduction)
 def _scatter_nd(table: Table, call: Call, data: Buffer, indices: Buffer, updates: Buffer) -> list[Buffer]:
     """Data that nothing reads afterwards is updated where it lies."""
-    out = table.allocate(data.dtype, data.shape, data.order)
+    op: Any = call.op
+    out = table.allocate(data.dtype, data.shape, None if op.reduction == "add" else data.order)
     table.may_overwrite(out, [data])
     table.copy(data, out)
     if updates.size == 0:
+        return [out]
+    if op.reduction == "add":
+        offsets, rows = _offsets(table, indices, out, 0), table.dense(updates)
+        words = [*map(table.address, (out, offsets, rows)), offsets.size, math.prod(data.shape[indices.shape[-1] :])]
+        table.launch(compiled(add_rows, out.dtype).address, words, _INDEX_COST * offsets.size + 4 * rows.size)
         return [out]
     if (view := _addressed(out, 0, indices.data)) and _are_distinct(indices.data):
         table.copy(updates, view)

@@ -9,6 +9,7 @@ from nd._core.executor.buffers import Buffer
 from nd._core.executor.table import Table
 from nd.call import Call
 from nd.ops.tensor.fused import LAST
+from nd.ops.tensor.gradients.broadcasting import SumToShape
 
 from ..language import Bool, Int, Matrix, Pointer, Variable, context, each, repeat_while, select, when
 from ..language.vectors import first_lanes, lane_where
@@ -22,6 +23,7 @@ _SEARCH_COST = 4  # for one element, in multiply-adds of the same time
 
 _REDUCTIONS: dict[str, tuple[str | None, Fold, str | None]] = {
     "ReduceSum": (None, Fold.SUM, None),
+    "SumToShape": (None, Fold.SUM, None),
     "ReduceMean": (None, Fold.SUM, None),
     "ReduceProd": (None, Fold.PRODUCT, None),
     "ReduceMax": (None, Fold.MAXIMUM, None),
@@ -49,7 +51,7 @@ def _reduce(table: Table, call: Call, x: Buffer, _: None = None) -> list[Buffer]
 
 
 for _name in _REDUCTIONS:
-    lowers(_name, declines_dtype)(_reduce)
+    lowers(SumToShape if _name == SumToShape.name else _name, declines_dtype)(_reduce)
 
 
 @lowers("ReduceLogSumExp", declines_dtype)
