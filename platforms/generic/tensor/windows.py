@@ -161,7 +161,7 @@ def _filter_gradient(op: Any, call: Call) -> Runner:
     used: Any = (..., *map(slice, output))
     rows = (positions, op.group, math.prod(made(call).sizes[1:]))
 
-    def run(x: Array, g: Array) -> Array:
+    def run(x: Array, g: Array) -> Any:
         patches = windows(x)[used].transpose(order).reshape(rows).swapaxes(0, 1)
         return (g.swapaxes(0, 1).reshape(op.group, filters // op.group, positions) @ patches).reshape(made(call).sizes)
 
