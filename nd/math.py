@@ -46,7 +46,9 @@ def _traceable(function: Function) -> Function:
 
     @functools.wraps(function)
     def public(x: Any, *others: Any, **options: Any) -> Any:
-        return x.apply(named, x, *others, **options) if isinstance(x, Traced) else named(x, *others, **options)
+        if not isinstance(x, Traced):
+            return named(x, *others, **options)
+        return x.apply(named, x, *others, **options) if others or options else x.apply_to_self(named)
 
     return cast(Function, public)
 

@@ -19,6 +19,10 @@ class Traced:
         """The result of a function that only calls ops. It need not run again for arguments that it has seen."""
         return function(*arguments, **keywords)
 
+    def apply_to_self(self, function: Callable[[Any], Any]) -> Any:
+        """As `apply`, for a function from this value alone to one other."""
+        return function(self)
+
     def apply_to_data(self, function: Callable[..., Any], *operands: Any) -> Any:
         """As `apply`, where no number or array among the operands decides which ops are called."""
         return function(*operands)

@@ -19,7 +19,7 @@ from nd.ndarray import NDArray, as_array
 from nd.ops.tensor.terms import F
 from nd.shapes import Expr, is_float, provably_differ
 
-from .memo import Fixed, Slot, Tape
+from .memo import Fixed, Slot, Tape, Trie
 from .planning import Planner
 from .structure import Graph, present
 from .traced import Recording
@@ -84,21 +84,20 @@ class _Loop:
             late = error
         else:
             return self._rebuild(map(NDArray, made) if self.wraps else iter(made))
-        # On a known path, sizes that do not fit show only at its end. Walking it again finds the step's line.
-        self._walk(Tape(is_careful=True))
+        # On a known path, sizes that do not fit show only at its end. A new path finds the step's line.
+        self._walk(Tape(Trie()))
         raise late
 
     def record(self, trace: Any) -> tuple[Any, Any]:
-        if not isinstance(trace, Recording):
-            results = self._body(trace)
-            return self._rebuild(iter(trace.apply_to_data(close_loop, Fixed((self.gives,)), *results)))
-        depth, start = len(trace.loops), len(trace.nodes)
+        start, taken = len(trace.nodes) if isinstance(trace, Recording) else None, self._open(trace)
         try:
-            results = self._body(trace)
-            made = close_loop((self.gives,), *results)
-        finally:
-            if len(trace.loops) > depth:
-                abandon_loop(trace)
+            results = self._call_step(taken)
+            made = trace.apply_to_data(close_loop, Fixed((self.gives,)), *results)
+        except Exception:  # the caller may catch it and go on
+            trace.apply_to_data(abandon_loop)
+            raise
+        if start is None:
+            return self._rebuild(iter(made))
         # As with an op, a call in which nothing is traced gives arrays.
         alone = Graph((), trace.nodes[start:], tuple(each._value for each in made))
         read = {value for node in alone.nodes for value in present(node.inputs) if value.data is None}
@@ -109,16 +108,18 @@ class _Loop:
     def _walk(self, tape: Tape) -> Any:
         token = current_trace.set(tape)
         try:
-            results = self._body(tape)
+            results = self._call_step(self._open(tape))
             return tape.finish(self._guess, close_loop, Fixed((self.gives,)), *results)
         finally:
             tape.close()
             current_trace.reset(token)
 
-    def _body(self, trace: Any) -> list[Any]:
-        """Call the step, and return the leaves of its state and its y."""
+    def _open(self, trace: Any) -> Iterator[Any]:
         options = Fixed((self.state, self.scanned, self.walk))
-        taken = iter(trace.apply_to_data(open_loop, options, self.lengths, *self.leaves))
+        return iter(trace.apply_to_data(open_loop, options, self.lengths, *self.leaves))
+
+    def _call_step(self, taken: Iterator[Any]) -> list[Any]:
+        """The leaves of its state and its y."""
         returned = self.step(rebuild(self.state, taken), rebuild(self.xs, taken))
         if not isinstance(returned, (tuple, list)) or len(returned) != 2:
             found = f"{len(returned)} values" if isinstance(returned, tuple | list) else repr(returned)

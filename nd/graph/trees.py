@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
+from numpy import ndarray
+
 from nd._core.results import SingleResult
+from nd._core.traced import Traced
 from nd.errors import ArgumentError
 
 Tree: TypeAlias = Any
@@ -13,16 +16,25 @@ Tree: TypeAlias = Any
 
 LEAF = ...
 
+_ARRAYS = (ndarray, Traced)
+
 
 def flatten(given: Any, leaves: list[Any]) -> Tree:
     """The tree of `given`, whose leaves are added to the list."""
+    if isinstance(given, _ARRAYS):
+        leaves.append(given)
+        return LEAF
     if isinstance(given, (tuple, list)):
-        if not isinstance(given, SingleResult):
-            return type(given), tuple([flatten(each, leaves) for each in given])
-        given = given[0]
-    elif given is None:
+        if isinstance(given, SingleResult):
+            return flatten(given[0], leaves)
+        for each in given:
+            if not isinstance(each, _ARRAYS):
+                return type(given), tuple([flatten(each, leaves) for each in given])
+        leaves += given
+        return type(given), (LEAF,) * len(given)
+    if given is None:
         return None
-    elif isinstance(given, dict) or (not hasattr(type(given), "shape") and isinstance(given, Mapping)):
+    if isinstance(given, Mapping):
         return dict, tuple([flatten(each, leaves) for each in given.values()]), tuple(given)
     leaves.append(given)
     return LEAF
@@ -33,7 +45,9 @@ def rebuild(tree: Tree, leaves: Iterator[Any]) -> Any:
         return next(leaves)
     if tree is None:
         return None
-    kind, items = tree[0], [next(leaves) if each is LEAF else rebuild(each, leaves) for each in tree[1]]
+    kind, items = tree[0], []
+    for each in tree[1]:
+        items.append(next(leaves) if each is LEAF else rebuild(each, leaves))
     if kind is dict:
         return dict(zip(tree[2], items, strict=True))
     return items if kind is list else tuple.__new__(kind, items)

@@ -251,6 +251,8 @@ def test_a_step_may_catch_an_error_and_go_on():
             x = x @ floats(9, 9) * 2.0
         except nd.ShapeError:
             x = x * np.float32(3)
+        with pytest.raises(nd.ShapeError):
+            nd.scan(lambda s, row: (row[:1], None), x[0], x)
         return h + x, None
 
     x = floats(2, 3, H)

@@ -5,8 +5,8 @@ is called each time, on stand-ins that only walk a trie of the operations that e
 and numbers become inputs of the graph at the end of that path. Only a new path is traced (`replay`).
 """
 
-from .replay import Guess, Slot
-from .tape import StandIn, Tape
-from .trie import Fixed, Variant
+from .replay import Slot
+from .tape import Tape
+from .trie import Fixed, Trie
 
-__all__ = ["Fixed", "Guess", "Slot", "StandIn", "Tape", "Variant"]
+__all__ = ["Fixed", "Slot", "Tape", "Trie"]

@@ -23,6 +23,7 @@ from nd.shapes import Spec
 
 from ..structure import Graph
 from ..traced.elementwise import PLAIN_POWERS, power
+from ..traced.operands import FUNCTIONS
 from ..traced.tracer import ArrayLike, call_numpy, known_spec
 from .replay import Guess, Replay
 from .trie import Code, Fixed, Node, Trie, Variant
@@ -31,25 +32,54 @@ _DATA, _OPTION, _SHAPE = range(3)
 """How an operand is read. Only as data are numbers and small integer arrays inputs, and not part of the key."""
 
 _TAKE_SHAPES = frozenset([np.reshape, np.broadcast_to, np.zeros_like, np.ones_like, np.full_like])
-_UNCHANGING = (int, str, type(None), type(...), range, type, np.dtype, enum.Enum, Fixed, Op, np.ufunc, type(np.sum))
+_UNCHANGING = frozenset([bool, str, type(None), type(...), range, type, Fixed, np.ufunc, type(np.sum)])
 _ARRAY, _CONSTANT, _FIXED, _CONTAINER = map(int, (Code.ARRAY, Code.CONSTANT, Code.FIXED, Code.CONTAINER))
-_NUMBERS = {kind: (Code.NUMBER, kind) for kind in (int, float)}
+_NUMBERS = {kind: (int(Code.NUMBER), kind) for kind in (int, float)}
 _ENDED = Node()
+_new = object.__new__
 
 trie = Trie()
+
+
+def _operator(ufunc: np.ufunc) -> Any:
+    """`apply_to_data` in one call of Python, as most of a step is such operators."""
+    function = FUNCTIONS[ufunc]
+
+    def apply(self: StandIn, other: Any) -> Any:
+        tape = self._tape
+        if type(other) is StandIn and other._tape is tape:
+            key = function, self._code, other._code
+        elif other is None:
+            return NotImplemented
+        else:
+            key = function, self._code, tape.encode(other, _DATA)
+        made = _new(StandIn)
+        made._tape = tape
+        made._code = tape.node = tape.node.children.get(key) or tape.add(key)
+        return made
+
+    return apply
 
 
 class StandIn(ArrayLike):
     """A traced value that is no more than a place in the trie."""
 
     __slots__ = ("_code", "_tape")
-
-    def __init__(self, tape: Tape, code: Any) -> None:
-        self._tape, self._code = tape, code
+    _code: Any
+    _tape: Tape
 
     @property
     def spec(self) -> Spec:
         return self._tape.spec(self._code)
+
+    __add__, __sub__, __mul__ = map(_operator, (np.add, np.subtract, np.multiply))
+    __truediv__, __matmul__ = map(_operator, (np.divide, np.matmul))
+
+    def apply_to_self(self, function: Callable[[Any], Any]) -> Any:
+        tape, key, made = self._tape, (function, self._code), _new(StandIn)
+        made._tape = tape
+        made._code = tape.node = tape.node.children.get(key) or tape.add(key)
+        return made
 
     def apply(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         tape = self._tape
@@ -61,8 +91,7 @@ class StandIn(ArrayLike):
     def apply_to_data(self, function: Callable[..., Any], *operands: Any) -> Any:
         tape = self._tape
         is_plain = function is power and type(operands[1]) in _NUMBERS and operands[1] in PLAIN_POWERS
-        node = tape.follow(function, operands, _OPTION if is_plain else _DATA)
-        return tape.result(node) if node.kind else StandIn(tape, node)
+        return tape.result(tape.follow(function, operands, _OPTION if is_plain else _DATA))
 
     def record(self, op: Op, inputs: Sequence[Any], outputs: tuple[str, ...] | None, platform: str | None) -> Any:
         return self._tape.record(op, inputs, outputs, platform)
@@ -74,17 +103,18 @@ class StandIn(ArrayLike):
 class Tape(Traced):
     """A place in the trie, with the arrays, numbers and sizes that were met on the way there.
 
-    A careful tape also traces each operation as it comes, so that an error is raised at the line that causes it.
+    An operation that the trie lacks is traced as it comes, so that an error is raised at the line that causes it.
     """
 
-    __slots__ = ("_held", "_is_careful", "_replay", "arrays", "node", "numbers", "sizes")
+    __slots__ = ("_held", "_replay", "_trie", "arrays", "node", "numbers", "sizes")
 
-    def __init__(self, is_careful: bool = False) -> None:
-        self.node, self._is_careful = trie.root, is_careful
+    def __init__(self, own: Trie | None = None) -> None:
+        self._trie = own or trie
+        self.node = self._trie.root
         self.arrays: list[Array] = []
         self.numbers: list[float] = []
         self.sizes: list[int] = []
-        self._held: list[object] = []
+        self._held: tuple[object, ...] = ()
         self._replay: Replay | None = None
 
     def __bool__(self) -> bool:
@@ -115,7 +145,7 @@ class Tape(Traced):
                 break
         else:
             replay = self._traced(node)
-            trie.add_variant(variant := replay.variant(guess), replay.constants)
+            self._trie.add_variant(variant := replay.variant(guess), replay.constants)
         arrays, numbers = self.arrays, self.numbers
         inputs = [arrays[at] for at in variant.arrays]
         try:
@@ -127,25 +157,22 @@ class Tape(Traced):
 
     def follow(self, function: Callable[..., Any], operands: Sequence[Any], mode: int) -> Node:
         """Go on to the node of this operation."""
+        codes = [function]
         try:
-            codes = [function]
             for x in operands:
-                codes.append(x._code if type(x) is StandIn and x._tape is self else self._encode(x, mode))
-            node = self.node.children.get(key := tuple(codes))
-            if node is None:
-                node = self._add(key)
-            elif self._is_careful:
-                self._traced(node)
-        except BaseException:  # the caller may catch it and go on
-            arrays, numbers, sizes = self.node.counts
-            del self.arrays[arrays:], self.numbers[numbers:], self.sizes[sizes:]
-            self._replay = None
+                codes.append(x._code if type(x) is StandIn and x._tape is self else self.encode(x, mode))
+        except BaseException:
+            self._take_back()
             raise
-        self.node = node
+        self.node = node = self.node.children.get(key := tuple(codes)) or self.add(key)
         return node
 
     def result(self, node: Node) -> Any:
-        return node.kind([StandIn(self, part) for part in node.parts]) if node.kind else StandIn(self, node)
+        made = []
+        for code in node.parts if node.kind else (node,):
+            made.append(each := _new(StandIn))
+            each._tape, each._code = self, code
+        return made[0] if not node.kind else made if node.kind is list else node.kind(made)
 
     def spec(self, code: Any) -> Spec:
         self._check_open()
@@ -164,7 +191,10 @@ class Tape(Traced):
             kind, made = variant.results[node]
         else:
             kind = type(made := self._traced(node).results[node])
-        return tuple.__new__(kind, [StandIn(self, (Code.PART, node, at)) for at in range(len(made))])
+        results = [_new(StandIn) for _ in made]
+        for at, each in enumerate(results):
+            each._tape, each._code = self, (Code.PART, node, at)
+        return tuple.__new__(kind, results)
 
     def _variant(self) -> Variant | None:
         """One that an earlier call left, and that holds for this call so far."""
@@ -176,13 +206,24 @@ class Tape(Traced):
         self._replay.advance(node)
         return self._replay
 
-    def _add(self, key: tuple[Any, ...]) -> Node:
+    def _take_back(self) -> None:
+        """Forget an operation that has failed, as the step may catch the error and go on."""
+        arrays, numbers, sizes = self.node.counts
+        del self.arrays[arrays:], self.numbers[numbers:], self.sizes[sizes:]
+        self._replay = None
+
+    def add(self, key: tuple[Any, ...]) -> Node:
+        """The node of an operation that is new here."""
         self._check_open()
         node = Node(self.node, key, (len(self.arrays), len(self.numbers), len(self.sizes)))
-        replay = self._traced(node)
+        try:
+            replay = self._traced(node)
+        except BaseException:
+            self._take_back()
+            raise
         if isinstance(result := replay.results[node], list | tuple):
             node.kind, node.parts = type(result), [(Code.PART, node, at) for at in range(len(result))]
-        if (kept := trie.add_node(node)) is not node:
+        if (kept := self._trie.add_node(node)) is not node:
             self._replay = None
         return kept
 
@@ -190,57 +231,54 @@ class Tape(Traced):
         if self.node is _ENDED:
             raise ArgumentError("a traced value is used after its step has ended; return it in the state or in y")
 
-    def _encode(self, x: Any, mode: int) -> Any:
+    def encode(self, x: Any, mode: int) -> Any:
+        """The code of an operand. An array, a number or a size that is no part of it is added to its list."""
         kind = type(x)
         if kind is NDArray:
             x, kind = x._array, ndarray
         if kind is ndarray:
-            return self._encode_array(x, mode)
+            dtype = x.dtype
+            if mode != _DATA and (dtype.kind == "b" or (dtype.kind in "iu" and x.size <= MOST_VALUES)):
+                return Code.CONTENTS, dtype, x.shape, x.tobytes()
+            self.arrays.append(x if dtype.isnative else x.astype(dtype.newbyteorder("=")))
+            if id(x) in constant_ids:  # a view such as W[:, :H] may be a new object in each call
+                return _CONSTANT, dtype, x.shape, (address_of(x), x.strides) if type(x.base) is ndarray else id(x)
+            self.sizes += x.shape
+            return _ARRAY, dtype, x.ndim
+        if kind in _UNCHANGING:
+            return _FIXED, kind, x
         if kind in _NUMBERS:
             if mode == _DATA:
                 self.numbers.append(x)
                 return _NUMBERS[kind]
             if kind is float:
                 return Code.FLOAT, x.hex()
-            if mode == _SHAPE and x >= 0:
-                self.sizes.append(x)
-                return (Code.SIZE,)
-        if isinstance(x, np.generic):
-            return (
-                self._encode_array(np.array(x), mode) if mode == _DATA else (Code.CONTENTS, x.dtype, None, x.tobytes())
-            )
-        if isinstance(x, _UNCHANGING):
-            return _FIXED, kind, x
+            if mode == _OPTION or x < 0:
+                return _FIXED, kind, x
+            self.sizes.append(x)
+            return (Code.SIZE,)
+        if kind is slice:
+            return _CONTAINER, slice, *[self.encode(each, _OPTION) for each in (x.start, x.stop, x.step)]
+        if kind in (list, tuple) and (mode != _DATA or holds_traced(x)):
+            return _CONTAINER, kind, *[self.encode(each, mode) for each in x]
         if isinstance(x, Traced):
             if kind is not StandIn or x._tape is not self:  # type: ignore[attr-defined]
                 raise ArgumentError("an operand is a traced value of another trace, or of one that has ended")
             return x._code  # type: ignore[attr-defined]
         if isinstance(x, SingleResult):
-            return self._encode(x[0], mode)
+            return self.encode(x[0], mode)
+        if isinstance(x, np.generic) and mode != _DATA:
+            return Code.CONTENTS, x.dtype, None, x.tobytes()
+        if isinstance(x, type | np.dtype | enum.Enum):
+            return _FIXED, kind, x
         if kind is _Option:
-            return self._encode(x.value, _OPTION)
-        if kind is slice:
-            return _CONTAINER, slice, *[self._encode(each, _OPTION) for each in (x.start, x.stop, x.step)]
-        if kind in (list, tuple) and (mode != _DATA or holds_traced(x)):
-            return _CONTAINER, kind, *[self._encode(each, mode) for each in x]
+            return self.encode(x.value, _OPTION)
         if kind is Graph:
-            self._held.append(x)
+            self._held += (x,)
             return Code.WEAK, weakref.ref(x)
-        return self._encode_array(as_array(x, "an operand"), mode)
-
-    def _encode_array(self, x: Array, mode: int) -> Any:
-        dtype = x.dtype
-        if mode != _DATA and (dtype.kind == "b" or (dtype.kind in "iu" and x.size <= MOST_VALUES)):
-            return Code.CONTENTS, dtype, x.shape, x.tobytes()
-        if id(x) in constant_ids:
-            self.arrays.append(x)
-            # A view such as W[:, :H] may be a new object in each call.
-            return _CONSTANT, dtype, x.shape, (address_of(x), x.strides) if type(x.base) is ndarray else id(x)
-        if not dtype.isnative:
-            x = x.astype(dtype := dtype.newbyteorder("="))
-        self.arrays.append(x)
-        self.sizes += x.shape
-        return _ARRAY, dtype, x.ndim
+        if isinstance(x, tuple) and holds_traced(x):  # such as a named tuple
+            return self.encode(tuple(x), mode)
+        return self.encode(as_array(x, "an operand"), mode)
 
 
 class _Option:

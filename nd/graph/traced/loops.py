@@ -75,7 +75,8 @@ def close_loop(options: tuple[Tree], *leaves: Any) -> list[Term]:
             ys = [_where(mask, y, False) for y in ys]
     own, nodes = [each._value for each in loop.taken], recording.nodes[loop.nodes :]
     results = [each._value for each in (*states, *ys)]
-    within = abandon_loop(recording)
+    within = set(recording.values[loop.values :])
+    abandon_loop()
     read = present([*(value for node in nodes for value in node.inputs), *results])
     outer = {value: Value(value.name, value.spec) for value in read if value not in within and value.data is None}
     always = constant("true", np.array(True))
@@ -88,12 +89,13 @@ def close_loop(options: tuple[Tree], *leaves: Any) -> list[Term]:
     return _added(recording, made)
 
 
-def abandon_loop(recording: Any) -> set[Value]:
-    """Take the body of the innermost loop out of the recording, and return its values."""
+def abandon_loop() -> list[Term]:
+    """Take the body of the innermost loop out of the recording. That gives no values."""
+    recording: Any = current_trace.get()
     loop: Loop = recording.loops.pop()
-    recording.ended |= (within := set(recording.values[loop.values :]))
+    recording.ended.update(recording.values[loop.values :])
     del recording.nodes[loop.nodes :], recording.values[loop.values :]
-    return within
+    return []
 
 
 def _added(recording: Any, values: Sequence[Value]) -> list[Term]:

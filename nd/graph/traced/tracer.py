@@ -70,7 +70,7 @@ def _binary(ufunc: np.ufunc) -> tuple[Any, Any, Any]:
 
 def _unary(ufunc: np.ufunc) -> Any:
     function = FUNCTIONS[ufunc]
-    return lambda self: self.apply_to_data(function, self)
+    return lambda self: self.apply_to_self(function)
 
 
 def _method(function: Any) -> Any:
@@ -110,7 +110,7 @@ class ArrayLike(Traced):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         if method == "__call__" and not keywords and (function := FUNCTIONS.get(ufunc)):
-            return self.apply_to_data(function, *inputs)
+            return self.apply_to_self(function) if len(inputs) == 1 else self.apply_to_data(function, *inputs)
         name = f"np.{ufunc.__name__}"
         if method == "reduce" and ufunc in _REDUCTIONS:
             return self.__array_function__(_REDUCTIONS[ufunc], (), inputs, {"axis": 0} | keywords)
@@ -173,11 +173,6 @@ class ArrayLike(Traced):
     def __iter__(self) -> Iterator[Any]:
         return iter([self[at] for at in range(len(self))])
 
-    def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("_") or not hasattr(np.ndarray, name):
-            raise AttributeError(f"a traced value has no attribute {name!r}")
-        raise _NoSuchMember(f"ndarray.{name} cannot be traced")
-
     def __array__(self, *_: object, **__: object) -> NoReturn:
         raise UnsupportedError(
             f"{self!r} has no data for np.asarray or np.array to read; use it as it is, join several with np.stack,"
@@ -191,6 +186,18 @@ class ArrayLike(Traced):
         raise UnsupportedError(f"{self!r} has no data for float, int or the math module to read; use NumPy's functions")
 
     __float__ = __int__ = __complex__ = __index__ = __round__ = _as_number
+
+
+def _refusal(name: str) -> property:
+    def refuse(_: object) -> NoReturn:
+        raise _NoSuchMember(f"ndarray.{name} cannot be traced")
+
+    return property(refuse)
+
+
+for _name in dir(np.ndarray):
+    if not _name.startswith("_") and not hasattr(ArrayLike, _name):
+        setattr(ArrayLike, _name, _refusal(_name))
 
 
 class Tracer(ArrayLike):
