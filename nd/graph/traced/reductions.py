@@ -119,7 +119,9 @@ def vector_norm(x: Term, /, *, axis: Any = None, keepdims: bool = False, ord: fl
         return (maximum if ord > 0 else minimum)(abs(x), axis, keepdims=keepdims)
     if ord == 0:
         return total(x != 0, axis, x.dtype, keepdims=keepdims)
-    return total((x if ord == 2 else abs(x)) ** ord, axis, keepdims=keepdims) ** (1 / ord)
+    if ord == 2:  # its gradient at a row of zeros is 0, where a square root's is infinite
+        return _reduce(F.ReduceL2, x, axis, keepdims) if axes_of(x.ndim, axis) else abs(x)
+    return total(abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
 
 
 @implements(np.dot)
