@@ -11,9 +11,8 @@ from tests.cells.looping import looped
 
 # In these, {a} and {b} are values, {k} is a number, and {w} is a new weight. All keep values of a moderate size.
 UNARY = [
-    *(f"np.{name}({{a}})" for name in ("tanh", "sin", "cos", "abs", "negative")),
+    *(f"np.{name}({{a}})" for name in ("tanh", "abs", "negative")),
     *(f"M.{name}({{a}})" for name in ("sigmoid", "relu", "softplus", "silu", "elu", "leaky_relu", "log_sigmoid")),
-    "M.gelu({a}, 'tanh')",
     "np.exp(-{a} * {a})",
     "np.expm1(np.tanh({a}))",
     "np.log1p({a} ** 2)",
@@ -26,6 +25,7 @@ UNARY = [
     "np.where(reset[:, None], 0, {a})",
     "{a} * ~reset[:, None]",
 ]
+FUSED_IN_FLOAT32 = ["np.sin({a})", "np.cos({a})", "M.gelu({a}, 'tanh')", "(1 + abs({a})) ** {k}"]
 BINARY = [
     "{a} + {b}",
     "{a} - {b}",
@@ -43,7 +43,12 @@ REDUCTIONS = [
     "np.linalg.norm({a}, axis=-1, keepdims=True) / 4",
     "M.logsumexp({a}, -1, True)",
 ]
-WITHIN_A_ROW = ["M.softmax({a})", "M.log_softmax({a})", "M.layer_norm({a}, epsilon=0.1)", "M.rms_norm({a}, epsilon=0.1)"]
+WITHIN_A_ROW = [
+    "M.softmax({a})",
+    "M.log_softmax({a})",
+    "M.layer_norm({a}, epsilon=0.1)",
+    "M.rms_norm({a}, epsilon=0.1)",
+]
 NO_CELL = [
     "{a}[:, ::-1]",
     "np.roll({a}, 1, 1)",
@@ -116,14 +121,16 @@ class Cell:
 def draw_cell(seed, is_fusible=True):
     choice = random.Random(seed)
     T, B, I, *widths = choice.sample([2, 3, 4, 5, 6, 7], 2) + choice.sample([1, 8, 9, 11, 16, 17, 20, 35], 3)
-    writer = _Writer(choice, choice.choice([1, B, B, B]), is_fusible)
+    dtype = choice.choice(["float32", "float32", "float64"])
+    unary = UNARY + FUSED_IN_FLOAT32 * (dtype == "float32" or not is_fusible)
+    writer = _Writer(choice, choice.choice([1, B, B, B]), unary, is_fusible)
     states = [writer.given(f"h{at}", choice.choice(widths)) for at in range(choice.randint(1, 3))]
     writer.given("x", I)
     writer.product("x", writer.widths[states[0]])
     for _ in range(choice.randint(3, 12)):
         writer.extend(widths)
     following = [writer.next_state(state) for state in states]
-    outputs = [*writer.unused[-1:], *choice.sample([*writer.widths], 1)]
+    outputs = [*writer.unused[-3:], choice.choice([*writer.widths])]
     lines = [f"({', '.join(states)},), (x, reset) = state, given", *writer.lines]
     lines.append(f"return ({', '.join(following)},), ({', '.join(outputs)},)")
     source = "\n    ".join(["def step(state, given):", *lines])
@@ -133,15 +140,14 @@ def draw_cell(seed, is_fusible=True):
     floats |= {name: numbers.standard_normal(shape) * scale for name, (shape, scale) in writer.weights.items()}
     floats = {name: array.astype(np.float32).astype(np.float64) for name, array in floats.items()}
     lengths = numbers.integers(0, T + 1, B) if choice.random() < 0.4 else None
-    dtype = choice.choice(["float32", "float32", "float64"])
     return Cell(source, floats, numbers.random((T, B)) < 0.3, lengths, choice.random() < 0.3, dtype)
 
 
 class _Writer:
     """Adds lines that each make a value of some width. It prefers operands that nothing has read yet."""
 
-    def __init__(self, choice, rows, is_fusible):
-        self.choice, self.rows, self.is_fusible = choice, rows, is_fusible
+    def __init__(self, choice, rows, unary, is_fusible):
+        self.choice, self.rows, self.unary, self.is_fusible = choice, rows, unary, is_fusible
         self.lines, self.widths, self.weights, self.unused = [], {}, {}, []
 
     def given(self, name, width):
@@ -154,7 +160,7 @@ class _Writer:
         fitting = [name for name, width in self.widths.items() if not widths or width in widths]
         unused = [name for name in fitting if name in self.unused]
         name = self.choice.choice(unused if unused and self.choice.random() < 0.8 else fitting)
-        self.unused = [each for each in self.unused if each != name]
+        self.unused[:] = [each for each in self.unused if each != name]
         return name
 
     def weight(self, shape, scale=1):
@@ -185,7 +191,7 @@ class _Writer:
         kinds = dict(unary=4, binary=6, product=3, gates=2, weight=2, reduction=2, row=1, join=1, cut=1)
         match choice.choices([*kinds, "other"], [*kinds.values(), 0 if self.is_fusible else 4])[0]:
             case "unary":
-                self.write(choice.choice(UNARY), width, a=a)
+                self.write(choice.choice(self.unary), width, a=a)
             case "binary":
                 b = self.pick() if width == 1 else self.pick(width, 1)
                 self.write(choice.choice(BINARY), max(width, self.widths[b]), a=a, b=b)
@@ -198,7 +204,9 @@ class _Writer:
                 self.lines.append(f"{', '.join(names)} = np.split({whole}, {count}, axis=-1)")
             case "weight":
                 shape = choice.choice([(width,), (1, width), (self.rows, width), (self.rows, 1), ()])
-                self.write(choice.choice(["{a} * {w}", "{w} + {a}", "np.tanh({w}) * {a}"]), width, a=a, w=self.weight(shape))
+                self.write(
+                    choice.choice(["{a} * {w}", "{w} + {a}", "np.tanh({w}) * {a}"]), width, a=a, w=self.weight(shape)
+                )
             case "reduction":
                 self.write(choice.choice(REDUCTIONS), 1, a=a)
             case "row":
