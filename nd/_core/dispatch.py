@@ -137,8 +137,8 @@ def _ask(platform: str, call: Call, purpose: Purpose) -> Kernel | str:
     if failure := plugins.load_platform(platform):
         return failure
     kernel = kernels.find(purpose, platform, type(call.op))
-    if kernel is None and platform in _DERIVING and is_defined(type(call.op)):
-        kernel = importlib.import_module("nd.graph.derived").derived_kernel(platform, purpose)
+    if kernel is None and purpose == "kernel" and platform in _DERIVING and is_defined(type(call.op)):
+        kernel = importlib.import_module("nd.graph.derived").derived_kernel(platform)
     if kernel is None:
         return f"it has no {purpose} for {call.op.name}"
     return kernel.declines(call) or kernel

@@ -12,34 +12,9 @@ import numpy as np
 from nd.errors import ArgumentError
 from nd.shapes import Expr, Spec
 
-from .traced import Traced
-
-_ARITHMETIC = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.true_divide,
-    "floordiv": np.floor_divide,
-    "mod": np.remainder,
-    "pow": np.power,
-    "matmul": np.matmul,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-    "lshift": np.left_shift,
-    "rshift": np.right_shift,
-}
-_COMPARISONS = {
-    "eq": np.equal,
-    "ne": np.not_equal,
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
-}
-_OPERATOR_OF: dict[object, Callable[[Any, Any], Any]] = {
-    ufunc: getattr(operator, f"__{name}__") for name, ufunc in (_ARITHMETIC | _COMPARISONS).items()
-}
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
+_BITWISE = ("and", "or", "xor", "lshift", "rshift")
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
 
 class Result(tuple[Any, ...]):
@@ -56,8 +31,6 @@ class Result(tuple[Any, ...]):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         operands = [sole_output(each) for each in inputs]
-        if method == "__call__" and not options and ufunc in _OPERATOR_OF and _any_traced(operands):
-            return _OPERATOR_OF[ufunc](*operands)  # `array + result` arrives here, and a traced value has no ufuncs
         return getattr(ufunc, method)(*operands, **{name: _operands_in(each) for name, each in options.items()})
 
     def __array_function__(self, function: Any, _types: Any, arguments: Any, options: Any) -> Any:
@@ -110,10 +83,6 @@ def _operands_in(value: Any) -> Any:
     return type(value)(map(_operands_in, value)) if type(value) in (list, tuple) else sole_output(value)
 
 
-def _any_traced(values: list[Any]) -> bool:
-    return any(isinstance(each, Traced) for each in values)
-
-
 def _holds_numbers(value: object) -> bool:
     if isinstance(value, tuple | list):
         return len(value) > 0 and all(map(_holds_numbers, value))
@@ -159,7 +128,7 @@ def _unary(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *arguments: function(sole_output(self), *arguments)
 
 
-for _name in (*_ARITHMETIC, "divmod"):
+for _name in (*_ARITHMETIC, *_BITWISE, "divmod"):
     _function: Any = getattr(operator, f"__{_name}__", divmod)
     setattr(Result, f"__{_name}__", _arithmetic(_name, _function, reflected=False))
     setattr(Result, f"__r{_name}__", _arithmetic(_name, _function, reflected=True))

@@ -12,7 +12,7 @@ from nd._core.declaration import Op, shape_giving
 from nd.call import Call, solve
 from nd.constants import Array, constant_ids, derived
 from nd.errors import blaming
-from nd.kernels import Kernel, Purpose, Runner
+from nd.kernels import Kernel, Runner
 from nd.settings import preferred_platform, use
 from nd.shapes import Spec
 
@@ -26,11 +26,9 @@ Specs = tuple[Spec | None, ...]
 
 
 @functools.cache
-def derived_kernel(platform: str, purpose: Purpose) -> Kernel | None:
+def derived_kernel(platform: str) -> Kernel:
     """What numba or generic runs for a defined op that has no kernel there."""
-    return (
-        Kernel(platform, functools.partial(_prepare, platform), lambda _: None, True) if purpose == "kernel" else None
-    )
+    return Kernel(platform, functools.partial(_prepare, platform), lambda _: None, built_in=True)
 
 
 class _Definition:

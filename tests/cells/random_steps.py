@@ -88,7 +88,7 @@ NUMPY_MATH = SimpleNamespace(
 
 @attrs.frozen
 class Cell:
-    """A step with all its arguments. `floats` has the first states h0.., the input x and the weights w0.., in float64."""
+    """A step with its arguments. `floats` has the first states h0.., the input x and the weights w0.., in float64."""
 
     source: str
     floats: dict

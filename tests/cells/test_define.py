@@ -78,7 +78,24 @@ def test_it_is_inferred_explained_and_checked():
     explanation = nd.explain("gatedDense", [ROWS, floats(3, 8)])
     assert (explanation.chosen, explanation.accepted) == ("numba", ("numba", "generic"))
     report = nd.testing.check_op("gatedDense", calls=8)
-    assert report.ran["numba"] == report.ran["generic"] >= 8
+    assert report.ran["numba"] == report.ran["generic"] >= 8 and report.slopes
+
+
+def test_its_gradients_are_those_of_its_definition():
+    torch = pytest.importorskip("torch")
+    x, Wx, Wr, W = inputs = [floats(*shape, dtype=np.float64) for shape in [(5, 2, 3), (3, 4), (4, 4), (4, 6)]]
+    tensors, gradient = [torch.tensor(each, requires_grad=True) for each in inputs], floats(2, 3, dtype=np.float64)
+    h = torch.zeros(2, 4, dtype=torch.float64)
+    for t in range(5):
+        h = torch.where(t < torch.tensor([[5], [2]]), torch.tanh(tensors[0][t] @ tensors[1] + h @ tensors[2]), h)
+    torch.nn.functional.glu(h @ tensors[3]).backward(torch.tensor(gradient))
+    expected = [each.grad.numpy() for each in tensors]
+    with nd.use("generic"):
+        model = nd.trace(lambda x, Wx, Wr, W: nd.ops.gatedDense(nd.ops.elman(x, Wx, Wr, [5, 2]).last, W), *inputs)
+        assert_close(nd.vjp(model, inputs)[1]([gradient]), expected, 1e-10)
+        (_, last), backward = nd.vjp("elman", [x, Wx, Wr, [5, 2]])
+        d_last, dW = nd.vjp("gatedDense", [last, W])[1]([gradient])
+        assert_close([*backward([None, d_last])[:3], dW], expected, 1e-10)
 
 
 def test_generic_runs_every_node_on_generic():

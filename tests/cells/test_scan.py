@@ -155,6 +155,21 @@ def test_the_form_of_an_array_does_not_matter():
     assert_close(found, looped(lstm(Wx, Wr, b), (h, h), x))
 
 
+@pytest.mark.parametrize("wrap", [nd.constant, nd.NDArray])
+def test_a_step_computes_on_weights_that_are_ndarrays(wrap):
+    def cell(W, b):
+        def step(h, ids):
+            first, second = np.split(W, 2, axis=1)
+            return np.tanh(b - W[ids, :H] + h @ first.T * (b * 2) + (second @ h.T).T + np.maximum(b, h)), None
+
+        return step
+
+    W, b, h, ids = floats(H, 2 * H), floats(H), floats(3, H), RANDOM.integers(0, H, (5, 3))
+    step = cell(wrap(W), wrap(b))
+    found = [nd.scan(step, h, ids)[0], nd.trace(lambda ids: nd.scan(step, h, ids)[0], ids)(ids)[0]]
+    assert_close(found, [looped(cell(W, b), h, ids)[0]] * 2)
+
+
 def test_a_step_never_goes_stale(traces):
     options = dict(W=floats(2 * H, H), rate=0.5, count=2, flag=True, power=2)
 
