@@ -116,7 +116,8 @@ class _Loop:
 
     def _open(self, trace: Any) -> Iterator[Any]:
         options = Fixed((self.state, self.scanned, self.walk))
-        return iter(trace.apply_to_data(open_loop, options, self.lengths, *self.leaves))
+        taken: list[Any] = trace.apply_to_data(open_loop, options, self.lengths, *self.leaves)
+        return iter(taken)
 
     def _call_step(self, taken: Iterator[Any]) -> list[Any]:
         """The leaves of its state and its y."""

@@ -124,6 +124,13 @@ def test_a_model_keeps_the_op_and_runs_its_definition():
     assert expand_definitions(model._source, keep=lambda _: True) is model._source
 
 
+def test_a_lower_precision_reaches_the_products_of_a_definition():
+    W, x = floats(3, 8), floats(5, 3)
+    with nd.use("generic"):
+        model = nd.trace(lambda x: nd.ops.gatedDense(x, W), ROWS).with_weight_precision("float16")
+        assert_close(model(x)[0], gated(x, W.astype(np.float16))[0], 2e-6)
+
+
 def test_a_layer_and_an_op_within_a_step():
     Wx, Wr, W = floats(3, 4), floats(4, 4), floats(4, 8)
     with nd.use("generic"):

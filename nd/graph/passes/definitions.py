@@ -10,11 +10,11 @@ from .control import fold_with_control
 def inline_definitions(graph: Graph) -> Graph:
     from ..definitions import expand_definitions  # which records graphs, and folds those of the models that they call
 
-    expanded = expand_definitions(graph, _runs_whole, keeps_undecided=True)
+    expanded = expand_definitions(graph, runs_whole, keeps_undecided=True)
     return graph if expanded is graph else fold_with_control(expanded)
 
 
-def _runs_whole(node: Node) -> bool:
+def runs_whole(node: Node) -> bool:
     """Whether the node has a kernel of its own, is for another platform, or has values to check."""
     if node.platform not in (None, "numba") or dispatch.own_platforms(type(node.op), "kernel"):
         return True

@@ -21,7 +21,9 @@ from nd.ops.recurrent.precision import Precision, check_fits_float16
 from nd.settings import seed
 from nd.shapes import is_float
 
+from ..definitions import expand_definitions
 from ..passes.control import fold_with_control
+from ..passes.definitions import runs_whole
 from ..structure import Builder, Graph, Node, Value
 
 if TYPE_CHECKING:
@@ -37,6 +39,8 @@ def read_precision(given: object) -> Precision:
 
 def with_weight_precision(source: Graph, precision: Precision) -> Graph:
     """The graph with its weights at this precision. Those in float64 stay as they are, unless there are no others."""
+    if precision is not Precision.FULL:  # the products within a defined op are the model's too
+        source = expand_definitions(source, runs_whole, keeps_undecided=True)
     graph = _rewritten(source, _at_full_precision)
     if precision is Precision.FULL:
         return graph
