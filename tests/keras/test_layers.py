@@ -9,6 +9,7 @@ from tests.keras.saving import assert_close, keras, layers, predict, randomise, 
 # isort: split
 from tests.keras.catalogue import CATALOGUE, X, cells, operations
 from tests.keras.tutorials import TUTORIALS, crnn_for_ocr, transformer_classifier
+from tests.saving.exporting import assert_exports
 from tests.saving.reloading import assert_survives_saving
 from tests.upstream import SHARED
 
@@ -18,6 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Layer .* was passed an input wit
 def assert_gives(loaded, arrays, expected):
     found = loaded.run(inputs := dict(zip(loaded.inputs, arrays, strict=True)))
     assert_survives_saving(loaded, inputs)
+    assert_exports(loaded, inputs)
     assert sorted(loaded.outputs) == sorted(expected)
     for name, theirs in expected.items():
         tolerance = 1e-5 * max(1, np.nanmax(np.abs(theirs.astype(float))))

@@ -6,6 +6,7 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 import nd
+from tests.saving import exporting
 from tests.saving.reloading import assert_survives_saving
 
 
@@ -57,6 +58,7 @@ def assert_runs_alike(content, *calls):
                 assert spec.dtype == actual.dtype
                 assert all(a == b or not isinstance(a, int) for a, b in zip(spec.shape, actual.shape, strict=True))
     assert_survives_saving(ours, *calls[:1])
+    exporting.assert_exports(ours, *calls)
     return ours
 
 

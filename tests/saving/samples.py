@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 
 import nd
+from tests.graph.networks import TAGGER_SPECS, WEIGHTS, tagger_inputs
 from tests.onnx.files import onnxruntime_session, parsed
 
 CONTROL = """
@@ -58,6 +59,49 @@ def control():
     return nd.load(proto), inputs, onnxruntime_session(proto.SerializeToString()).run(None, inputs)
 
 
+def cell(x, lengths, h, c, reverse=False):
+    """An LSTM, with torch's order of gates."""
+
+    def step(state, x):
+        i, f, g, o = np.split(x @ WEIGHTS[0] + state[0] @ WEIGHTS[1] + WEIGHTS[2], 4, axis=-1)
+        c = nd.math.sigmoid(f) * state[1] + nd.math.sigmoid(i) * np.tanh(g)
+        h = nd.math.sigmoid(o) * np.tanh(c)
+        return (h, c), h
+
+    (h, c), y = nd.scan(step, (h, c), x, lengths=lengths, reverse=reverse)
+    return {"y": y, "hN": h, "cN": c}
+
+
+def cells():
+    """A traced cell with lengths, a layer and a product, all on float16 weights, and an int8 product.
+
+    The outputs are torch's, on weights that it has rounded.
+    """
+    import torch
+
+    def halves(x, lengths, h, c):
+        made, layer = cell(x, lengths, h, c, reverse=True), nd.ops.lstmLayer(x, *WEIGHTS[:3], lengths, h, c)
+        return made | {"scores": layer.h @ WEIGHTS[3]}
+
+    def whole(**inputs):
+        codes = nd.ops.LowPrecisionMatMul(inputs["h"], WEIGHTS[3], weight_precision="int8")
+        return nd.trace(halves, *TAGGER_SPECS).with_weight_precision("float16").run(inputs) | {"codes": codes}
+
+    inputs = tagger_inputs(5, 3) | {"lengths": np.int32([5, 1, 3])}
+    model = nd.trace(whole, **dict(zip(inputs, TAGGER_SPECS, strict=True)))
+    x, lengths, h, c = map(torch.tensor, inputs.values())
+    Wx, Wr, b, Wy = map(torch.tensor, WEIGHTS)
+    lstm = torch.nn.LSTM(4, 6, bidirectional=True).requires_grad_(False)
+    for parameter, values in zip(lstm.parameters(), 2 * [Wx.T.half(), Wr.T.half(), b, 0 * b], strict=True):
+        parameter.copy_(values)
+    packed = torch.nn.utils.rnn.pack_padded_sequence(x, lengths, enforce_sorted=False)
+    y, (hN, cN) = lstm(packed, (h.repeat(2, 1, 1), c.repeat(2, 1, 1)))
+    forward, backward = torch.nn.utils.rnn.pad_packed_sequence(y)[0].chunk(2, dim=-1)
+    rows, columns = h.abs().amax(1, keepdim=True) / 127, Wy.abs().amax(0) / 63
+    codes = (h / rows).round() @ (Wy / columns).round() * rows * columns
+    return model, inputs, [each.numpy() for each in (backward, hN[1], cN[1], forward @ Wy.half().float(), codes)]
+
+
 class Sample(NamedTuple):
     name: str
     make: Callable
@@ -72,7 +116,7 @@ class Sample(NamedTuple):
             return {key.partition(".")[2]: arrays[key] for key in arrays if key.startswith(f"{side}.")}
 
 
-SAMPLES = [Sample("version_1_control", control)]
+SAMPLES = [Sample("version_1_control", control), Sample("version_1_cells", cells)]
 
 if __name__ == "__main__":
     for sample in SAMPLES:

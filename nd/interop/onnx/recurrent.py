@@ -29,15 +29,16 @@ _GRU = _Cell("gru", dict(gate="sigmoid", candidate="tanh"))
 _RNN = _Cell("rnn", dict(candidate="tanh"))
 
 # Our name for each activation, and the parameters that it takes, with the defaults of ONNX's op of that name.
-_ACTIVATIONS: dict[str, tuple[str, dict[str, float | None]]] = {
-    **{name: (name, {}) for name in ("relu", "tanh", "sigmoid", "softsign", "softplus")},
-    "affine": ("affine", dict(alpha=1.0, beta=0.0)),
-    "leakyrelu": ("leaky_relu", dict(alpha=0.01)),
-    "thresholdedrelu": ("thresholded_relu", dict(alpha=1.0)),
-    "scaledtanh": ("scaled_tanh", dict(alpha=None, beta=None)),
-    "hardsigmoid": ("hard_sigmoid", dict(alpha=0.2, beta=0.5)),
-    "elu": ("elu", dict(alpha=1.0)),
+ACTIVATIONS: dict[str, tuple[str, dict[str, float | None]]] = {
+    **{name: (name.lower(), {}) for name in ("Relu", "Tanh", "Sigmoid", "Softsign", "Softplus")},
+    "Affine": ("affine", dict(alpha=1.0, beta=0.0)),
+    "LeakyRelu": ("leaky_relu", dict(alpha=0.01)),
+    "ThresholdedRelu": ("thresholded_relu", dict(alpha=1.0)),
+    "ScaledTanh": ("scaled_tanh", dict(alpha=None, beta=None)),
+    "HardSigmoid": ("hard_sigmoid", dict(alpha=0.2, beta=0.5)),
+    "Elu": ("elu", dict(alpha=1.0)),
 }
+_ACTIVATIONS = {name.lower(): entry for name, entry in ACTIVATIONS.items()}
 _DIRECTIONS = {"forward": ("forward",), "reverse": ("reverse",), "bidirectional": ("forward", "reverse")}
 
 

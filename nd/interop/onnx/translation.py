@@ -37,13 +37,18 @@ def translate(source: Source, build: Builder) -> None:
     if source.kind in ("Softmax", "LogSoftmax") and source.opset < 13 and source.attributes.get("axis") != -1:
         _softmax_of_matrix(source, build)
         return
-    attributes = {re.sub("([A-Z])", r"_\1", name).lower(): value for name, value in source.attributes.items()}
+    attributes = {snake_case(name): value for name, value in source.attributes.items()}
     if unknown := [name for name in attributes if name not in attribute_fields(registry[source.kind])]:
         raise UnsupportedError(f"{source.kind}: the attribute {unknown[0]} is not supported")
     try:
         build.add(source.kind, source.inputs, source.outputs, **attributes)
     except ArgumentError as error:  # listed with the rest, since ONNX may well allow the value
         raise UnsupportedError(*error.args) from None
+
+
+def snake_case(name: str) -> str:
+    """Our name for one of ONNX's attributes."""
+    return re.sub("([A-Z])", r"_\1", name).lower()
 
 
 _NOW_INPUTS = {"axes": np.int64, "split": np.int64, "ratio": np.float32}
