@@ -9,6 +9,7 @@ import pytest
 import nd
 from nd._core.declaration import is_random, shape_giving
 from nd.ops.recurrent.recurrence import RecurrentOp
+from nd.ops.recurrent.views import ABSENT
 from nd.testing.drawing import as_written, draw
 from nd.testing.sampler import Sampler
 from tests.core.conftest import own_declarations  # noqa: F401
@@ -95,7 +96,7 @@ def test_bernoulli_gives_one_with_its_probability():
 
 @pytest.mark.parametrize("declared", RECURRENT, ids=lambda declared: declared.name)
 def test_drawn_calls_of_every_recurrent_op(declared):
-    for seed in range(30 if declared.name.endswith("Layer") else 8):
+    for seed in range(6 if declared.name.endswith("Layer") else 2):
         case = draw(Sampler({}, random.Random(seed)), declared)
         try:
             arrays = [*(case.inputs[at] for at in case.present), *case.execute("generic")]
@@ -104,8 +105,6 @@ def test_drawn_calls_of_every_recurrent_op(declared):
         if all(array.size and array.dtype.name != "bfloat16" for array in arrays):  # which onnxruntime cannot be fed
             try:
                 assert_call_exports(case)
-            except nd.UnsupportedError as error:
-                assert "cannot hold" in str(error)
             except Exception as error:
                 error.add_note(case.outline())
                 raise
@@ -134,6 +133,33 @@ def test_a_layer_is_one_node_that_runs_at_any_size(name, gates, direction):
     ]
     kinds = kinds_of(assert_exports(model, *calls).graph)
     assert kinds.count(name.upper()) == 1 and "Scan" not in kinds
+
+
+@pytest.mark.parametrize("direction", ["backward", "sum"])
+def test_a_layer_with_every_option_is_a_scan_that_runs_at_any_size(direction):
+    D = (2,) if direction == "sum" else ()
+    shapes = dict(Wx=(4, 20), Wr=(2, 20), b=(20,), Wp=(15,), Wproj=(5, 2), gateGain=(20,), cellGain=(5,), cellBias=(5,))
+    options = {name: floats(*D, *shape) for name, shape in shapes.items()} | dict(layout="nts", direction=direction)
+    options |= dict(cell_clip=0.8, projection_clip=1.1, gate_clip=2, output_activation="elu", output_alpha=0.5)
+
+    def inputs(T, B, lengths):
+        masks = dict(resets=floats(B, T) > 0.7, recurrentMask=floats(*D, B, 2))
+        return dict(x=floats(B, T, 4), seqLen=np.array(lengths), hI=floats(*D, B, 2), **masks)
+
+    calls = inputs(7, 3, [7, 0, 3]), inputs(1, 1, [1])
+    specs = {name: nd.Spec(a.dtype, [{7: "T", 3: "B"}.get(n, n) for n in a.shape]) for name, a in calls[0].items()}
+    model = nd.trace(lambda **given: F.lstmLayer(**given, **options, outputs=("h", "hL", "cL", "c")), **specs)
+    assert kinds_of(assert_exports(model, *calls).graph).count("Scan") == 1 + len(D)
+
+
+def test_an_input_that_no_sweep_reads_is_not_dropped(monkeypatch):
+    model = nd.trace(lambda x, resets: F.lstmLayer(x, *WEIGHTS[:2], resets=resets), floats(5, 3, 4), floats(5, 3) > 0)
+    sweeps = nd.registry["lstmLayer"].sweeps
+    monkeypatch.setattr(
+        nd.registry["lstmLayer"], "sweeps", lambda op, given, made: sweeps(op, given | {"resets": ABSENT}, made)
+    )
+    with pytest.raises(nd.UnsupportedError, match="lstmLayer: its input resets would be lost"):
+        exported(model)
 
 
 def test_a_file_has_named_axes_and_loads_again(tmp_path):

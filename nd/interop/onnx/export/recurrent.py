@@ -1,4 +1,4 @@
-"""The Sweeps of a recurrent op as ONNX's LSTM, GRU and RNN."""
+"""The Sweeps of a recurrent op as ONNX's LSTM, GRU and RNN where those can hold them, and otherwise as Scans."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from nd import shapes
-from nd._core.declaration import Op, attributes, input_names, patterns
+from nd._core.declaration import Op, attributes, input_names, inputs_of, patterns
 from nd.call import Call
 from nd.errors import UnsupportedError
 from nd.graph.inference import solve_node
@@ -23,7 +23,8 @@ from nd.ops.recurrent.views import Gates
 from nd.shapes import Spec
 
 from ..recurrent import ACTIVATIONS
-from .substitutes import rounded
+from .products import rounded
+from .steps import SweepScan
 from .views import Arrays, flipped
 
 _STAND_INS = {"T": 2, "B": 3}
@@ -67,19 +68,19 @@ _LAYERS: dict[type, Any] = {
 }
 
 
-def as_layers(node: Node, build: Builder) -> Sequence[Value | None]:
+def as_recurrences(node: Node, build: Builder) -> Sequence[Value | None]:
     """The outputs of the nodes that stand for a recurrent op."""
     call = _call_of(node)
     arrays, sweeps = Arrays(build, call, node.inputs), sweeps_of(call)
-    for group in [sweeps] if _is_bidirectional(sweeps) else [[each] for each in sweeps]:
-        if unheld := list(_unheld(group[0], arrays.dtype)):
-            raise UnsupportedError(f"it has {' and '.join(unheld)}, which ONNX's LSTM, GRU and RNN cannot hold")
-        _layer(arrays, group)
-    wanted, _ = patterns(
-        node.op, {name: spec.ndim for name, spec in zip(call.input_names, call.inputs, strict=True) if spec}
-    )
-    if unread := [call.input_names[at] for at in sorted(arrays.unread) if wanted[call.input_names[at]].optional]:
-        raise UnsupportedError(f"ONNX has no place for the input {unread[0]}")
+    if arrays.dtype == np.float32 and all(map(_fits_layer, sweeps)):  # onnxruntime has no layers in float64
+        for sides in [sweeps] if _is_bidirectional(sweeps) else [[each] for each in sweeps]:
+            _layer(arrays, sides)
+    else:
+        for sweep in sweeps:
+            SweepScan(arrays, sweep).write()
+    optional = {each.name for each in inputs_of(type(node.op)) if each.optional}
+    if unread := optional.intersection(call.input_names[at] for at in arrays.unread):
+        raise UnsupportedError(f"its input {min(unread)} would be lost")
     sources = iter(range(len(call.inputs), len(call.inputs) + len(call.outputs)))
     return [value and arrays.output(next(sources)) for value in node.outputs]
 
@@ -116,17 +117,15 @@ def _used(holder: Any) -> Iterator[str]:
             yield field.name
 
 
-def _unheld(sweep: Sweep, dtype: np.dtype[Any]) -> Iterator[str]:
-    """All of a sweep for which onnxruntime's layers have no place."""
-    if type(sweep.cell) not in _LAYERS or not (sweep.Wx and all(sweep.Wx) and sweep.Wr and all(sweep.Wr)):
-        yield "a cell of its own kind"
-        return
-    yield from (name for holder in (sweep, sweep.cell) for name in _used(holder) if name not in _HELD)
-    yield from (each.function.value for each in _activations(sweep) if each.function not in _FUNCTIONS)
-    if sweep.weight_precision is Precision.INT8:
-        yield "int8 products"
-    if dtype != np.float32:
-        yield str(dtype)
+def _fits_layer(sweep: Sweep) -> bool:
+    """Whether onnxruntime's layers have a place for all that the sweep uses."""
+    return (
+        type(sweep.cell) in _LAYERS
+        and all(gates and all(gates) for gates in (sweep.Wx, sweep.Wr))
+        and _HELD.issuperset([*_used(sweep), *_used(sweep.cell)])
+        and all(each.function in _FUNCTIONS for each in _activations(sweep))
+        and sweep.weight_precision is not Precision.INT8
+    )
 
 
 def _activations(sweep: Sweep) -> list[Activation]:

@@ -19,7 +19,7 @@ from .elementwise import in_steps
 from .forms import in_onnx_form
 from .loops import in_onnx_loop
 from .nodes import schema_of
-from .recurrent import as_layers
+from .recurrent import as_recurrences
 from .substitutes import SUBSTITUTES
 
 
@@ -66,7 +66,7 @@ def _stand_in(node: Node, build: Builder) -> Sequence[Value | None] | None:
     if isinstance(op, Iterating):
         return in_onnx_loop(node, build)
     if isinstance(op, RecurrentOp):
-        return as_layers(node, build)
+        return as_recurrences(node, build)
     if not _is_ours(op):
         raise UnsupportedError("it is a user's op, which ONNX can hold only if a `define` method says it in other ops")
     made = SUBSTITUTES[op.name](build, op, *node.inputs) if op.name in SUBSTITUTES else in_steps(node, build)

@@ -16,10 +16,10 @@ import numpy as np
 from nd._core.declaration import Op
 from nd.errors import UnsupportedError
 from nd.graph.structure import Builder, Node, Value
-from nd.ops.recurrent.precision import INT8_ROW_PEAK, INT8_WEIGHT_PEAK, Precision
 from nd.shapes import is_float
 
 from .elementwise import cast_like
+from .products import product
 
 Function = TypeVar("Function", bound=Callable[..., Value | Op | None])
 
@@ -38,31 +38,6 @@ def _again(build: Builder, op: Any, *inputs: Value | None, **changes: Any) -> Va
     made = Value(f"{build.name}/{op.name}")
     build.nodes.append(Node(build.name, attrs.evolve(op, **changes), inputs, (made,)))
     return made
-
-
-def product(build: Builder, a: Any, weights: Any, precision: Precision) -> Value:
-    """a @ weights in float32 or wider, rounded as `Sweep` defines the precisions."""
-    if precision is not Precision.INT8:
-        return build.apply("MatMul", a, rounded(build, weights, precision))
-
-    def quantised(values: Any, axis: int, peak: int) -> tuple[Value, Value]:
-        largest = build.apply("ReduceMax", build.apply("Abs", values), [axis])
-        scale = build.apply("Div", np.float32(peak), build.apply("Max", largest, np.float32(1e-30)))
-        codes = build.apply("Cast", build.apply("Round", build.apply("Mul", values, scale)), to="int8")
-        return codes, build.apply("Div", largest, np.float32(peak))
-
-    (rows, row_scale), (columns, column_scale) = (
-        quantised(a, -1, INT8_ROW_PEAK),
-        quantised(weights, -2, INT8_WEIGHT_PEAK),
-    )
-    sums = build.apply("Cast", build.apply("MatMulInteger", rows, columns), to="float32")
-    return build.apply("Mul", build.apply("Mul", sums, column_scale), row_scale)
-
-
-def rounded(build: Builder, weights: Any, precision: Precision) -> Any:
-    if precision is Precision.FULL:
-        return weights
-    return build.apply("Cast", build.apply("Cast", weights, to="float16"), to="float32")
 
 
 @_substitute("LowPrecisionMatMul")

@@ -13,7 +13,6 @@ from nd.call import Call
 from nd.graph.structure import Builder, Value
 from nd.ops.recurrent.recurrence import Order
 from nd.ops.recurrent.views import View
-from nd.shapes import is_float
 
 _FAR = 2**63 - 1
 
@@ -22,12 +21,16 @@ class Arrays:
     """The inputs and outputs of one node. `call` has their ranks and widths, and stand-ins for time and rows."""
 
     def __init__(self, build: Builder, call: Call, inputs: Sequence[Value | None]) -> None:
-        self.build, self._inputs, self._specs = build, inputs, [*call.inputs, *call.outputs.values()]
+        self.build, self._inputs = build, inputs
+        self._specs: list[Any] = [*call.inputs, *call.outputs.values()]
         wide = any(spec.dtype == np.float64 for spec in call.outputs.values())
         self.dtype = np.dtype(np.float64 if wide else np.float32)
         """What the op computes in."""
         self.unread = {at for at, value in enumerate(inputs) if value}
         self._written: dict[Any, list[tuple[list[int], Value]]] = defaultdict(list)
+
+    def dtype_of(self, view: View) -> Any:
+        return self._specs[view.source or 0].dtype
 
     def read(self, view: View, dtype: Any = None) -> Value:
         """A View of an input, in the dtype that the op computes in or in this one."""
@@ -66,14 +69,14 @@ class Arrays:
 
     def output(self, source: int) -> Value:
         """The parts of an output lie side by side along one axis."""
-        apply, pieces, spec = self.build.apply, self._written[source], self._specs[source]
+        apply, pieces = self.build.apply, self._written[source]
         places = sorted({tuple(starts) for starts, _ in pieces})
         parts = [[value for starts, value in pieces if tuple(starts) == place] for place in places]
         whole, *others = (functools.reduce(functools.partial(apply, "Add"), each) for each in parts)
         if others:
             (axis,) = (at for at, column in enumerate(zip(*places, strict=True)) if len(set(column)) > 1)
             whole = apply("Concat", whole, *others, axis=axis)
-        return apply("Cast", whole, to=spec.dtype) if spec and is_float(spec.dtype) else whole
+        return apply("Cast", whole, to=self.dtype_of(View(source)))
 
     def lengths(self, schedule: Any, x: Value) -> Value:
         """The steps that each row of the time-major x takes, as int64."""
@@ -86,8 +89,7 @@ class Arrays:
 
     def _steps(self, view: View) -> list[tuple[str, list[Any]]]:
         """The View's steps, with each ellipsis spelt out."""
-        spec: Any = self._specs[view.source or 0]
-        rank, steps = spec.ndim, []
+        rank, steps = self._specs[view.source or 0].ndim, []
         for kind, argument in view.steps:
             parts = list(argument)
             if kind == "index":
