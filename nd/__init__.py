@@ -8,6 +8,7 @@ from . import positional as positional
 from ._core.declaration import Example, Op, op
 from ._core.execution import execute, explain, infer, vjp
 from ._core.registry import registry
+from ._core.startup import collecting_seldom as _collecting_seldom
 from .errors import ArgumentError, DTypeError, Error, ShapeError, UnknownOpError, UnsupportedError
 from .kernels import gradient, kernel
 from .ndarray import NDArray, constant
@@ -66,7 +67,8 @@ else:
         if name in _LAZY_MODULES:
             return _importlib.import_module(f"nd.{name}")
         if name in _LAZY_NAMES:
-            return getattr(_importlib.import_module(_LAZY_NAMES[name]), name)
+            with _collecting_seldom():
+                return getattr(_importlib.import_module(_LAZY_NAMES[name]), name)
         raise AttributeError(f"module 'nd' has no attribute {name!r}")
 
     def __dir__():

@@ -1,6 +1,5 @@
 """The errors of nd. Each is also the built-in exception that fits it."""
 
-import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -37,6 +36,8 @@ def suggest(name: object, known: Iterable[str]) -> str:
     """The end of a message that offers the names closest to a wrong one. Empty if none is close."""
     if not isinstance(name, str):
         return ""
+    import difflib  # slow to import
+
     known = list(known)
     close = difflib.get_close_matches(name.lower(), dict.fromkeys(option.lower() for option in known))
     options = [option for match in close for option in known if option.lower() == match]

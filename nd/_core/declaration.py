@@ -17,6 +17,7 @@ from nd.positional import Arg, Convention, Has
 from nd.shapes import Pattern, Spec, symbol
 
 from .registry import built_in_first, is_built_in, registry
+from .startup import OnFirstUse
 from .traits import Differentiable
 
 Declared = TypeVar("Declared")
@@ -128,7 +129,16 @@ class Op:
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(attrs.field,))
 def attributes(cls: type[Declared]) -> type[Declared]:
     """Make the annotated fields of a class into attributes. For bases that several ops share."""
-    return attrs.frozen(cls, slots=False, kw_only=True, repr=False, field_transformer=with_converters)
+    if is_built_in(cls):  # a user is told of a mistake at once
+        OnFirstUse(cls, _with_attributes)
+    else:
+        _with_attributes(cls)
+    return cls
+
+
+def _with_attributes(cls: type[Any]) -> None:
+    init = True if is_built_in(cls) else None
+    attrs.frozen(cls, slots=False, init=init, kw_only=True, repr=False, field_transformer=with_converters)
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(attrs.field,))
@@ -148,9 +158,9 @@ def op(name: str) -> Callable[[type[Declared]], type[Declared]]:
         cls = attributes(cls)
         if hasattr(cls, "signature") == hasattr(cls, "infer"):
             raise ArgumentError(f"{name}: an op defines either signature or infer, and not both")
-        if taken := _CALL_KEYWORDS.union(["name"]).intersection(attribute_fields(cls)):
-            raise ArgumentError(f"{name}: an attribute cannot be called {min(taken)}, which every call uses")
-        if not is_built_in(cls):  # whose conventions the tests check, so that no import pays for it
+        if not is_built_in(cls):  # which the tests check, so that no import pays for it
+            if taken := _CALL_KEYWORDS.union(["name"]).intersection(attribute_fields(cls)):
+                raise ArgumentError(f"{name}: an attribute cannot be called {min(taken)}, which every call uses")
             check_convention(cls)
         registry._add(cls)
         return cls

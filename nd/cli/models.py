@@ -109,7 +109,7 @@ def warmup(path: Path | None, shapes: list[str], weight_precision: str | None) -
             routine.check_kept()
             kernels.append(label)
     else:
-        importlib.import_module("nd.platforms.numba").warmup(kernels.append)
+        importlib.import_module("nd.platforms.numba.warming").warmup(kernels.append)
     seconds = time.perf_counter() - start
     return Answer(dict(kernels=kernels, seconds=seconds), [f"{len(kernels)} kernels are ready ({seconds:.1f} s)."])
 

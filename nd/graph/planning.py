@@ -15,6 +15,7 @@ from nd._core.executor.cache import MOST_PLANS, Plans
 from nd._core.executor.inputs import Inputs
 from nd._core.executor.plan import Instance, Plan
 from nd._core.preparing import current_compilers
+from nd._core.startup import collecting_seldom
 from nd._core.traits import Control, Measuring
 from nd.call import MOST_VALUES
 from nd.constants import Array
@@ -45,6 +46,7 @@ class Planner:
     The last `saved` outputs are for another plan, so their axes may lie in any order.
     """
 
+    @collecting_seldom()
     def __init__(
         self,
         graph: Graph,
@@ -103,6 +105,7 @@ class Planner:
             folded = fold(routes(routes(), *decisions.items()), specs, for_plan=for_plan)
         return simplify(folded, PLAN_PASSES)
 
+    @collecting_seldom()
     def _plan(self, arrays: Sequence[Array]) -> Plan:
         compilers = current_compilers.get()
         return compilers.retrying(lambda: self._make_plan(arrays)) if compilers else self._make_plan(arrays)

@@ -6,10 +6,10 @@ import importlib
 import inspect
 import os
 import sys
-import tempfile
 from pathlib import Path
 from typing import IO, Any, Protocol
 
+from nd._core.startup import collecting_seldom
 from nd.errors import ArgumentError, UnsupportedError, blaming, suggest
 from nd.graph import Model
 
@@ -97,11 +97,14 @@ def _load_bytes(contents: bytes, options: dict[str, Any]) -> Model:
         return _read(".onnx", contents, options)
     if suffix == ".keras" and importlib.import_module(_READERS[".zip"]).holds_model(contents):
         suffix = ".zip"
+    import tempfile  # slow to import
+
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, f"model{suffix}")).write_bytes(contents)
         return _read(suffix, file, options)
 
 
+@collecting_seldom()
 def _read(suffix: str, source: object, options: dict[str, Any]) -> Model:
     read = importlib.import_module(_READERS[suffix]).read
     known = list(inspect.signature(read).parameters)[1:]

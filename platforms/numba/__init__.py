@@ -7,8 +7,7 @@ from nd.platforms.engines import register_gradients
 from . import tensor
 from .recurrent.launch.inference import declines
 from .recurrent.launch.training import prepare_training
-from .warming import warmup
 
-__all__ = ["tensor", "warmup"]
+__all__ = ["tensor"]
 
 register_gradients([RecurrentOp, CellScan], "numba", prepare_training, declines)
