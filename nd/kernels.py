@@ -102,6 +102,7 @@ def compiled_kernel(
 
 def find(purpose: Purpose, platform: str, declared: type[Op]) -> Kernel | None:
     """What a platform has registered for an op, or else for the nearest of its bases."""
+    plugins.load_kernels(platform, declared if purpose == "kernel" else None)
     registered = _nearest(_kernels, purpose, platform, declared)
     if registered and not registered.built_in:
         return registered
@@ -114,7 +115,10 @@ def find_override(purpose: Purpose, platform: str, declared: type[Op]) -> Kernel
 
 
 def _nearest(table: _Table, purpose: Purpose, platform: str, declared: type[Op]) -> Kernel | None:
-    return next(filter(None, (table.get((purpose, platform, base)) for base in declared.__mro__)), None)
+    for base in declared.__mro__ if table else ():
+        if found := table.get((purpose, platform, base)):
+            return found
+    return None
 
 
 def _registrar(
@@ -140,7 +144,8 @@ def _registrar(
         if not isinstance(platform, str) or not platform:
             name = getattr(declared, "name", declared.__name__)
             raise ArgumentError(f"{name}: platform is {platform!r}, expected a name")
-        plugins.load_built_in_platform(platform)  # so that nd's kernel is in place before one that shadows it
+        if not is_built_in(function):
+            plugins.load_built_in_platform(platform)
         key = purpose, platform, declared
         # `sweeping.register` makes functions of ours for anyone's engine, so the module alone cannot tell.
         built_in = is_built_in(function) and platform in plugins.DEFAULT_PLATFORMS and key not in _kernels

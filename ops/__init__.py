@@ -3,7 +3,6 @@
 from collections.abc import Callable as _Callable
 from typing import Any as _Any
 
-from nd._core.functions import function_for as _function_for
 from nd._core.registry import on_change as _on_change
 from nd._core.registry import registry as _registry
 from nd.errors import UnknownOpError as _UnknownOpError
@@ -16,8 +15,10 @@ class _NoSuchOp(_UnknownOpError, AttributeError):
 def __getattr__(name: str) -> _Callable[..., _Any]:
     if name.startswith("__"):
         raise AttributeError(name)
+    from nd._core.functions import function_for  # a program that only runs models never needs it
+
     try:
-        function = globals()[name] = _function_for(_registry[name])
+        function = globals()[name] = function_for(_registry[name])
     except _UnknownOpError as error:
         raise _NoSuchOp(*error.args) from None
     return function

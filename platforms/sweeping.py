@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
+from nd._core import plugins
 from nd.call import Call
 from nd.ops.recurrent.backward import Saved
 from nd.ops.recurrent.recurrence import RecurrentOp, Sweep, sweeps_of
@@ -34,5 +35,6 @@ def register(
         engine = make_engine(sweeps, float_dtype(call, sweeps[0]))
         return EngineCall(attrs.evolve(call, wrt=None), sweeps, engine)  # a Tape is promised every gradient's array
 
+    plugins.load_built_in_platform(platform)
     register_kernel(RecurrentOp, platform, prepare, declines)
     register_gradients([RecurrentOp], platform, prepare, declines_gradient or declines)

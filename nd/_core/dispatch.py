@@ -92,11 +92,15 @@ def choose_compiled(call: Call, platform: str | None) -> Kernel | None:
             kernel = None if plugins.load_platform(name) else kernels.find("kernel", name, type(call.op))
             if kernel and not (kernel.lower and kernel.declines(call)):
                 return kernel if kernel.lower else None
+            if name == plugins.COMPILED_PLATFORM:
+                break
     return None
 
 
 def outside_kernel(declared: type[Op]) -> Kernel | None:
     """The kernel from outside nd that is asked for this op before nd's own, if there is one."""
+    if not kernels.revision() and not preferred_platform():  # there is none at all
+        return None
     for name in _in_order(declared, "kernel"):
         is_loaded = name in plugins.DEFAULT_PLATFORMS or not plugins.load_platform(name)
         if kernel := is_loaded and kernels.find("kernel", name, declared):

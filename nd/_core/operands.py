@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy import ndarray
 
@@ -11,11 +11,13 @@ from nd.errors import blaming
 from nd.ndarray import NDArray, as_array
 from nd.shapes import Expr, Spec
 
-from .binding import Binding
 from .limits import MOST_ITEMS
 from .results import Result, sole_output
 from .scalars import OWN_DTYPES, Form, as_scalar, number_dtypes, number_form
 from .traced import Traced, current_trace
+
+if TYPE_CHECKING:
+    from .binding import Binding
 
 
 def unwrap(binding: Binding, values: list[Any], specs: bool = False) -> bool | Traced:

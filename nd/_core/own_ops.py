@@ -1,19 +1,26 @@
 """How nd's own code calls ops: as `nd.ops`, `nd.execute` and `nd.vjp` do, but whatever a user has declared."""
 
 import functools
+import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import execution
 from .registry import built_in_first
 
 
+@functools.cache
+def _execution() -> Any:
+    """Imported late, since declarations import this module, and running a model calls no op."""
+    return importlib.import_module("nd._core.execution")
+
+
 def execute(name: str, inputs: Sequence[Any] = (), /, **keywords: Any) -> Any:
-    return execution.execute(built_in_first[name], inputs, **keywords)
+    return _execution().execute(built_in_first[name], inputs, **keywords)
 
 
 def vjp(name: str, inputs: Sequence[Any] = (), /, **keywords: Any) -> tuple[Any, Callable[[Sequence[Any]], list[Any]]]:
-    return execution.vjp(built_in_first[name], inputs, **keywords)
+    outputs, backward = _execution().vjp(built_in_first[name], inputs, **keywords)
+    return outputs, backward
 
 
 def _call(name: str, /, *inputs: Any, **keywords: Any) -> Any:

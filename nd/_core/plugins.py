@@ -4,7 +4,7 @@ import functools
 import importlib
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from nd.errors import ArgumentError, suggest
 
@@ -14,12 +14,20 @@ IMPORT_TIME = time.time()
 DEFAULT_PLATFORMS = ("numba", "onednn", "generic")
 """The built-in platforms in their order of preference, which never depends on sizes."""
 
+COMPILED_PLATFORM = "numba"
+"""The one whose kernels write launches into a plan."""
+
 _RECURRENT = ("layers", "lstm", "gru", "rnn", "sru", "units", "quantized", "dynamic", "gradients")
-OP_FAMILIES = (*(f"nd.ops.recurrent.{module}" for module in _RECURRENT), "nd.ops.tensor")
+_COMMON = ("layout", "slicing", "sources", "binary", "unary", "indexing", "matrices", "windows", "fused", "reductions")
+_RARER = ("normalization", "einsum", "resizing", "quantization", "sampling", "spectra")
+ONNX_OPS = tuple(f"nd.ops.tensor.{module}" for module in (*_COMMON, *_RARER))
+OP_FAMILIES = (*(f"nd.ops.recurrent.{module}" for module in _RECURRENT), *ONNX_OPS)
 """The modules that declare the built-in ops. A lookup imports them in turn until it finds its op."""
 
 declared_platforms: dict[str, None] = dict.fromkeys(DEFAULT_PLATFORMS)
 """Platforms that exist without an entry point: ours, and any that a kernel has named."""
+
+_kernel_modules: dict[str, Mapping[str, Collection[str]]] = {}
 
 
 @functools.cache
@@ -63,10 +71,36 @@ def load_platform(name: str) -> str | None:
     return load(module) if module else None
 
 
+def supply_kernels(platform: str, modules: Mapping[str, Collection[str]]) -> None:
+    """List each module of one of our platforms that registers kernels, with the modules of `nd.ops` that it serves.
+
+    It is imported when a kernel is first sought for an op of those. An op of any other module imports them all.
+    """
+    _kernel_modules[platform] = modules
+
+
+def load_kernels(platform: str, declared: type | None = None) -> None:
+    """Have a loaded platform register what it has for this op, or for every op."""
+    if platform not in _kernel_modules:
+        return
+    for module in [base.__module__ for base in declared.__mro__] if declared else ["nd.ops."]:
+        if module.startswith("nd.ops."):
+            _import_kernels(platform, module.removeprefix("nd.ops."))
+            return
+
+
+@functools.cache
+def _import_kernels(platform: str, ops_module: str) -> None:
+    modules = _kernel_modules[platform]
+    for name in [name for name, served in modules.items() if ops_module in served] or modules:
+        importlib.import_module(f"nd.platforms.{platform}.{name}")
+
+
 def load_built_in_platform(name: str) -> None:
-    """Load the platform if it is one of ours, unless it is already loaded or loading."""
+    """Load the platform if it is one of ours, with all its kernels, so that they are in place to be shadowed."""
     if name in DEFAULT_PLATFORMS and f"nd.platforms.{name}" not in sys.modules:
         load_platform(name)
+    load_kernels(name)
 
 
 def require_platform(name: object, argument: str = "platform") -> None:

@@ -37,9 +37,8 @@ def is_built_in(definition: object) -> bool:
 def find_built_in(name: str) -> type[Op] | None:
     """nd's own op of this name. It imports only as many declarations as it needs."""
     if name not in _built_in:
-        families = plugins.OP_FAMILIES
-        likeliest = families[-1:] if name[:1].isupper() else ()  # it has ONNX's names, which are capitalised
-        for family in likeliest + families:
+        likeliest = plugins.ONNX_OPS if name[:1].isupper() else ()  # ONNX's names are capitalised
+        for family in likeliest + plugins.OP_FAMILIES:
             importlib.import_module(family)
             if name in _built_in:
                 break

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from operator import attrgetter, itemgetter
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
@@ -19,9 +19,11 @@ from nd.settings import preferred_platform
 from nd.shapes import Spec, is_float
 
 from . import destinations, dispatch, gradients
-from .binding import Binding
 from .executor.single import CallPlans, Constants
 from .limits import MOST_ITEMS
+
+if TYPE_CHECKING:
+    from .binding import Binding
 
 Picker = Callable[[Sequence[Any]], tuple[Any, ...]]
 

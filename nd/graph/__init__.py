@@ -1,8 +1,19 @@
-"""Graphs of ops: recording them, simplifying them, planning them for given shapes, and running them."""
+import importlib
+from typing import TYPE_CHECKING
 
 from .model import Model
 from .report import NodeReport
-from .streams.stream import Stream
-from .tracing import trace
 
 __all__ = ["Model", "NodeReport", "Stream", "trace"]
+
+if TYPE_CHECKING:
+    from .streams.stream import Stream
+    from .tracing import trace
+else:
+    _LATE = {"Stream": ".streams.stream", "trace": ".tracing"}
+    """Imported when first touched, since running a saved model needs neither."""
+
+    def __getattr__(name):
+        if name not in _LATE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(_LATE[name], __name__), name)

@@ -7,7 +7,7 @@ import importlib
 import os
 from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 from numpy import ndarray
@@ -33,9 +33,10 @@ from .passes.dead import drop_dead_nodes
 from .passes.folding import fold
 from .planning import Planner
 from .report import NodeReport, list_nodes, plain_spec, profile
-from .streams.feedback import Feedback, keeping_idle_state
-from .streams.stream import Stream
 from .structure import Graph
+
+if TYPE_CHECKING:
+    from .streams.stream import Stream
 
 _ONE_OUTPUT = result_type("Model", ("output",))
 _MOST_VARIANTS = 16
@@ -166,6 +167,9 @@ class Model(Composite):
         `state` maps inputs to the outputs that are fed back to them. For those, a new row starts from zeros, or from
         its array in `initial`, which holds one row. The first chunk sets the number of rows, unless `rows` does.
         """
+        from .streams.feedback import Feedback
+        from .streams.stream import Stream
+
         state, initial = {} if state is None else state, {} if initial is None else initial
         model = self._variant(
             {n: None for each in (state, time) if isinstance(each, Mapping) for n in each}
@@ -215,6 +219,8 @@ class Model(Composite):
 
     @functools.cached_property
     def _for_streams(self) -> Model:
+        from .streams.feedback import keeping_idle_state
+
         return Model(keeping_idle_state(self._source), self._output_names, attrs.evolve(self._interface, defaults={}))
 
     @functools.cached_property

@@ -1,13 +1,28 @@
 """Fused, explicitly vectorised kernels, compiled by LLVM for this CPU and cached on disk."""
 
-from nd.ops.cells.scanning import CellScan
-from nd.ops.recurrent.recurrence import RecurrentOp
-from nd.platforms.engines import register_gradients
+from nd._core.plugins import supply_kernels
 
-from . import tensor
-from .recurrent.launch.inference import declines
-from .recurrent.launch.training import prepare_training
+from . import machine  # noqa: F401  (if LLVM cannot be loaded, the platform fails here as a whole)
 
-__all__ = ["tensor"]
-
-register_gradients([RecurrentOp, CellScan], "numba", prepare_training, declines)
+supply_kernels(
+    "numba",
+    {
+        "recurrent.launch.inference": ["recurrent.layers", "cells.scanning"],
+        "recurrent.launch.training": [],
+        "tensor.convolution": ["tensor.windows"],
+        "tensor.einsum": ["tensor.einsum"],
+        "tensor.elementwise": ["tensor.unary", "tensor.binary", "tensor.fused"],
+        "tensor.filter_gradient": [],
+        "tensor.indexing": ["tensor.indexing"],
+        "tensor.integers": ["tensor.quantization"],
+        "tensor.matrices": ["tensor.matrices"],
+        "tensor.mixed": ["tensor.unary", "tensor.binary"],
+        "tensor.movement": ["tensor.layout", "tensor.slicing", "tensor.sources"],
+        "tensor.normalization": ["tensor.normalization"],
+        "tensor.pooling": ["tensor.windows"],
+        "tensor.quantizing": ["tensor.quantization"],
+        "tensor.reductions": ["tensor.reductions"],
+        "tensor.resizing": ["tensor.resizing"],
+        "tensor.softmax": ["tensor.normalization"],
+    },
+)

@@ -105,7 +105,9 @@ def test_platforms_come_in_order_of_preference(command):
 
 
 def test_warmup_reports_what_the_platform_compiles(command, monkeypatch):
-    monkeypatch.setattr("nd.platforms.numba.warming.warmup", lambda progress: [progress(name) for name in ("one", "two")])
+    monkeypatch.setattr(
+        "nd.platforms.numba.warming.warmup", lambda progress: [progress(name) for name in ("one", "two")]
+    )
     assert json.loads(command("warmup", "--json").out)["kernels"] == ["one", "two"]
 
 

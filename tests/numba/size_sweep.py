@@ -8,6 +8,7 @@ import numpy as np
 
 import nd
 import nd.platforms.numba
+from nd._core import plugins
 from tests.numba import guarded
 
 LARGEST = 70
@@ -156,6 +157,7 @@ def check(op, inputs, keywords, tolerance, gradients=True):
 def sweep():
     """Returns the number of calls checked."""
     ours = ("nd.platforms.numba", "nd.platforms.engines")
+    plugins.load_kernels("numba")
     guarded.allocate_in([module for name, module in sys.modules.items() if name.startswith(ours)])
     guarded.allocate_in_plans()
     count = 0

@@ -1,6 +1,7 @@
 """Putting its definition in the place of a defined op, so that the other passes see through it."""
 
 from nd._core import dispatch
+from nd._core.declaration import is_defined
 
 from ..inference import input_specs, solve_node
 from ..structure import Graph, Node
@@ -8,6 +9,8 @@ from .control import fold_with_control
 
 
 def inline_definitions(graph: Graph) -> Graph:
+    if not any(is_defined(type(node.op)) for node in graph.all_nodes()):
+        return graph
     from ..definitions import expand_definitions  # which records graphs, and folds those of the models that they call
 
     expanded = expand_definitions(graph, runs_whole, keeps_undecided=True)

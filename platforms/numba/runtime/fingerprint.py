@@ -93,13 +93,22 @@ def _has_changed(path: str) -> bool:
 
 def _imports(text: str, package: str) -> Iterator[str]:
     """The modules of nd that a source file imports."""
-    for origin, listed in _IMPORT.findall("\n" + re.sub("#.*", "", text)):
-        origin = importlib.util.resolve_name(origin, package)
-        if not origin or _is_package(origin):
-            names = [f"{origin}.{name}".lstrip(".") for name in re.findall(r"([\w.]+)(?: as \w+)?", listed)]
-            yield from filter(_is_module, {name if _is_module(name) else origin for name in names})
-        elif _is_module(origin):
-            yield origin
+    # Most of a file comes after its last import, and is not searched.
+    last = _IMPORT.match(text := "\n" + text, text.rfind("\n", 0, text.rfind("import ")))
+    for origin, listed in _IMPORT.findall(
+        re.sub("#.*", "", text[: last.end()] if last and "#" not in last[0] else text)
+    ):
+        if origin.partition(".")[0] in ("", "nd"):
+            yield from _imported(importlib.util.resolve_name(origin, package), listed)
+
+
+@functools.cache
+def _imported(origin: str, listed: str) -> set[str]:
+    """By `from origin import listed`, or without an origin by `import listed`."""
+    if origin and not _is_package(origin):
+        return {origin} if _is_module(origin) else set()
+    names = [f"{origin}.{name}".lstrip(".") for name in re.findall(r"([\w.]+)(?: as \w+)?", listed)]
+    return set(filter(_is_module, {name if _is_module(name) else origin for name in names}))
 
 
 def _is_module(name: str) -> bool:

@@ -137,7 +137,8 @@ def _announce() -> None:
 
 def _link(name: str, cache_entry: str, code: bytes) -> Routine:
     """Each kernel gets an engine of its own, because all have the same symbols."""
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), TARGET.machine())
+    engine = llvm.create_mcjit_compiler(module := llvm.parse_assembly(""), TARGET.machine())
+    engine.remove_module(module)  # or it would be compiled, which takes longer than the linking
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     address, entry = map(engine.get_function_address, (KERNEL_SYMBOL, ENTRY_SYMBOL))

@@ -9,7 +9,6 @@ from __future__ import annotations
 from nd._core.traits import Iterating
 
 from ...structure import Graph, Node, Value
-from .assembly import as_cell_scan
 from .rows import NoCell
 
 
@@ -18,7 +17,7 @@ def fuse_recurrences(graph: Graph) -> Graph:
     replaced: dict[Value, Value] = {}
     for node in graph.nodes:
         try:
-            nodes += as_cell_scan(node, graph, replaced) if isinstance(node.op, Iterating) else [node]
+            nodes += _as_cell_scan(node, graph, replaced) if isinstance(node.op, Iterating) else [node]
         except NoCell:
             nodes.append(node)
     return Graph(graph.inputs, nodes, graph.outputs).replacing(replaced) if replaced else graph
@@ -28,7 +27,13 @@ def why_not_fused(node: Node, graph: Graph) -> str | None:
     """What keeps a loop of this graph from being one kernel. None for any other node."""
     try:
         if isinstance(node.op, Iterating):
-            as_cell_scan(node, graph, {})
+            _as_cell_scan(node, graph, {})
     except NoCell as reason:
         return f"it runs step by step, because {reason}"
     return None
+
+
+def _as_cell_scan(node: Node, graph: Graph, replaced: dict[Value, Value]) -> list[Node]:
+    from .assembly import as_cell_scan  # a model without a loop starts sooner without it
+
+    return as_cell_scan(node, graph, replaced)

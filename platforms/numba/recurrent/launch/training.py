@@ -10,10 +10,11 @@ from nd._core.executor.pool import Pool
 from nd.call import Call
 from nd.constants import Array
 from nd.ops.cells.recurrence import Recurrence
+from nd.ops.cells.scanning import CellScan
 from nd.ops.recurrent.backward import Saved
-from nd.ops.recurrent.recurrence import Order
+from nd.ops.recurrent.recurrence import Order, RecurrentOp
 from nd.ops.recurrent.views import Arrays, View
-from nd.platforms.engines import EngineCall
+from nd.platforms.engines import EngineCall, register_gradients
 
 from ...language import Storage
 from ...language.buffers import contents
@@ -25,6 +26,7 @@ from ..program import layout_of, programs_for_training
 from .division import Use, groups_of, stages_of
 from .gradients import BACKWARD_CHUNK_ROWS, BackwardBuffers, reused
 from .groups import Group, run_backward, run_forward
+from .inference import declines
 from .parameters import ParameterPacker
 from .sweep import PreparedSweep, as_bytes, compiled_recurrences
 
@@ -147,3 +149,6 @@ class _Tape:
         run_backward(groups, threads.threads_for(sweep.steps * sweep.rows * cost))
         for group, own in zip(groups, buffers, strict=True):
             own.finish(gradients if group.steps else None)
+
+
+register_gradients([RecurrentOp, CellScan], "numba", prepare_training, declines)
