@@ -1,7 +1,6 @@
 """The errors of nd. Each is also the built-in exception that fits it."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 from .shapes.errors import DTypeError, Error, ShapeError
 
@@ -22,14 +21,20 @@ class UnsupportedError(Error, NotImplementedError):
     """The request is well formed, but nothing here can run it."""
 
 
-@contextmanager
-def blaming(subject: str) -> Iterator[None]:
+class blaming:
     """Put `subject` in front of the message of any nd error raised inside, so that a check need not know its op."""
-    try:
-        yield
-    except Error as error:
-        error.args = (f"{subject}: {error}",)
-        raise
+
+    __slots__ = ("_subject",)  # a class, since planning enters thousands and a generator takes five times as long
+
+    def __init__(self, subject: str) -> None:
+        self._subject = subject
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Error):
+            error.args = (f"{self._subject}: {error}",)
 
 
 def suggest(name: object, known: Iterable[str]) -> str:

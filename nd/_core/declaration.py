@@ -137,7 +137,7 @@ def attributes(cls: type[Declared]) -> type[Declared]:
 
 
 def _with_attributes(cls: type[Any]) -> None:
-    init = True if is_built_in(cls) else None
+    init: Any = is_built_in(cls) or None  # None leaves a user's own __init__ in place
     attrs.frozen(cls, slots=False, init=init, kw_only=True, repr=False, field_transformer=with_converters)
 
 

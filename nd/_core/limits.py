@@ -11,6 +11,9 @@ from nd.shapes import Spec
 
 from . import cgroups
 
+if sys.platform != "win32":
+    import resource
+
 MOST_AXES = 64
 """The most axes that an array may have, which is NumPy's own limit."""
 
@@ -22,8 +25,6 @@ def memory() -> int:
     """The bytes of the machine's or the container's memory, or the process's cap on its address space if lower."""
     if sys.platform == "win32":
         return sys.maxsize
-    import resource
-
     cap, _ = resource.getrlimit(resource.RLIMIT_AS)
     return _installed_memory() if cap == resource.RLIM_INFINITY else min(_installed_memory(), cap)
 
@@ -41,7 +42,7 @@ def check_fit(arrays: Mapping[str, Spec | None]) -> None:
             continue
         if spec.ndim > MOST_AXES:
             raise ShapeError(f"{name} has {spec.ndim} axes, expected at most {MOST_AXES}")
-        needed = spec.dtype.itemsize * math.prod(size for size in spec.shape if isinstance(size, int) and size)
+        needed = spec.dtype.itemsize * math.prod([size for size in spec.shape if isinstance(size, int) and size])
         if needed > most:
             raise UnsupportedError(f"{name} is {spec}, too large for the {most / 2**30:.1f} GiB of memory here")
 

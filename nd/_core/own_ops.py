@@ -14,8 +14,8 @@ def _execution() -> Any:
     return importlib.import_module("nd._core.execution")
 
 
-def execute(name: str, inputs: Sequence[Any] = (), /, **keywords: Any) -> Any:
-    return _execution().execute(built_in_first[name], inputs, **keywords)
+def execute(op: str | type, inputs: Sequence[Any] = (), /, **keywords: Any) -> Any:
+    return _execution().execute(built_in_first[op] if isinstance(op, str) else op, inputs, **keywords)
 
 
 def vjp(name: str, inputs: Sequence[Any] = (), /, **keywords: Any) -> tuple[Any, Callable[[Sequence[Any]], list[Any]]]:

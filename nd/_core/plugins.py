@@ -81,19 +81,20 @@ def supply_kernels(platform: str, modules: Mapping[str, Collection[str]]) -> Non
 
 def load_kernels(platform: str, declared: type | None = None) -> None:
     """Have a loaded platform register what it has for this op, or for every op."""
-    if platform not in _kernel_modules:
-        return
-    for module in [base.__module__ for base in declared.__mro__] if declared else ["nd.ops."]:
-        if module.startswith("nd.ops."):
-            _import_kernels(platform, module.removeprefix("nd.ops."))
-            return
+    if platform in _kernel_modules:
+        for module in kernel_modules(platform, declared):
+            importlib.import_module(module)
 
 
-@functools.cache
-def _import_kernels(platform: str, ops_module: str) -> None:
+@functools.lru_cache(maxsize=1024)
+def kernel_modules(platform: str, declared: type | None) -> list[str]:
+    """An op goes by the module of its class, or if that is a user's, by that of its nearest base among nd's."""
     modules = _kernel_modules[platform]
-    for name in [name for name, served in modules.items() if ops_module in served] or modules:
-        importlib.import_module(f"nd.platforms.{platform}.{name}")
+    homes = (
+        [base.__module__ for base in declared.__mro__ if base.__module__.startswith("nd.ops.")] if declared else [""]
+    )
+    serving = [name for home in homes[:1] for name, served in modules.items() if home.removeprefix("nd.ops.") in served]
+    return [f"nd.platforms.{platform}.{name}" for name in serving or (modules if homes else ())]
 
 
 def load_built_in_platform(name: str) -> None:

@@ -35,11 +35,16 @@ class Value:
 Values: TypeAlias = tuple[Value | None, ...]
 
 
+_FEW_ELEMENTS = 16
 _weights: weakref.WeakValueDictionary[object, Array] = weakref.WeakValueDictionary()
 
 
 def constant(name: str, array: Array) -> Value:
     """A value that holds these contents. Equal weights are one array, so that they are also packed only once."""
+    if array.size <= _FEW_ELEMENTS:  # known by its contents, since most are sizes and axes that have come before
+        if (earlier := _weights.get(key := (array.dtype, array.shape, array.tobytes()))) is None:
+            earlier = _weights.setdefault(key, freeze(array))
+        return Value(name, spec_of(earlier), earlier)
     frozen = freeze(array)
     contents = _bytes_of(frozen)
     earlier = _weights.setdefault((frozen.dtype, frozen.shape, zlib.crc32(contents.data)), frozen)

@@ -72,6 +72,8 @@ class _Folder:
     keeps_specs: bool = False
     widenings: int | None = None
     """So far within the outermost loop. None outside any."""
+    texts: dict[int, tuple[object, str]] = attrs.Factory(dict)
+    """By its id, each op so far with its text. That is empty if its nodes are never merged."""
 
     def graph(self, graph: Graph, inputs: Sequence[Value]) -> Graph:
         now: dict[Any, Any] = dict(zip(graph.inputs, inputs, strict=True))
@@ -83,11 +85,20 @@ class _Folder:
             if self.keeps_specs and (node.call or is_control):
                 nodes.append(node if given == node.inputs else attrs.evolve(node, inputs=given))
                 continue
-            if (made := earlier.get(key := _identity(node, given))) is None:
+            if (made := earlier.get(key := self.identity(node, given))) is None:
                 with blaming(node.label):
                     made = earlier[key] = (self.control if is_control else self.node)(node, given, nodes)
             now.update((old, new) for old, new in zip(node.outputs, made, strict=True) if old)
         return Graph(tuple(inputs), nodes, tuple(now.get(value, value) for value in graph.outputs))
+
+    def identity(self, node: Node, given: Values) -> object:
+        """Equal for two nodes only if they give the same. An op from outside may draw random numbers unannounced."""
+        if id(op := node.op) not in self.texts:
+            self.texts[id(op)] = op, "" if isinstance(op, Control) or not node.kind or is_random(op) else repr(op)
+        if not (text := self.texts[id(op)][1]):
+            return node
+        inputs = [value if value is None or value.data is None else id(value.data) for value in given]
+        return text, node.platform, tuple([value is None for value in node.outputs]), *inputs
 
     def node(self, node: Node, given: Values, nodes: list[Node]) -> Values:
         """The node's outputs. It is added to `nodes` unless they are all known."""
@@ -175,14 +186,6 @@ class _Folder:
             return error
         # The subgraph now holds any constant itself, and has no use for the input that brought it.
         return attrs.evolve(folded, inputs=tuple(v if v.data is None else Value(v.name, v.spec) for v in passed))
-
-
-def _identity(node: Node, given: Values) -> object:
-    """Equal for two nodes only if they give the same. An op from outside may draw random numbers without saying so."""
-    if isinstance(node.op, Control) or not node.kind or is_random(node.op):
-        return node
-    inputs = [value if value is None or value.data is None else id(value.data) for value in given]
-    return repr(node.op), node.platform, tuple([value is None for value in node.outputs]), *inputs
 
 
 def _infer(node: Node, given: Values) -> Call | None:

@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 from nd._core.limits import check_fit, memory
-from nd.constants import Array, freeze
+from nd.constants import Array, adopt, freeze
 from nd.errors import ArgumentError, UnsupportedError
 from nd.interop.files import check_bytes
 from nd.shapes import Spec
@@ -78,7 +78,8 @@ def _entry(name: str, size: int) -> zipfile.ZipInfo:
 def _tensor(spec: Spec, contents: bytes) -> Array:
     if spec.dtype == bool and np.frombuffer(contents, np.uint8).max(initial=0) > 1:
         raise ArgumentError("it is damaged: a tensor of bools holds a byte that is neither 0 nor 1")
-    return freeze(_little_endian(np.ndarray(spec.sizes, spec.dtype, contents)))
+    array = np.ndarray(spec.sizes, spec.dtype, contents)  # over bytes, so that nothing can write to it
+    return adopt(array) if sys.byteorder == "little" else freeze(array.byteswap())
 
 
 def _little_endian(array: Array) -> Array:

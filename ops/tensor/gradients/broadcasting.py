@@ -4,7 +4,7 @@ from typing import Any
 
 from nd._core import traits
 from nd._core.declaration import Op, attributes
-from nd._core.execution import execute
+from nd._core.own_ops import execute
 from nd.shapes import Spec
 
 from ..rules import FLOAT, Outputs, Sizes, need_broadcast_to, sizes_in

@@ -3,7 +3,7 @@
 from typing import Any
 
 from nd._core.declaration import Op, attributes
-from nd._core.execution import execute
+from nd._core.own_ops import execute
 from nd.errors import ShapeError
 from nd.shapes import Spec, show_shape
 

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import attrs
 import llvmlite
 import numpy as np
 from llvmlite import binding as llvm
@@ -136,8 +137,10 @@ def _announce() -> None:
 
 
 def _link(name: str, cache_entry: str, code: bytes) -> Routine:
-    """Each kernel gets an engine of its own, because all have the same symbols."""
-    engine = llvm.create_mcjit_compiler(module := llvm.parse_assembly(""), TARGET.machine())
+    """Each kernel gets an engine of its own, because all have the same symbols. It only links, so any CPU will do."""
+    engine = llvm.create_mcjit_compiler(
+        module := llvm.parse_assembly(""), attrs.evolve(TARGET, cpu="", features="").machine()
+    )
     engine.remove_module(module)  # or it would be compiled, which takes longer than the linking
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
