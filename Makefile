@@ -65,7 +65,7 @@ $(BIN)/python:
 	touch $@
 
 # Importing OpenVINO reports usage to its makers, unless its telemetry package is absent.
-.venv/bench: .venv/dev
-	$(BIN)/pip install --quiet openvino
+.venv/bench: .venv/dev Makefile
+	$(BIN)/pip install --quiet openvino jax==0.10.2
 	$(BIN)/pip uninstall --quiet --yes openvino-telemetry
 	touch $@

@@ -4,6 +4,7 @@ Sizes are T, B, I, H. Run nothing else meanwhile, and compare only within one ru
 """
 
 import argparse
+import fnmatch
 import platform
 import random
 from importlib import metadata
@@ -22,7 +23,7 @@ from .timing import measure
 
 
 def machine() -> str:
-    names = ("ndops", "llvmlite", "torch", "onnxruntime", "openvino")
+    names = ("ndops", "llvmlite", "torch", "onnxruntime", "openvino", "jax")
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in names)
     processor = f"{platform.machine()} ({llvmlite.binding.get_host_cpu_name()}), {available_cores()} cores"
     return f"{processor}; Python {platform.python_version()}, {versions}"
@@ -44,7 +45,7 @@ def run_table(name: str, suite: Suite, rows: list[str], threads: int, rounds: in
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(suites(0))}; all if none is named")
-    parser.add_argument("--rows", type=lambda text: text.split(","), help="only these, as in vad,few")
+    parser.add_argument("--rows", type=lambda text: text.split(","), help="only these, as in vad,few or '*-small'")
     parser.add_argument("--threads", type=int, nargs="+", help="in place of each suite's own counts")
     parser.add_argument("--rounds", type=int, default=5, help="default: 5, the fewest for a figure to quote")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="for the uneven suite")
@@ -56,7 +57,8 @@ def main(arguments: list[str] | None = None) -> None:
         parser.error(f"no suite is named {min(unknown)}; there are {', '.join(known)}")
     chosen = {name: known[name] for name in options.suites or known}
     every_row = dict.fromkeys(row for suite in chosen.values() for row in suite.rows)
-    if unknown := set(options.rows or ()) - set(every_row):
+    matches = {pattern: fnmatch.filter(every_row, pattern) for pattern in options.rows or ["*"]}
+    if unknown := [pattern for pattern, rows in matches.items() if not rows]:
         parser.error(f"no row is named {min(unknown)}; there are {', '.join(every_row)}")
     if min([options.rounds, *(options.threads or ())]) < 1:
         parser.error("--rounds and --threads must be at least 1")
@@ -66,7 +68,7 @@ def main(arguments: list[str] | None = None) -> None:
         console.width = 200
     console.print(run.machine, end="\n\n")
     for name, suite in chosen.items():
-        if rows := [row for row in suite.rows if row in (options.rows or every_row)]:
+        if rows := [row for row in suite.rows if any(row in rows for rows in matches.values())]:
             for threads in options.threads or suite.threads:
                 run.tables.append(run_table(name, suite, rows, threads, options.rounds, console))
                 console.print(run.tables[-1])

@@ -43,7 +43,7 @@ def on_platform(platform: str, layer: Layer, data: Data, constant: bool = True) 
 def training(layer: Layer, threads: int) -> Contest:
     import nd.interop.torch as drop_in
 
-    data, gradient = layer.draw(), gradient_of_h(layer)
+    data, gradient = layer.draw(), layer.gradient_of_h()
     module = peers.torch_training(drop_in, layer, data, gradient)
 
     def on_kernels() -> Any:
@@ -56,10 +56,6 @@ def training(layer: Layer, threads: int) -> Contest:
         "nd's torch layer": attrs.evolve(module, call=on_kernels),
     }
     return Contest(str(layer), runners)
-
-
-def gradient_of_h(layer: Layer) -> np.ndarray:
-    return np.random.default_rng(1).standard_normal((layer.T, layer.B, layer.H), np.float32)
 
 
 def reduced_precision(layer: Layer, threads: int, data: Data | None = None) -> Contest:
@@ -109,7 +105,7 @@ def denormal_state(layer: Layer, _: int) -> Contest:
 def ragged_against_full(layer: Layer, _: int, backward: bool = False) -> Contest:
     def runner(rows: Layer) -> Runner:
         data = rows.draw()
-        made = layers.training(rows, data, gradient_of_h(rows)) if backward else layers.inference(rows, data)
+        made = layers.training(rows, data, rows.gradient_of_h()) if backward else layers.inference(rows, data)
         return Runner(made.call, None)
 
     return Contest(str(layer), {"usual": runner(layer), "awkward": runner(attrs.evolve(layer, ragged=True))})

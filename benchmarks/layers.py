@@ -41,6 +41,9 @@ class Layer:
         lengths = np.linspace(self.T // 20 if self.ragged else self.T, self.T, self.B).round().astype(np.int32)
         return np.random.default_rng(0).permutation(lengths)
 
+    def gradient_of_h(self) -> np.ndarray:
+        return np.random.default_rng(1).standard_normal((self.T, self.B, self.H), np.float32)
+
     def draw(self) -> "Data":
         """Random inputs and states, and weights of the size that torch starts with."""
         random = np.random.default_rng(0)
@@ -82,7 +85,7 @@ def training(layer: Layer, data: Data, gradient: np.ndarray) -> Runner:
     op, inputs, keywords = arguments(layer, data, constant=False)
 
     def step() -> list[Any]:
-        _, backward = nd.vjp(op, inputs, **keywords)
-        return backward([gradient, None, None])
+        outputs, backward = nd.vjp(op, inputs, **keywords)
+        return backward([gradient] + [None] * (len(outputs) - 1))
 
     return Runner(step, lambda gradients: [array for array in gradients if array is not None])

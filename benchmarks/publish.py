@@ -6,7 +6,15 @@ from pathlib import Path
 
 from .report import Run, Table
 
-CHARTED = {"plain": "nd", "variants": "nd", "training": "nd.vjp", "models": "nd", "real": "nd"}
+CHARTED = {
+    "plain": "nd",
+    "variants": "nd",
+    "training": "nd.vjp",
+    "cells": "model",
+    "cell-training": "nd.vjp",
+    "models": "nd",
+    "real": "nd",
+}
 """By suite, the column to draw."""
 
 WIDTH, LABELS, LINE, PER_UNIT, LONGEST = 720, 150, 18, 100, 5  # pixels, but the last: the ratio where bars are cut

@@ -10,7 +10,7 @@ import numpy as np
 from examples.models import OLD_SILERO, SILERO
 from examples.real_models import MODELS
 
-from . import contests, models, real, serving, startup, swapped
+from . import cells, contests, models, real, released, serving, startup, swapped
 from .layers import Layer
 from .swapped import Loop
 from .timing import Contest
@@ -19,6 +19,7 @@ Rows = Mapping[str, Callable[[int], Contest]]
 """By name, what makes each row's contest from a thread count."""
 
 PEERS = ("torch", "onnxruntime", "OpenVINO")
+LOOP_PEERS = ("torch loop", "JAX")
 
 PLAIN = {
     "step": Layer(1, 1, 128, 128),
@@ -122,6 +123,16 @@ def suites(seed: int) -> dict[str, Suite]:
     starts = each(startup.with_filled_cache, {"infer": startup.INFER, "execute": startup.EXECUTE})
     starts["compile"] = partial(startup.with_empty_cache, startup.EXECUTE)
 
+    lstms = {name: row for name, row in cells.ROWS.items() if name.startswith("lstm-")}
+    own_lstm = each(cells.inference_beside_layer, lstms)
+    own_lstm |= each(cells.training_beside_layer, {f"{name}-backward": row for name, row in lstms.items()})
+    compiles = {name: partial(cells.compiling, name, False) for name in cells.CELLS}
+    compiles |= {f"{name}-backward": partial(cells.compiling, name, True) for name in cells.CELLS}
+
+    built_in = each(released.contest, PLAIN | VARIANTS)
+    trained = TRAINING | {name: VARIANTS[name] for name in ("gru", "gru-batch")}
+    built_in |= each(partial(released.contest, trains=True), {f"{n}-backward": row for n, row in trained.items()})
+
     return {
         "plain": Suite("LSTM, constant weights", each(contests.with_onednn_too, PLAIN), threads=(1, 2)),
         "arrays": Suite("LSTM, weights as plain arrays", each(contests.with_plain_arrays, PLAIN), ("torch", "generic")),
@@ -129,6 +140,14 @@ def suites(seed: int) -> dict[str, Suite]:
         "short": Suite("LSTM, small and short", each(contests.with_constants, SHORT)),
         "variants": Suite("Other recurrent layers", each(contests.with_constants, VARIANTS), threads=(1, 2)),
         "training": Suite("LSTM, forward and all gradients", each(contests.training, TRAINING), threads=(1, 2)),
+        "cells": Suite("A user's cell", each(cells.inference, cells.ROWS), LOOP_PEERS),
+        "cell-training": Suite("A user's cell, with all gradients", each(cells.training, cells.ROWS), LOOP_PEERS),
+        "cell-torch": Suite(
+            "A cell in torch, with all gradients", each(cells.training_in_torch, cells.ROWS), LOOP_PEERS
+        ),
+        "cell-lstm": Suite("A user's LSTM against the built-in one", own_lstm, ("lstmLayer",)),
+        "cell-compile": Suite("A new process that runs a cell", compiles, ("cached",), by_difference=True),
+        "released": Suite("The built-in layers against the last release", built_in, ("release",)),
         "swapped": Suite("Loops over a swapped torch module", loops, threads=(1, 2)),
         "precision": Suite("Reduced precision, against float32 peers", precision),
         "models": Suite("Whole ONNX models", whole),
