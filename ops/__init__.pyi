@@ -742,6 +742,9 @@ def STFT(signal: ArrayLike, frame_step: ArrayLike, window: ArrayLike | None = No
     the signal. With onesided there are frame_length // 2 + 1 bins.
     """
 
+def StopGradient(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The input itself, as a value through which no gradient passes. It may be a view."""
+
 def Sub(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """A - B."""
 

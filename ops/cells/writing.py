@@ -164,6 +164,7 @@ _EXPANSIONS: dict[str, Callable[..., Row]] = {
     "IsNaN": lambda _, __, v: v != v,
     "Sign": lambda _, __, v: (v == v).where((v > 0.0) - (v < 0.0), v),
     "CastLike": lambda _, __, v, like: v,
+    "StopGradient": lambda _, __, v: v.detached(),
     "Celu": lambda op, number, v: elu(v / number(op.alpha), number(1.0)) * number(op.alpha),
     "Cosh": lambda _, __, v: (v.through("Exp") + (-v).through("Exp")) * 0.5,
     "Sinh": lambda _, __, v: (v.through("Expm1") - (-v).through("Expm1")) * 0.5,

@@ -2,13 +2,15 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from nd._core import traits
 from nd._core.declaration import Example, Op, attributes, declare, op
+from nd._core.executor.buffers import Buffer
+from nd.call import Call
 from nd.constants import Array
 from nd.errors import DTypeError, UnsupportedError
 from nd.shapes import Spec
@@ -101,6 +103,20 @@ for _name, _base, _doc, _derivative in (
     ("Atanh", _InputToOutput, "The inverse hyperbolic tangent.", lambda g, y, x: g / (1 - x * x)),
 ):
     declare(_name, _base, _doc, gradient=_rule(_derivative))
+
+
+@op("StopGradient")
+class StopGradient(traits.Differentiable, traits.Viewing, _InputToOutput):
+    """The input itself, as a value through which no gradient passes. It may be a view."""
+
+    takes = ANY
+    gradient = _FLAT
+
+    def view(self, call: Call, data: Buffer) -> Sequence[Buffer]:
+        return [data]
+
+    def define(self, input: Term) -> Term:
+        return F.Identity(input)
 
 
 @op("Elu")

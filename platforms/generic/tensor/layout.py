@@ -12,6 +12,7 @@ from nd.ops.tensor.layout import Reshaping
 from .preparing import computes, given, made, moves
 
 
+@moves("StopGradient")
 @moves(Reshaping)
 def _reshape(op: Any, call: Call) -> Runner:
     shape = made(call).sizes
