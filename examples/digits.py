@@ -42,7 +42,7 @@ def load() -> tuple[Digits, Digits]:
     return (images[seen], labels[seen]), (images[unseen], labels[unseen])
 
 
-def train(model: Reader, digits: Digits, epochs: int) -> Iterator[float]:
+def train(model: nn.Module, digits: Digits, epochs: int) -> Iterator[float]:
     """Yields the mean loss of each epoch."""
     images, labels = digits
     optimiser = torch.optim.Adam(model.parameters(), lr=0.01)
@@ -60,7 +60,7 @@ def train(model: Reader, digits: Digits, epochs: int) -> Iterator[float]:
 
 
 @torch.no_grad()
-def accuracy(model: Reader, digits: Digits) -> float:
+def accuracy(model: nn.Module, digits: Digits) -> float:
     images, labels = digits
     return (model(images).argmax(1) == labels).float().mean().item()
 

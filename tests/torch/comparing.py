@@ -5,6 +5,7 @@ import copy
 import torch
 from torch import nn
 from torch.nn.utils.rnn import PackedSequence
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map
 
 from nd.interop import torch as ndt
 
@@ -60,3 +61,41 @@ def networks(kind, **options):
 
 def agree(ours, theirs, x):
     assert_close(results(ours, lambda model: model(x), x), results(theirs, lambda model: model(x), x))
+
+
+def loop(step, state, xs, lengths=None, reverse=False):
+    """What scan should give. With lengths, each row is looped over alone."""
+    if lengths is not None:
+
+        def alone(at, count):
+            row = each_of(lambda s: s[at, None], state), each_of(lambda x: x[:count, at, None], xs)
+            return loop(step, *row, reverse=reverse)
+
+        rows = [alone(*each) for each in enumerate(lengths)]
+        steps = len(tree_leaves(xs)[0])
+        padded = [each_of(lambda y: torch.cat([y, y.new_zeros(steps - len(y), *y.shape[1:])]), ys) for _, ys in rows]
+        return each_of(lambda *s: torch.cat(s), *[s for s, _ in rows]), each_of(lambda *y: torch.cat(y, 1), *padded)
+    ys, order = [], -1 if reverse else 1
+    for time in range(len(tree_leaves(xs)[0]))[::order]:
+        state, y = step(state, each_of(lambda x: x[time], xs))  # noqa: B023
+        ys.append(y)
+    return state, each_of(lambda *y: torch.stack(y), *ys[::order])
+
+
+def each_of(function, *trees):
+    return tree_map(lambda *parts: None if parts[0] is None else function(*parts), *trees)
+
+
+def agree_with_loop(step, state, xs, parameters, tolerance=1e-5, **options):
+    """The results, and the gradients of a random sum of them, of scan and of the loop."""
+    leaves = [each for each in tree_leaves([state, xs, parameters]) if each is not None and each.requires_grad]
+    found, structures = [], []
+    for scan in (ndt.scan, loop):
+        outputs, structure = tree_flatten(scan(step, state, xs, **options))
+        outputs = [each.double() for each in outputs if each is not None]
+        torch.manual_seed(1)
+        loss = sum((each * torch.randn(each.shape)).sum() for each in outputs)
+        found.append([outputs, torch.autograd.grad(loss, leaves, materialize_grads=True)])
+        structures.append(structure)
+    assert structures[0] == structures[1]
+    assert_close(*found, tolerance)

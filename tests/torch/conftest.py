@@ -42,6 +42,7 @@ def calls(monkeypatch):
     def vjp(op, inputs, **options):
         outputs, backward = nd.vjp(op, inputs, **options)
         seen.append(dict(inputs=inputs, outputs=outputs, threads=thread_limit(), backward=weakref.ref(backward)))
+        seen[-1]["wrt"] = options.get("wrt")
         return outputs, backward
 
     monkeypatch.setattr("nd.interop.torch.sweep.execute", execute)

@@ -199,3 +199,75 @@ def test_half_precision(dtype, tolerance):
     assert found.dtype == dtype
     assert_close(found.float(), expected, tolerance)
     assert_close(torch.autograd.grad(found.sum(), x), torch.autograd.grad(expected.sum(), x), tolerance)
+
+
+def stepwise(layer, x, state, resets):
+    """torch's one-way layer, called on a step at a time with the state of each row that is reset put to zero."""
+    outputs = []
+    for step, keeps in zip(x.split(1), ~resets[..., None], strict=True):
+        output, state = layer(step, tuple(part * keeps for part in state) if type(state) is tuple else state * keeps)
+        outputs.append(output)
+    return torch.cat(outputs), state
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+@pytest.mark.parametrize("kind", KINDS)
+def test_resets_zero_the_state_of_every_layer(kind, batch_first):
+    ours, theirs = pair(kind, I, H, num_layers=2)
+    ours.batch_first, turn = batch_first, lambda each: each.transpose(0, 1) if batch_first else each
+    x, state, resets = leaf(T, B, I), initial_state(ours, B), torch.arange(T * B).view(T, B) % 4 == 0
+
+    def run(layer):
+        output, final = layer(turn(x), state, resets=turn(resets))
+        return turn(output), final
+
+    expected = results(theirs, lambda layer: stepwise(layer, x, state, resets), [x, state])
+    assert_close(results(ours, run, [x, state]), expected)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_resets_in_both_directions_are_the_same_in_torchs_operations(kind):
+    layer, x, resets = pair(kind, I, H, bidirectional=True)[0], leaf(T, B, I), torch.arange(T * B).view(T, B) % 4 == 1
+    loss = layer(x, lengths=[5, 2, 4], resets=resets)[0].square().sum()
+    leaves = [x, *layer.parameters()]
+    assert_close(torch.autograd.grad(loss, leaves, create_graph=True), torch.autograd.grad(loss, leaves))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_recurrent_dropout_drops_the_same_columns_of_weight_hh_at_every_step(kind):
+    ours, theirs = getattr(ndt, kind)(I, H, recurrent_dropout=0.4), getattr(nn, kind)(I, H)
+    theirs.load_state_dict(ours.state_dict())
+    x = leaf(T, B, I)
+
+    def by_rows(layer):
+        masks = nn.functional.dropout(torch.ones(B, H), 0.4)
+        weights = [{"weight_hh_l0": layer.weight_hh_l0 * mask} for mask in masks]
+        return torch.stack([functional_call(layer, each, x[:, row])[0] for row, each in enumerate(weights)], 1)
+
+    assert_close(results(ours, lambda layer: layer(x)[0], x), results(theirs, by_rows, x))
+    assert_close(torch.func.grad(lambda x: ours.eval()(x)[0].sum())(x), torch.autograd.grad(theirs(x)[0].sum(), x)[0])
+
+
+def test_gradients_that_nobody_needs_are_not_asked_for(calls):
+    ours, theirs = pair("LSTM", I, H, num_layers=2)
+    x = torch.randn(T, B, I)
+    for layer in (ours, theirs):
+        layer.weight_hh_l1.requires_grad_(False)
+        layer.bias_ih_l1.requires_grad_(False)
+        layer(x)[0].sum().backward()
+    assert [call["wrt"] for call in calls] == [("Wx", "Wr", "b"), ("x", "Wx", "b")]
+    assert_close(*[[each.grad for each in layer.parameters() if each.requires_grad] for layer in (ours, theirs)])
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda x: ndt.GRU(I, H, recurrent_dropout=1.5), "GRU: recurrent_dropout is 1.5, expected a number from 0"),
+        (lambda x: ndt.GRU(I, H)(x, resets=torch.zeros(T, B)), "resets is torch.float32, expected torch.bool"),
+        (lambda x: ndt.GRU(I, H)(x, resets=x[..., 0].T > 0), r"resets has shape \(3, 5\), expected \(5, 3\)"),
+        (lambda x: ndt.GRU(I, H)(pack_padded_sequence(x, [5, 2, 1]), resets=x[..., 0] > 0), "PackedSequence"),
+    ],
+)
+def test_bad_resets_and_rates(call, words):
+    with pytest.raises(nd.Error, match=words):
+        call(torch.randn(T, B, I))

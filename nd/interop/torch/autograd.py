@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol, TypeAlias
 
 import numpy as np
 import torch
@@ -10,18 +10,21 @@ from torch import Tensor
 
 from nd import UnsupportedError, threads
 
-from .sweep import Cell, PullBack
 from .tensors import Array, as_numpy, as_tensor, obstacle
+
+PullBack: TypeAlias = Callable[[Sequence[Array | None]], Sequence[Array | None]]
+"""From the gradient, or None, of each output to that of each input."""
 
 
 class Computation(Protocol):
-    """One function of some tensors, which both nd and torch can compute."""
+    """One function of some tensors, which nd can compute, and torch too unless there is a refusal."""
 
     @property
-    def cell(self) -> Cell: ...
+    def refusal(self) -> str | None:
+        """The start of an error message, if torch has no code for it."""
 
-    def on_kernels(self, tensors: Sequence[Tensor], records: bool) -> tuple[Sequence[Array], PullBack]:
-        """The outputs, and a backward pass that may be called if `records`."""
+    def on_kernels(self, tensors: Sequence[Tensor], needed: Sequence[bool]) -> tuple[Sequence[Array], PullBack]:
+        """The outputs, and the backward pass to the tensors whose gradients are `needed`, if there are any."""
 
     def in_torch(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]: ...
 
@@ -32,7 +35,11 @@ def apply(computation: Computation, tensors: Sequence[Tensor]) -> Sequence[Tenso
         outputs: Sequence[Tensor] = _Kernels.apply(computation, *tensors)  # type: ignore[no-untyped-call]
         return outputs
     with threads(torch.get_num_threads()):
-        return [*map(as_tensor, computation.on_kernels(tensors, False)[0])]
+        return [*map(as_tensor, computation.on_kernels(tensors, [False] * len(tensors))[0])]
+
+
+def no_way_back(gradients: Sequence[Array | None]) -> NoReturn:
+    raise AssertionError("the forward pass was not recorded")
 
 
 _pull_backs: dict[int, PullBack] = {}
@@ -55,7 +62,7 @@ class _Kernels(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, computation: Computation, *tensors: Tensor) -> tuple[Tensor, ...]:
         with threads(torch.get_num_threads()):
-            outputs, pull_back = computation.on_kernels(tensors, True)
+            outputs, pull_back = computation.on_kernels(tensors, context.needs_input_grad[1:])
         context.computation = computation
         context.set_materialize_grads(False)
         # The backward pass reads the inputs in place. Saving them makes torch refuse it if one has changed.
@@ -68,21 +75,23 @@ class _Kernels(torch.autograd.Function):
         computation, needed = context.computation, context.needs_input_grad[1:]
         given = [each for each in gradients if each is not None]
         reason = obstacle(given)
-        if given and (reason or torch.is_grad_enabled()) and not computation.cell.refusal:
+        if given and (reason or torch.is_grad_enabled()) and not computation.refusal:
             return None, *_gradients_in_torch(computation, tensors, needed, gradients)
         if reason:
-            raise UnsupportedError(f"{computation.cell.refusal}, so its backward pass cannot run {reason}")
+            raise UnsupportedError(f"{computation.refusal}, so its backward pass cannot run {reason}")
 
         def differentiate() -> tuple[Tensor | None, ...]:
             with threads(torch.get_num_threads()):
                 # A hook that stores saved tensors elsewhere gives back a copy of the handle, and the gates are gone.
-                pull_back = _pull_backs.get(handle.data_ptr()) or computation.on_kernels(tensors, True)[1]
+                pull_back = _pull_backs.get(handle.data_ptr()) or computation.on_kernels(tensors, needed)[1]
                 found = pull_back([None if each is None else as_numpy(each.to_dense()) for each in gradients])
             pairs = zip(found, needed, strict=True)
-            return tuple([as_tensor(each).contiguous() if wanted else None for each, wanted in pairs])
+            return tuple(
+                [as_tensor(each).contiguous() if wanted and each is not None else None for each, wanted in pairs]
+            )
 
         if given and torch.is_grad_enabled():
-            return None, *_LastDerivative.apply(computation.cell.refusal, differentiate, *tensors, *given)  # type: ignore[no-untyped-call]
+            return None, *_LastDerivative.apply(computation.refusal, differentiate, *tensors, *given)  # type: ignore[no-untyped-call]
         return None, *differentiate()
 
 
@@ -95,7 +104,9 @@ def _gradients_in_torch(
         # One input may depend on another, as a state does on the weights. Views keep their gradients apart.
         inputs = [each.view_as(each) for each in tensors]
         pairs = zip(computation.in_torch(inputs), gradients, strict=True)
-    outputs, given = zip(*[(out, each) for out, each in pairs if each is not None and out.requires_grad], strict=True)
+    if not (reached := [(out, each) for out, each in pairs if each is not None and out.requires_grad]):
+        return [None] * len(needed)
+    outputs, given = zip(*reached, strict=True)
     wanted = [each for each, is_needed in zip(inputs, needed, strict=True) if is_needed]
     found = iter(torch.autograd.grad(outputs, wanted, given, create_graph=create_graph, allow_unused=True))
     return [next(found) if is_needed else None for is_needed in needed]

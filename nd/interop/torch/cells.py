@@ -7,11 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from . import costs
-from .autograd import apply
+from .autograd import PullBack, apply
 from .checks import check_input, check_shape
-from .options import GateClipped
 from .recurrent import Recurrent
-from .sweep import Cell, PullBack
+from .sweep import Cell
 from .tensors import Array, as_numpy
 from .weights import Constants, Weights, operands
 
@@ -31,16 +30,20 @@ class Step(NamedTuple):
     constants: Constants | None
     hidden_size: int
 
-    def on_kernels(self, tensors: Sequence[Tensor], records: bool) -> tuple[Sequence[Array], PullBack]:
+    @property
+    def refusal(self) -> str | None:
+        return self.cell.refusal
+
+    def on_kernels(self, tensors: Sequence[Tensor], needed: Sequence[bool]) -> tuple[Sequence[Array], PullBack]:
         cell, first = self.cell, -len(self.cell.weights)
         x, *state = map(as_numpy, tensors[:first])
         weights = operands(cell, self.constants, 0, tensors[first:])
         wanted = ("hL", "cL") if cell.op == "lstmLayer" else ("hL",)
-        outputs, pull_back = cell.sweep(x[None], state, weights, None, records, outputs=wanted)
+        outputs, pull_back = cell.sweep(x[None], state, weights, None, needed, outputs=wanted)
 
-        def pull_back_step(gradients: Sequence[Array | None]) -> list[Array]:
+        def pull_back_step(gradients: Sequence[Array | None]) -> list[Array | None]:
             dx, *rest = pull_back(gradients)
-            return [dx[0], *rest]
+            return [None if dx is None else dx[0], *rest]
 
         return outputs, pull_back_step
 
@@ -57,7 +60,7 @@ class Step(NamedTuple):
 class BaseCell(Recurrent):
     def forward(self, input: Tensor, hx: Any = None) -> Any:
         """As in `torch.nn`."""
-        return self._forward(input, hx, None)
+        return self._forward(input, hx, {})
 
     def _suffixes(self) -> tuple[str, ...]:
         return ("",)
@@ -79,7 +82,7 @@ class BaseCell(Recurrent):
         for name, part in zip(self._state_names, state, strict=False):
             check_shape(name, part, (*input.shape[:-1], self.hidden_size))
 
-    def _run(self, input: Tensor, state: Sequence[Tensor], lengths: Any, weights: Weights, on_kernels: bool) -> Any:
+    def _run(self, input: Tensor, state: Sequence[Tensor], weights: Weights, on_kernels: bool, **_: Any) -> Any:
         step, is_batched = Step(weights.cell, weights.constants, self.hidden_size), input.ndim == 2
         values = [input, *state] if is_batched else [each[None] for each in (input, *state)]
         final = apply(step, values + weights.tensors) if on_kernels else step.in_torch(values + weights.tensors)
@@ -99,7 +102,7 @@ class BaseCell(Recurrent):
 
 
 class LSTMCell(BaseCell, nn.LSTMCell):
-    """`torch.nn.LSTMCell` on nd's kernels. The further keywords are those of `LSTM`."""
+    """`torch.nn.LSTMCell` on nd's kernels. The further keywords mean what they do in `LSTM`."""
 
     _namesake = nn.LSTMCell
     _op = "lstmLayer"
@@ -118,15 +121,21 @@ class LSTMCell(BaseCell, nn.LSTMCell):
         self._add_options(peepholes=peepholes, layer_norm=layer_norm, gate_clip=gate_clip, cell_clip=cell_clip)
 
 
-class GRUCell(BaseCell, GateClipped, nn.GRUCell):
-    """`torch.nn.GRUCell` on nd's kernels. The further keyword is that of `GRU`."""
+class _GateClipped(BaseCell):
+    def __init__(self, *arguments: Any, gate_clip: float = 0.0, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self._add_options(gate_clip=gate_clip)
+
+
+class GRUCell(_GateClipped, nn.GRUCell):
+    """`torch.nn.GRUCell` on nd's kernels. The further keyword `gate_clip` is that of `GRU`."""
 
     _namesake = nn.GRUCell
     _op = "gruLayer"
 
 
-class RNNCell(BaseCell, GateClipped, nn.RNNCell):
-    """`torch.nn.RNNCell` on nd's kernels. The further keyword is that of `RNN`."""
+class RNNCell(_GateClipped, nn.RNNCell):
+    """`torch.nn.RNNCell` on nd's kernels. The further keyword `gate_clip` is that of `RNN`."""
 
     _namesake = nn.RNNCell
     _op = "rnnLayer"

@@ -51,6 +51,16 @@ def check_shape(name: str, tensor: Tensor | Array, shape: tuple[int, ...]) -> No
         raise ShapeError(f"{name} has shape {show_shape(tensor.shape)}, expected {show_shape(shape)}")
 
 
+def checked_resets(resets: Any, input: Tensor) -> Tensor:
+    """A copy, since the backward pass reads it and the caller may reuse its buffer."""
+    check_tensor("resets", resets)
+    if resets.dtype is not torch.bool:
+        raise DTypeError(f"resets is {resets.dtype}, expected torch.bool; cast it with .bool()")
+    if not torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+        check_shape("resets", resets, input.shape[:-1])
+    return resets.to(input.device, copy=True)  # type: ignore[no-any-return]
+
+
 def checked_lengths(lengths: Any, steps: int, rows: int) -> Tensor:
     """A copy in int64. A tensor that stands for values to come, as under export or vmap, is taken on trust."""
     if isinstance(lengths, Tensor):

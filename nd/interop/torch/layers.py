@@ -15,8 +15,7 @@ from nd.interop.weights.layouts import torch_suffixes
 
 from . import costs
 from .autograd import apply
-from .checks import check_input, check_shape, checked_lengths
-from .options import GateClipped
+from .checks import check_input, check_shape, checked_lengths, checked_resets
 from .packing import Packing, Padding
 from .recurrent import Recurrent
 from .sequences import LayerCall
@@ -36,9 +35,17 @@ class Layer(Recurrent):
     dropout: float
     bidirectional: bool
 
-    def forward(self, input: Any, hx: Any = None, *, lengths: Tensor | Sequence[int] | None = None) -> Any:
-        """As in `torch.nn`. With `lengths`, a padded batch gives what its PackedSequence would, padded with zeros."""
-        return self._forward(input, hx, lengths)
+    def forward(
+        self, input: Any, hx: Any = None, *, lengths: Tensor | Sequence[int] | None = None, resets: Tensor | None = None
+    ) -> Any:
+        """As in `torch.nn`. With `lengths`, a padded batch gives what its PackedSequence would, padded with zeros.
+
+        `resets` has a bool for each step of each row, laid out like the input. True zeroes the state before the step.
+        """
+        keywords: dict[str, Any] = {} if lengths is None else {"lengths": lengths}
+        if resets is not None:
+            keywords["resets"] = resets
+        return self._forward(input, hx, keywords)
 
     def _suffixes(self) -> tuple[str, ...]:
         return _cached_suffixes(self.num_layers, self.bidirectional)
@@ -114,24 +121,36 @@ class Layer(Recurrent):
     def _state_widths(self) -> tuple[int, ...]:
         return (self.proj_size or self.hidden_size, self.hidden_size)[: len(self._state_names)]
 
-    def _run(self, input: Any, state: Sequence[Tensor], lengths: Any, weights: Weights, on_kernels: bool) -> Any:
+    def _run(self, input: Any, state: Sequence[Tensor], weights: Weights, on_kernels: bool, **keywords: Any) -> Any:
+        lengths, resets = keywords.get("lengths"), keywords.get("resets")
         if isinstance(input, PackedSequence):
             if lengths is not None:
                 raise ArgumentError("lengths is given, but input is a PackedSequence, which has its own")
-            data, final = self._run_stack(input.data, state, Packing(input), weights, on_kernels)
+            if resets is not None:
+                raise ArgumentError("resets is given with a PackedSequence, expected a padded batch and lengths=")
+            data, final = self._run_stack(input.data, state, Packing(input), None, weights, on_kernels)
             output: Any = input._replace(data=data)
         else:
             is_batched = input.ndim == 3
             x = input[:, None] if not is_batched else input.transpose(0, 1) if self.batch_first else input
             state = state if is_batched else [part[:, None] for part in state]
             lengths = None if lengths is None else checked_lengths(lengths, *x.shape[:2])
-            output, final = self._run_stack(x, state, lengths, weights, on_kernels)
+            if resets is not None:
+                resets = checked_resets(resets, input)
+                resets = resets[:, None] if not is_batched else resets.T if self.batch_first else resets
+            output, final = self._run_stack(x, state, lengths, resets, weights, on_kernels)
             output = output[:, 0] if not is_batched else output.transpose(0, 1) if self.batch_first else output
             final = final if is_batched else [part[:, 0] for part in final]
         return output, tuple(final) if len(final) > 1 else final[0]
 
     def _run_stack(
-        self, x: Tensor, state: Sequence[Tensor], rows: Tensor | Packing | None, weights: Weights, on_kernels: bool
+        self,
+        x: Tensor,
+        state: Sequence[Tensor],
+        rows: Tensor | Packing | None,
+        resets: Tensor | None,
+        weights: Weights,
+        on_kernels: bool,
     ) -> tuple[Tensor, list[Tensor]]:
         """Every layer in turn, time-major."""
         directions, widths = 1 + self.bidirectional, self._state_widths()
@@ -142,7 +161,11 @@ class Layer(Recurrent):
             if layer and self.dropout and self.training:
                 # The mask is drawn over the same elements as in torch, so a seed gives the same one.
                 x = dropout(x, self.dropout)
-            call = LayerCall(weights.cell, weights.constants, layer, directions, widths, rows)
+            mask = None
+            if self.recurrent_dropout and self.training:
+                batch = rows.padding.shape[1] if isinstance(rows, Packing) else x.shape[1]
+                mask = dropout(x.new_ones(directions, batch, widths[0]), self.recurrent_dropout)
+            call = LayerCall(weights.cell, weights.constants, layer, directions, widths, rows, resets, mask)
             tensors = [x, *(part[layer] for part in initial), *weights.tensors[layer * count : (layer + 1) * count]]
             x, *final = apply(call, tensors) if on_kernels else call.in_torch(tensors)
             finals.append(final)
@@ -155,6 +178,7 @@ class LSTM(Layer, nn.LSTM):
     - `peepholes` lets the gates see the cell state, through the parameters `weight_peephole_l<k>`.
     - `layer_norm` normalises each gate and the cell, with `gate_gain_l<k>`, `cell_gain_l<k>` and `cell_bias_l<k>`.
     - `gate_clip`, `cell_clip` and `projection_clip` bound the gates' sums, c and the projected h. 0 is off.
+    - `recurrent_dropout` is the share of h that the recurrent product loses in training, the same at every step.
     """
 
     _namesake = nn.LSTM
@@ -169,6 +193,7 @@ class LSTM(Layer, nn.LSTM):
         gate_clip: float = 0.0,
         cell_clip: float = 0.0,
         projection_clip: float = 0.0,
+        recurrent_dropout: float = 0.0,
         **keywords: Any,
     ) -> None:
         super().__init__(*arguments, **keywords)
@@ -178,18 +203,27 @@ class LSTM(Layer, nn.LSTM):
             gate_clip=gate_clip,
             cell_clip=cell_clip,
             projection_clip=projection_clip,
+            recurrent_dropout=recurrent_dropout,
         )
 
 
-class GRU(Layer, GateClipped, nn.GRU):
-    """`torch.nn.GRU` on nd's kernels. The further keyword `gate_clip` bounds each activation's argument."""
+class _SingleState(Layer):
+    def __init__(
+        self, *arguments: Any, gate_clip: float = 0.0, recurrent_dropout: float = 0.0, **keywords: Any
+    ) -> None:
+        super().__init__(*arguments, **keywords)
+        self._add_options(gate_clip=gate_clip, recurrent_dropout=recurrent_dropout)
+
+
+class GRU(_SingleState, nn.GRU):
+    """`torch.nn.GRU` on nd's kernels. `gate_clip` and `recurrent_dropout` are as in `LSTM`."""
 
     _namesake = nn.GRU
     _op = "gruLayer"
 
 
-class RNN(Layer, GateClipped, nn.RNN):
-    """`torch.nn.RNN` on nd's kernels. The further keyword `gate_clip` bounds the activation's argument."""
+class RNN(_SingleState, nn.RNN):
+    """`torch.nn.RNN` on nd's kernels. `gate_clip` and `recurrent_dropout` are as in `LSTM`."""
 
     _namesake = nn.RNN
     _op = "rnnLayer"

@@ -1,6 +1,7 @@
 """The options that torch's layers lack, and the parameters that they add."""
 
 import functools
+from numbers import Real
 from typing import Any, ClassVar
 
 from torch import nn
@@ -20,7 +21,7 @@ _ADDED_PARAMETERS = {
     "cellBias": ("layer_norm", 1, 0.0),
 }
 _CLIPS = ("gate_clip", "cell_clip", "projection_clip")
-_OPTIONS = ("peepholes", "layer_norm", *_CLIPS)
+_OPTIONS = ("peepholes", "layer_norm", *_CLIPS, "recurrent_dropout")
 
 
 class Options(nn.Module):
@@ -37,6 +38,7 @@ class Options(nn.Module):
     gate_clip = 0.0
     cell_clip = 0.0
     projection_clip = 0.0
+    recurrent_dropout = 0.0
 
     def reset_parameters(self) -> None:
         super().reset_parameters()  # type: ignore[misc]
@@ -54,6 +56,8 @@ class Options(nn.Module):
 
     def _add_options(self, **options: Any) -> None:
         vars(self).update(options)
+        if not isinstance(rate := self.recurrent_dropout, Real) or isinstance(rate, bool) or not 0 <= float(rate) <= 1:
+            raise ArgumentError(f"{type(self).__name__}: recurrent_dropout is {rate!r}, expected a number from 0 to 1")
         attributes = self._cell().attributes
         with blaming(type(self).__name__):
             built_in_first[self._op]._build(attributes)
@@ -74,7 +78,7 @@ class Options(nn.Module):
 
     def _cell(self) -> Cell:
         nonlinearity = self.nonlinearity if self._op == "rnnLayer" else None
-        values = [getattr(self, name) for name in _OPTIONS]
+        values = [getattr(self, name) if self.training or name != "recurrent_dropout" else 0 for name in _OPTIONS]
         return _cell_of(type(self).__name__, self._op, self.bias, self.proj_size, nonlinearity, *values)
 
 
@@ -90,11 +94,3 @@ def _cell_of(module: str, op: str, bias: bool, proj_size: int, nonlinearity: str
     weights += [name for name, (option, _, _) in _ADDED_PARAMETERS.items() if option in options]
     refusal = f"{module} has {', '.join(options)}, which torch's own layer lacks" if options else None
     return Cell(op, attributes, weights, refusal)
-
-
-class GateClipped(Options):
-    """A module whose only added option is `gate_clip`."""
-
-    def __init__(self, *arguments: Any, gate_clip: float = 0.0, **keywords: Any) -> None:
-        super().__init__(*arguments, **keywords)
-        self._add_options(gate_clip=gate_clip)

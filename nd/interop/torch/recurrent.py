@@ -86,37 +86,40 @@ class Recurrent(Options):
     def _check_shapes(self, input: Any, state: Sequence[Tensor]) -> None:
         raise NotImplementedError
 
-    def _run(self, input: Any, state: Sequence[Tensor], lengths: Any, weights: Weights, on_kernels: bool) -> Any:
+    def _run(self, input: Any, state: Sequence[Tensor], weights: Weights, on_kernels: bool, **keywords: Any) -> Any:
         """A checked call, on nd's kernels or in torch's operations."""
         raise NotImplementedError
 
     # A call.
 
-    def _forward(self, input: Any, hx: Any, lengths: Any) -> Any:
-        """Every line before torch's forward shows in the time of a loop over a small cell."""
+    def _forward(self, input: Any, hx: Any, keywords: dict[str, Any]) -> Any:
+        """`keywords` are those of the call that torch lacks.
+
+        Every line before torch's forward shows in the time of a loop over a small cell.
+        """
         has_options = self.peepholes or self.layer_norm or self.gate_clip or self.cell_clip or self.projection_clip
-        is_like_torch = lengths is None and not has_options
+        is_like_torch = not (keywords or has_options or (self.training and self.recurrent_dropout))
         data = input.data if type(input) is PackedSequence else input
         if is_dynamo_compiling():
             # torch.compile traces torch's cells but not its layers. Strict export sets allow_rnn, and traces both.
             if is_like_torch and self._constants is None and (dynamo.allow_rnn or isinstance(self, nn.RNNCellBase)):
                 return self._namesake.forward(self, input, hx)
             if is_like_torch and dynamo.allow_rnn:
-                return self._run(input, self._state(hx), None, self._weights(), False)
+                return self._run(input, self._state(hx), self._weights(), False)
         elif is_like_torch and type(data) is Tensor and not torch.is_autocast_enabled("cpu"):
             route: Route | None = None
             if data.is_cpu and not _is_tracing():  # the tracer gives sizes as tensors
                 route = "kernels" if preferred_platform() else self._fastest(input)
             if route == "kernels" or (self._constants is not None and self._must_detach()):
-                return self._forward_with_checks(input, hx, None, route)
+                return self._forward_with_checks(input, hx, keywords, route)
             return self._leave_to_torch(input, hx, route)
-        return self._forward_with_checks(input, hx, lengths, None)
+        return self._forward_with_checks(input, hx, keywords, None)
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def _forward_with_checks(self, input: Any, hx: Any, lengths: Any, route: Route | None) -> Any:
+    def _forward_with_checks(self, input: Any, hx: Any, keywords: dict[str, Any], route: Route | None) -> Any:
         """`route` is None if it is yet to be chosen."""
         if isinstance(input, Proxy):
-            return self._record_in_fx(input, hx, lengths)
+            return self._record_in_fx(input, hx, keywords)
         weights = self._weights()
         if weights.are_detached and self.training:
             warnings.warn(
@@ -133,17 +136,17 @@ class Recurrent(Options):
             data, *state = [each.to(weights.tensors[0].dtype) for each in (_data(input), *state)]
             input = input._replace(data=data) if isinstance(input, PackedSequence) else data
             with torch.autocast("cpu", enabled=False):
-                return self._forward_with_checks(input, _hx(state), lengths, route)
+                return self._forward_with_checks(input, _hx(state), keywords, route)
         if refusal:
             route = "kernels"
         elif reason or are_observed(tensors):
             route = "torch"
         elif route is None:
-            route = "kernels" if lengths is not None or preferred_platform() else self._fastest(input)
-        if route != "kernels" and lengths is None and not weights.are_detached:
+            route = "kernels" if keywords or preferred_platform() else self._fastest(input)
+        if route != "kernels" and not keywords and not weights.are_detached:
             return self._namesake.forward(self, input, hx)
         with blaming(type(self).__name__):
-            return self._run(input, state, lengths, weights, route == "kernels")
+            return self._run(input, state, weights, route == "kernels", **keywords)
 
     def _leave_to_torch(self, input: Any, hx: Any, route: Route | None) -> Any:
         try:
@@ -152,7 +155,7 @@ class Recurrent(Options):
             self._checked_state(input, hx, self._weights())  # a bad call gets one error, whoever was to run it
             raise
 
-    def _record_in_fx(self, input: Proxy, hx: Any, lengths: Any) -> Any:
+    def _record_in_fx(self, input: Proxy, hx: Any, keywords: dict[str, Any]) -> Any:
         """Become one node of the graph, as torch's own modules do."""
         tracer: Any = input.tracer
         if tracer.root is self or self._forward_hooks or self._forward_pre_hooks:  # hooks would be applied twice
@@ -160,7 +163,6 @@ class Recurrent(Options):
                 f"{type(self).__name__}: torch.fx can trace it only inside a model and without hooks; "
                 "call swap(model, back=True) first"
             )
-        keywords = {} if lengths is None else {"lengths": lengths}
         return tracer.create_proxy("call_module", tracer.path_of_module(self), (input, hx), keywords)
 
     def _gradients(self, input: Tensor) -> Gradients:

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from .autograd import PullBack
 from .packing import Packing
-from .sweep import Cell, PullBack
+from .sweep import Cell
 from .tensors import Array, as_numpy, can_pack
 from .weights import Constants, operands
 
@@ -29,8 +30,16 @@ class LayerCall(NamedTuple):
     state_widths: tuple[int, ...]
     rows: Tensor | Packing | None
     """Each row's length, or how the rows are packed."""
+    resets: Tensor | None
+    """Bools [T, B]."""
+    recurrent_mask: Tensor | None
+    """[directions, B, width of h]. Only the kernels can apply it, so the cell has a refusal."""
 
-    def on_kernels(self, tensors: Sequence[Tensor], records: bool) -> tuple[Sequence[Array], PullBack]:
+    @property
+    def refusal(self) -> str | None:
+        return self.cell.refusal
+
+    def on_kernels(self, tensors: Sequence[Tensor], needed: Sequence[bool]) -> tuple[Sequence[Array], PullBack]:
         """Each direction is a call of its own, so that no weights need joining.
 
         Arrays are rearranged in NumPy. In torch each change would be a node, and wake its threads to spin beside ours.
@@ -42,12 +51,16 @@ class LayerCall(NamedTuple):
         lengths = as_numpy(rows) if isinstance(rows, Tensor) else padding and padding.lengths
         x = padding.pad(x) if padding else x
         results, pull_backs = [], []
+        masks = {} if self.resets is None else {"resets": as_numpy(self.resets)}
         for side in range(self.directions):
             parameters = tensors[first + side * count :][:count]
             weights = operands(cell, self.constants, self.layer * self.directions + side, parameters)
             initial = [part[side] for part in state]
+            wanted = [*needed[:first], *needed[first + side * count :][:count]]
+            if self.recurrent_mask is not None:
+                masks["recurrentMask"] = as_numpy(self.recurrent_mask)[side]
             outputs, pull_back = cell.sweep(
-                x, initial, weights, lengths, records, direction=_DIRECTIONS[side], keep_idle_state=True
+                x, initial, weights, lengths, wanted, direction=_DIRECTIONS[side], keep_idle_state=True, **masks
             )
             results.append(outputs)
             pull_backs.append(pull_back)
@@ -56,16 +69,17 @@ class LayerCall(NamedTuple):
         h = np.concatenate(sides, -1) if len(sides) > 1 else sides[0]
         width = self.state_widths[0]
 
-        def pull_back_layer(gradients: Sequence[Array | None]) -> list[Array]:
+        def pull_back_layer(gradients: Sequence[Array | None]) -> list[Array | None]:
             dh, *d_finals = gradients
             dh = padding.pad(dh) if padding and dh is not None else dh
-            found = []
+            found: list[Any] = []
             for side, pull_back in enumerate(pull_backs):
                 own = None if dh is None else dh[..., side * width : (side + 1) * width]
                 found.append(pull_back([own, *(None if each is None else each[side] for each in d_finals)]))
-            dx = found[0][0] + found[1][0] if len(found) > 1 else found[0][0]
-            d_state = [_stacked([each[at] for each in found]) for at in range(1, first)]
-            return [padding.pack(dx) if padding else dx, *d_state, *(part for each in found for part in each[first:])]
+            dx = found[0][0] + found[1][0] if len(found) > 1 and needed[0] else found[0][0]
+            dx = padding.pack(dx) if padding and needed[0] else dx
+            d_state = [_stacked([each[at] for each in found]) if needed[at] else None for at in range(1, first)]
+            return [dx, *d_state, *(part for each in found for part in each[first:])]
 
         return [h, *map(_stacked, finals)], pull_back_layer
 
@@ -76,6 +90,8 @@ class LayerCall(NamedTuple):
         state = state or [x.new_zeros(self.directions, batch, width) for width in self.state_widths]
         if isinstance(rows, Packing):
             return self._packed(x, rows, state, weights)
+        if self.resets is not None:
+            return self._by_masking(x, torch.full([batch], len(x)) if rows is None else rows, state, weights)
         if rows is None:
             return self._call(x, None, state, weights)
         if can_pack([*tensors, rows]):
@@ -108,14 +124,17 @@ class LayerCall(NamedTuple):
         return [h.where(is_live, 0), *(new.where(is_live, old) for new, old in zip(final, state, strict=True))]
 
     def _by_masking(self, x: Tensor, lengths: Tensor, state: list[Tensor], weights: list[Tensor]) -> list[Tensor]:
-        """One step at a time, so that no shape depends on the lengths."""
+        """One step at a time, so that no shape depends on the lengths, and states can be reset."""
         count, times = len(self.cell.weights), range(x.shape[0])
         is_live = (torch.arange(len(times), device=x.device)[:, None] < lengths.to(x.device))[..., None]
         steps, sides, finals = x.where(is_live, 0).split(1), [], []  # type: ignore[no-untyped-call]
         for side in range(self.directions):
             carried, outputs = [part[side : side + 1] for part in state], {}
             for time in times[:: -1 if side else 1]:
-                outputs[time], *fresh = self._call(steps[time], None, carried, weights[side * count :][:count])
+                start = carried
+                if self.resets is not None:
+                    start = [part.masked_fill(self.resets[time, :, None].to(x.device), 0) for part in carried]
+                outputs[time], *fresh = self._call(steps[time], None, start, weights[side * count :][:count])
                 carried = [new.where(is_live[time], old) for new, old in zip(fresh, carried, strict=True)]
             sides.append(torch.cat([outputs[time] for time in times]))
             finals.append(carried)

@@ -1,14 +1,13 @@
 """One direction of one layer on nd's kernels, from weights as torch holds them."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from nd._core.own_ops import execute, vjp
 
+from .autograd import PullBack, no_way_back
 from .tensors import Array
-
-PullBack: TypeAlias = Callable[[Sequence[Array | None]], list[Array]]
-"""From the gradient, or None, of each output to the gradient of each input."""
 
 _SINGLE_STATE = ("x", "Wx", "Wr", "b", "seqLen", "hI", "br")
 _INPUTS = {
@@ -43,24 +42,32 @@ class Cell(NamedTuple):
         return named
 
     def sweep(
-        self, x: Array, state: Sequence[Array], operands: dict[str, Any], lengths: Any, records: bool, **keywords: Any
+        self,
+        x: Array,
+        state: Sequence[Array],
+        operands: dict[str, Any],
+        lengths: Any,
+        needed: Sequence[bool],
+        **keywords: Any,
     ) -> tuple[Sequence[Array], PullBack]:
-        """The op's outputs, and if it `records`, the way back to x, each state and each parameter."""
+        """The op's outputs, and the way back to x, each state and each parameter, as far as they are `needed`."""
         order, states = _INPUTS[self.op], _STATES[: len(state)]
         named = dict(zip(states, state, strict=True), x=x, seqLen=lengths, **operands)
         inputs = [*map(named.get, order)]
-        if not records:
-            return execute(self.op, inputs, **self.attributes, **keywords), _no_way_back
-        outputs, backward = vjp(self.op, inputs, **self.attributes, **keywords)
+        if not any(needed):
+            return execute(self.op, inputs, **self.attributes, **keywords), no_way_back
+        names = ["x", *states, *self.weights]
+        sources = [name if name in named else "b" for name in names]  # an LSTM is given the sum of its biases
+        wrt = tuple(dict.fromkeys(itertools.compress(sources, needed)))
+        outputs, backward = vjp(self.op, inputs, wrt=wrt, **self.attributes, **keywords)
 
-        def pull_back(gradients: Sequence[Array | None]) -> list[Array]:
-            found = dict(zip(order, backward([*gradients]), strict=True))
-            if "br" not in found and "br" in self.weights:
+        def pull_back(gradients: Sequence[Array | None]) -> list[Array | None]:
+            found = dict(zip(order, backward([*gradients]), strict=False))
+            if "br" not in found and "b" in wrt:
                 found["br"] = found["b"].copy()  # equal, but a caller may scale each in place
-            return [found["x"], *(found[name] for name in states), *(found[name].T for name in self.weights)]
+            return [
+                (found[name].T if name in self.weights else found[name]) if is_needed else None
+                for name, is_needed in zip(names, needed, strict=True)
+            ]
 
         return outputs, pull_back
-
-
-def _no_way_back(gradients: Sequence[Array | None]) -> list[Array]:
-    raise AssertionError("the forward pass was not recorded")

@@ -1,6 +1,6 @@
 """Tensors as views for NumPy and back, and the cases in which a tensor is more than its memory."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,7 +17,8 @@ from nd import Spec
 Array: TypeAlias = NDArray[Any]
 
 _PLAIN_TYPES = frozenset({Tensor, nn.Parameter})
-_FLOATS = frozenset({torch.float32, torch.float64, torch.float16, torch.bfloat16})
+FLOATS = frozenset({torch.float32, torch.float64, torch.float16, torch.bfloat16})
+WHOLE = frozenset({torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64})
 
 
 def as_numpy(tensor: Tensor) -> Array:
@@ -27,12 +28,18 @@ def as_numpy(tensor: Tensor) -> Array:
 
 
 def as_tensor(array: Array) -> Tensor:
-    if array.dtype.kind == "f":
+    if not array.flags.carray and (not array.flags.writeable or min(array.strides, default=0) < 0):
+        array = array.copy()  # a tensor can always be written to, and has no negative strides
+    if array.dtype.kind != "V":
         return torch.from_numpy(array)
     return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
 
 
-def obstacle(tensors: Sequence[Tensor]) -> str | None:
+def numpy_dtype(dtype: torch.dtype) -> np.dtype[Any]:
+    return Spec(str(dtype).removeprefix("torch."), ()).dtype
+
+
+def obstacle(tensors: Sequence[Tensor], dtypes: Container[torch.dtype] = FLOATS) -> str | None:
     """Why nd's kernels cannot stand in for torch's operations on these tensors, as in "cannot run ...", or None."""
     if _is_tracing():
         return "under torch.jit.trace"
@@ -45,7 +52,7 @@ def obstacle(tensors: Sequence[Tensor]) -> str | None:
             return f"on a {type(tensor).__name__}"
         if not tensor.is_cpu:
             return f"on the device {tensor.device}"
-        if tensor.dtype not in _FLOATS:
+        if tensor.dtype not in dtypes:
             return f"in {tensor.dtype}"
         if not _has_storage(tensor):
             return "on the batched tensors of vmap"
