@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 
 from nd._core.declaration import Op, shape_giving
+from nd._core.registry import on_change
 from nd.call import Call, solve
 from nd.constants import Array, constant_ids, derived
 from nd.errors import blaming
@@ -104,6 +105,9 @@ def _general(op: Op, inputs: Specs, outputs: tuple[str, ...]) -> _Definition | N
     except Exception:  # it needs the sizes as numbers
         return None
     return definition
+
+
+on_change += [_definition.cache_clear, _general.cache_clear]  # a definition may call an op that is declared anew
 
 
 def definition_for(call: Call) -> _Definition:

@@ -73,6 +73,8 @@ def _named_outputs(returned: Any) -> Mapping[str, Any]:
     if not returned:
         raise ArgumentError("the function returns nothing, expected at least one output")
     for name, each in returned.items():
+        if each is None or isinstance(each, Mapping):
+            raise ArgumentError(f"the output {name} is {'a dict' if each else each}; return each array by itself")
         if hasattr(each, "_fields") and not isinstance(each, Result):
             raise ArgumentError(f"the output {name} is a named tuple; pick one of {', '.join(each._fields)}")
     return {str(name): sole_output(each, f"the output {name}") for name, each in returned.items()}

@@ -145,6 +145,13 @@ def test_a_layer_and_an_op_within_a_step():
             model(x, [2, 2, 6, 5, 7])
 
 
+def test_a_definition_follows_an_op_that_is_declared_again():
+    declare("outer", lambda self, x: nd.ops.inner(x))
+    for scale in 2, 3:
+        declare("inner", lambda self, x, scale=scale: x * scale)
+        assert_close(nd.ops.outer(x := floats(2, 3)).y, x * scale)
+
+
 def test_new_sizes_trace_nothing_more():
     shapes = []
     declare("centred", lambda self, x: shapes.append(x.shape) or x - x.mean(0))

@@ -85,6 +85,7 @@ def test_weights_are_copied_as_they_are_at_each_use():
         (lambda x: np.sum(np.asarray(x)), "no data"),
         (lambda x: x if x else -x, "no data"),
         (lambda x: None, "returns nothing"),
+        (lambda x: ({"h": x}, x), "the output output0 is a dict"),
         (lambda x, y: x, "cannot be called"),
         (lambda x: {"y": ops.TopK(x, [1])}, "the output y is the whole result of TopK"),
         (lambda x: x @ floats(4, 2), "MatMul"),

@@ -31,17 +31,15 @@ Guess: TypeAlias = Callable[[Sequence[int], Sequence[Slot]], Iterable[Mapping[in
 
 
 class Replay:
-    """The recording of a path so far. `arrays` and `sizes` are those of a tape, and may grow."""
+    """The recording of a path so far. `constants` and `sizes` are those of a tape, and may grow."""
 
-    def __init__(self, arrays: Sequence[Array], sizes: Sequence[Size]) -> None:
-        self.recording, self._arrays, self._sizes = Recording(), arrays, sizes
+    def __init__(self, constants: Sequence[Array], sizes: Sequence[Size]) -> None:
+        self.recording, self._constants, self._sizes = Recording(), constants, sizes
         self.results: dict[Node, Any] = {}
         self.slots: list[Slot] = []
-        self.constants: list[Array] = []
         self._last: Node | None = None
-        self._inputs: dict[int, Value] = {}
         self._parameters: list[Parameter] = []
-        self._array = self._size = 0
+        self._constant = self._size = 0
         self._function: Any = None
 
     def advance(self, last: Node) -> Any:
@@ -59,7 +57,7 @@ class Replay:
         assert self._last
         sizes: Any = self._sizes
         for names in guess(sizes, self.slots):
-            general = Replay(self._arrays, [symbol(names[at]) if at in names else n for at, n in enumerate(sizes)])
+            general = Replay(self._constants, [symbol(names[at]) if at in names else n for at, n in enumerate(sizes)])
             try:
                 general.advance(self._last)
             except (Error, TypeError):  # it needs some size as a number
@@ -87,11 +85,9 @@ class Replay:
         assert self._last
         numbers = {(at, dtype): v for at, each in enumerate(self._parameters) for dtype, v in each.inputs.items()}
         outputs = tuple(_values(self.results[self._last]))
-        graph = Graph((*self._inputs.values(), *numbers.values()), self.recording.nodes, outputs)
+        graph = Graph((*self.recording.graph_inputs, *numbers.values()), self.recording.nodes, outputs)
         results = {node: (type(result), _values(result)) for node, result in self.results.items()}
-        variant = Variant(graph, sizes, self._sizes, results)
-        variant.arrays, variant.numbers = [*self._inputs], [*numbers]
-        return variant
+        return Variant(graph, [*numbers], sizes, self._sizes, results)
 
     def _decode(self, code: Any) -> Any:
         if type(code) is Node:
@@ -101,21 +97,20 @@ class Replay:
                 return self.results[node][at]
             case Code.ARRAY, dtype, rank:
                 self.slots.append(Slot(self._size, rank, self._function))
-                self._array, self._size = self._array + 1, self._size + rank
+                self._size += rank
                 spec = Spec(dtype, self._sizes[self._size - rank : self._size])
-                value = self._inputs[self._array - 1] = Value(f"array{self._array - 1}", spec)
-                return self.recording.input(value)
+                return self.recording.input(Value(f"array{len(self.recording.graph_inputs)}", spec))
             case Code.CONSTANT, *_:
-                array, self._array = self._arrays[self._array], self._array + 1
-                self.constants.append(array.base if type(array.base) is np.ndarray else array)
-                # A copy, so that the graph does not keep the caller's alive, and can go when that does.
-                return self.recording.tracer("constant", constant(f"array{self._array - 1}", array.view()))
+                self._constant += 1
+                # Of a view it makes a copy. So the graph does not keep the caller's alive, and can go when that does.
+                copy = constant(f"constant{self._constant - 1}", self._constants[self._constant - 1].view())
+                return self.recording.tracer(copy.name, copy)
             case Code.NUMBER, kind:
                 self._parameters.append(Parameter(f"number{len(self._parameters)}", kind))
                 return self._parameters[-1]
             case (Code.SIZE,):
                 assert self._last
-                if self._size == self._last.counts[2]:
+                if self._size == self._last.counts[-1]:
                     self.slots.append(Slot(self._size, None, self._function))
                 self._size += 1
                 return self._sizes[self._size - 1]

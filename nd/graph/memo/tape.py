@@ -22,16 +22,11 @@ from nd.ndarray import NDArray, as_array
 from nd.shapes import Spec
 
 from ..structure import Graph
-from ..traced.elementwise import PLAIN_POWERS, power
-from ..traced.operands import FUNCTIONS
-from ..traced.tracer import ArrayLike, call_numpy, known_spec
+from ..traced.tracer import known_spec
 from .replay import Guess, Replay
+from .stand_in import DATA, OPTION, StandIn
 from .trie import Code, Fixed, Node, Trie, Variant
 
-_DATA, _OPTION, _SHAPE = range(3)
-"""How an operand is read. Only as data are numbers and small integer arrays inputs, and not part of the key."""
-
-_TAKE_SHAPES = frozenset([np.reshape, np.broadcast_to, np.zeros_like, np.ones_like, np.full_like])
 _UNCHANGING = frozenset([bool, str, type(None), type(...), range, type, Fixed, np.ufunc, type(np.sum)])
 _ARRAY, _CONSTANT, _FIXED, _CONTAINER = map(int, (Code.ARRAY, Code.CONSTANT, Code.FIXED, Code.CONTAINER))
 _NUMBERS = {kind: (int(Code.NUMBER), kind) for kind in (int, float)}
@@ -41,77 +36,19 @@ _new = object.__new__
 trie = Trie()
 
 
-def _operator(ufunc: np.ufunc) -> Any:
-    """`apply_to_data` in one call of Python, as most of a step is such operators."""
-    function = FUNCTIONS[ufunc]
-
-    def apply(self: StandIn, other: Any) -> Any:
-        tape = self._tape
-        if type(other) is StandIn and other._tape is tape:
-            key = function, self._code, other._code
-        elif other is None:
-            return NotImplemented
-        else:
-            key = function, self._code, tape.encode(other, _DATA)
-        made = _new(StandIn)
-        made._tape = tape
-        made._code = tape.node = tape.node.children.get(key) or tape.add(key)
-        return made
-
-    return apply
-
-
-class StandIn(ArrayLike):
-    """A traced value that is no more than a place in the trie."""
-
-    __slots__ = ("_code", "_tape")
-    _code: Any
-    _tape: Tape
-
-    @property
-    def spec(self) -> Spec:
-        return self._tape.spec(self._code)
-
-    __add__, __sub__, __mul__ = map(_operator, (np.add, np.subtract, np.multiply))
-    __truediv__, __matmul__ = map(_operator, (np.divide, np.matmul))
-
-    def apply_to_self(self, function: Callable[[Any], Any]) -> Any:
-        tape, key, made = self._tape, (function, self._code), _new(StandIn)
-        made._tape = tape
-        made._code = tape.node = tape.node.children.get(key) or tape.add(key)
-        return made
-
-    def apply(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-        tape = self._tape
-        mode = _SHAPE if function is call_numpy and arguments[0] in _TAKE_SHAPES else _OPTION
-        if keywords:
-            arguments, function = (Fixed((function, *keywords)), *arguments, *keywords.values()), _with_keywords
-        return tape.result(tape.follow(function, arguments, mode))
-
-    def apply_to_data(self, function: Callable[..., Any], *operands: Any) -> Any:
-        tape = self._tape
-        is_plain = function is power and type(operands[1]) in _NUMBERS and operands[1] in PLAIN_POWERS
-        return tape.result(tape.follow(function, operands, _OPTION if is_plain else _DATA))
-
-    def record(self, op: Op, inputs: Sequence[Any], outputs: tuple[str, ...] | None, platform: str | None) -> Any:
-        return self._tape.record(op, inputs, outputs, platform)
-
-    def __repr__(self) -> str:
-        return "a traced value" if self._tape.node is _ENDED else f"the traced value ({self.spec})"
-
-
 class Tape(Traced):
     """A place in the trie, with the arrays, numbers and sizes that were met on the way there.
 
     An operation that the trie lacks is traced as it comes, so that an error is raised at the line that causes it.
     """
 
-    __slots__ = ("_held", "_replay", "_trie", "arrays", "node", "numbers", "sizes")
+    __slots__ = ("_held", "_replay", "_trie", "arrays", "constants", "node", "numbers", "sizes")
 
     def __init__(self, own: Trie | None = None) -> None:
         self._trie = own or trie
         self.node = self._trie.root
         self.arrays: list[Array] = []
+        self.constants: list[Array] = []
         self.numbers: list[float] = []
         self.sizes: list[int] = []
         self._held: tuple[object, ...] = ()
@@ -124,30 +61,28 @@ class Tape(Traced):
         self.node, self._replay = _ENDED, None
 
     def apply_to_data(self, function: Callable[..., Any], *operands: Any) -> Any:
-        return self.result(self.follow(function, operands, _DATA))
+        return self.result(self.follow(function, operands, DATA))
 
     def record(self, op: Op, inputs: Sequence[Any], outputs: tuple[str, ...] | None, platform: str | None) -> Any:
         giving = shape_giving(type(op))
         given = [_Option(each) if at in giving else each for at, each in enumerate(inputs)]
-        return self._results(self.follow(_record, (Fixed((op, outputs, platform)), *given), _DATA))
+        return self._results(self.follow(_record, (Fixed((op, outputs, platform)), *given), DATA))
 
     def record_graph(self, graph: Graph, inputs: Sequence[Any], enforces_axis_names: bool) -> tuple[Any, ...]:
         # A list takes the dtype that the model declares, which as an array it could not.
         given = [_Option(each) if type(each) in (list, tuple) else each for each in inputs]
-        made: tuple[Any, ...] = self._results(self.follow(_record_graph, (graph, enforces_axis_names, *given), _DATA))
+        made: tuple[Any, ...] = self._results(self.follow(_record_graph, (graph, enforces_axis_names, *given), DATA))
         return made
 
     def finish(self, guess: Guess, function: Callable[..., Any], *operands: Any) -> tuple[Variant, list[Array]]:
         """The graph whose outputs are the results of this last operation, and its inputs for this call."""
-        node, sizes = self.follow(function, operands, _DATA), self.sizes
+        node, sizes = self.follow(function, operands, DATA), self.sizes
         for variant in node.variants:
             if variant.fits(sizes):
                 break
         else:
-            replay = self._traced(node)
-            self._trie.add_variant(variant := replay.variant(guess), replay.constants)
-        arrays, numbers = self.arrays, self.numbers
-        inputs = [arrays[at] for at in variant.arrays]
+            self._trie.add_variant(variant := self._traced(node).variant(guess), self.constants)
+        inputs, numbers = self.arrays, self.numbers
         try:
             for at, dtype in variant.numbers:
                 inputs.append(np.array(numbers[at], dtype))
@@ -157,10 +92,15 @@ class Tape(Traced):
 
     def follow(self, function: Callable[..., Any], operands: Sequence[Any], mode: int) -> Node:
         """Go on to the node of this operation."""
-        codes = [function]
+        codes: list[Any] = [function]
         try:
             for x in operands:
-                codes.append(x._code if type(x) is StandIn and x._tape is self else self.encode(x, mode))
+                if (kind := type(x)) is StandIn and x._tape is self:
+                    codes.append(x._code)
+                elif kind in _UNCHANGING or (kind is int and mode == OPTION):
+                    codes.append((_FIXED, kind, x))
+                else:
+                    codes.append(self.encode(x, mode))
         except BaseException:
             self._take_back()
             raise
@@ -170,8 +110,9 @@ class Tape(Traced):
     def result(self, node: Node) -> Any:
         made = []
         for code in node.parts if node.kind else (node,):
-            made.append(each := _new(StandIn))
+            each = _new(StandIn)
             each._tape, each._code = self, code
+            made.append(each)
         return made[0] if not node.kind else made if node.kind is list else node.kind(made)
 
     def spec(self, code: Any) -> Spec:
@@ -202,20 +143,20 @@ class Tape(Traced):
 
     def _traced(self, node: Node) -> Replay:
         if self._replay is None:
-            self._replay = Replay(self.arrays, self.sizes)
+            self._replay = Replay(self.constants, self.sizes)
         self._replay.advance(node)
         return self._replay
 
     def _take_back(self) -> None:
         """Forget an operation that has failed, as the step may catch the error and go on."""
-        arrays, numbers, sizes = self.node.counts
-        del self.arrays[arrays:], self.numbers[numbers:], self.sizes[sizes:]
+        arrays, constants, numbers, sizes = self.node.counts
+        del self.arrays[arrays:], self.constants[constants:], self.numbers[numbers:], self.sizes[sizes:]
         self._replay = None
 
     def add(self, key: tuple[Any, ...]) -> Node:
         """The node of an operation that is new here."""
         self._check_open()
-        node = Node(self.node, key, (len(self.arrays), len(self.numbers), len(self.sizes)))
+        node = Node(self.node, key, (len(self.arrays), len(self.constants), len(self.numbers), len(self.sizes)))
         try:
             replay = self._traced(node)
         except BaseException:
@@ -238,28 +179,29 @@ class Tape(Traced):
             x, kind = x._array, ndarray
         if kind is ndarray:
             dtype = x.dtype
-            if mode != _DATA and (dtype.kind == "b" or (dtype.kind in "iu" and x.size <= MOST_VALUES)):
+            if mode != DATA and (dtype.kind == "b" or (dtype.kind in "iu" and x.size <= MOST_VALUES)):
                 return Code.CONTENTS, dtype, x.shape, x.tobytes()
-            self.arrays.append(x if dtype.isnative else x.astype(dtype.newbyteorder("=")))
             if id(x) in constant_ids:  # a view such as W[:, :H] may be a new object in each call
+                self.constants.append(x)
                 return _CONSTANT, dtype, x.shape, (address_of(x), x.strides) if type(x.base) is ndarray else id(x)
+            self.arrays.append(x if dtype.isnative else x.astype(dtype.newbyteorder("=")))
             self.sizes += x.shape
             return _ARRAY, dtype, x.ndim
         if kind in _UNCHANGING:
             return _FIXED, kind, x
         if kind in _NUMBERS:
-            if mode == _DATA:
+            if mode == DATA:
                 self.numbers.append(x)
                 return _NUMBERS[kind]
             if kind is float:
                 return Code.FLOAT, x.hex()
-            if mode == _OPTION or x < 0:
+            if mode == OPTION or x < 0:
                 return _FIXED, kind, x
             self.sizes.append(x)
             return (Code.SIZE,)
         if kind is slice:
-            return _CONTAINER, slice, *[self.encode(each, _OPTION) for each in (x.start, x.stop, x.step)]
-        if kind in (list, tuple) and (mode != _DATA or holds_traced(x)):
+            return _CONTAINER, slice, *[self.encode(each, OPTION) for each in (x.start, x.stop, x.step)]
+        if kind in (list, tuple) and (mode != DATA or holds_traced(x)):
             return _CONTAINER, kind, *[self.encode(each, mode) for each in x]
         if isinstance(x, Traced):
             if kind is not StandIn or x._tape is not self:  # type: ignore[attr-defined]
@@ -267,12 +209,12 @@ class Tape(Traced):
             return x._code  # type: ignore[attr-defined]
         if isinstance(x, SingleResult):
             return self.encode(x[0], mode)
-        if isinstance(x, np.generic) and mode != _DATA:
+        if isinstance(x, np.generic) and mode != DATA:
             return Code.CONTENTS, x.dtype, None, x.tobytes()
         if isinstance(x, type | np.dtype | enum.Enum):
             return _FIXED, kind, x
         if kind is _Option:
-            return self.encode(x.value, _OPTION)
+            return self.encode(x.value, OPTION)
         if kind is Graph:
             self._held += (x,)
             return Code.WEAK, weakref.ref(x)
@@ -286,12 +228,6 @@ class _Option:
 
     def __init__(self, value: Any) -> None:
         self.value = value
-
-
-def _with_keywords(call: Fixed, *operands: Any) -> Any:
-    function, *names = call
-    count = len(operands) - len(names)
-    return function(*operands[:count], **dict(zip(names, operands[count:], strict=True)))
 
 
 def _record(call: Fixed, *inputs: Any) -> Any:

@@ -16,7 +16,7 @@ from nd.constants import Array
 from nd.shapes import Expr, Size, Spec, substitute
 
 from ..planning import Planner
-from ..structure import Graph
+from ..structure import Graph, Value
 
 MOST_NODES = 20_000
 MOST_VARIANTS = 128
@@ -34,7 +34,7 @@ class Code(enum.IntEnum):
     ARRAY = 1
     """The dtype and rank of the next array."""
     CONSTANT = 2
-    """The dtype, shape and identity of the next array, which is a constant."""
+    """The dtype, shape and identity of the next constant."""
     NUMBER = 3
     """The type of the next number."""
     SIZE = 4
@@ -57,10 +57,10 @@ class Node:
     __slots__ = ("children", "counts", "key", "kind", "parent", "parts", "variants")
 
     def __init__(
-        self, parent: Node | None = None, key: tuple[Any, ...] = (), counts: Sequence[int] = (0, 0, 0)
+        self, parent: Node | None = None, key: tuple[Any, ...] = (), counts: Sequence[int] = (0, 0, 0, 0)
     ) -> None:
         self.parent, self.key, self.counts = parent, key, counts
-        """The last is how many arrays, numbers and sizes the path has taken so far."""
+        """The last is how many arrays, constants, numbers and sizes the path has taken so far."""
         self.children: dict[tuple[Any, ...], Node] = {}
         self.kind: Any = None
         """The type of the result if that is a sequence, whose items then have the codes in `parts`."""
@@ -79,12 +79,17 @@ class Node:
 class Variant:
     """The graph of a path, for all calls whose sizes fit one pattern."""
 
-    def __init__(self, graph: Graph, sizes: Sequence[int], pattern: Sequence[Size], results: dict[Node, Any]) -> None:
-        self.graph, self.sizes, self.pattern, self.results = graph, [*sizes], [*pattern], results
-        """The last has the type of each node's result, and its Values."""
-        self.arrays: Sequence[int] = ()
-        self.numbers: Sequence[tuple[int, np.dtype[Any]]] = ()
-        """Which arrays and then which numbers, as which dtypes, are the graph's inputs."""
+    def __init__(
+        self,
+        graph: Graph,
+        numbers: Sequence[tuple[int, np.dtype[Any]]],
+        sizes: Sequence[int],
+        pattern: Sequence[Size],
+        results: dict[Node, tuple[type, list[Value]]],
+    ) -> None:
+        self.graph, self.numbers = graph, numbers
+        """The graph's inputs are the arrays of a call, and then these of its numbers in these dtypes."""
+        self.sizes, self.pattern, self.results = [*sizes], [*pattern], results
         self.is_kept = True
         self.watchers: list[weakref.ref[Array]] = []
         # Each size must equal the one that was traced, or else the first that has its name.
@@ -96,8 +101,7 @@ class Variant:
 
     def fits(self, sizes: list[int]) -> bool:
         """Whether these sizes fit the pattern, or the start of it."""
-        known = self.sizes + sizes
-        return self.is_kept and [known[at] for at in self._sources[: len(sizes)]] == sizes
+        return self.is_kept and [*map((self.sizes + sizes).__getitem__, self._sources[: len(sizes)])] == sizes
 
     def at_sizes(self, spec: Spec, sizes: list[int]) -> Spec:
         if spec.is_concrete:
@@ -125,7 +129,7 @@ class Trie:
     def add_variant(self, variant: Variant, constants: Sequence[Array]) -> None:
         """Keep it for as long as these live, since another array may then take the identity of one."""
         forget = functools.partial(self._forget, weakref.ref(variant))
-        variant.watchers = [weakref.ref(array, forget) for array in constants]
+        variant.watchers = [weakref.ref(x.base if type(x.base) is np.ndarray else x, forget) for x in constants]
         for node in variant.results:
             node.variants = [variant, *node.variants]
         self._variants.append(variant)

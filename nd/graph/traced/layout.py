@@ -13,6 +13,7 @@ from nd.ops.tensor.rules import broadcast, need_broadcast_to, need_rank, replace
 from nd.ops.tensor.terms import F, Term
 from nd.shapes import Expr, as_dtype, provably_differ, show_shape
 
+from . import operands
 from .operands import (
     FUNCTIONS,
     arrays,
@@ -119,8 +120,8 @@ def concatenate(parts: Sequence[Any], /, axis: int | None = 0, *, dtype: Any = N
 
 
 @implements(np.stack)
-def stack(parts: Sequence[Any], /, axis: int = 0, *, dtype: Any = None) -> Term:
-    return concatenate([expand_dims(each, axis) for each in arrays(*parts)], axis, dtype=dtype)
+def stack(arrays: Sequence[Any], axis: int = 0, *, dtype: Any = None) -> Term:
+    return concatenate([expand_dims(each, axis) for each in operands.arrays(*arrays)], axis, dtype=dtype)
 
 
 @implements(np.hstack)

@@ -111,7 +111,7 @@ class ArrayLike(Traced):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         if method == "__call__" and not keywords and (function := FUNCTIONS.get(ufunc)):
             return self.apply_to_self(function) if len(inputs) == 1 else self.apply_to_data(function, *inputs)
-        name = f"np.{ufunc.__name__}"
+        name = f"np.{ufunc.__name__}" if hasattr(np, ufunc.__name__) else f"the ufunc {ufunc.__name__}"
         if method == "reduce" and ufunc in _REDUCTIONS:
             return self.__array_function__(_REDUCTIONS[ufunc], (), inputs, {"axis": 0} | keywords)
         if method != "__call__" or ufunc not in FUNCTIONS:
@@ -152,6 +152,14 @@ class ArrayLike(Traced):
     ravel, flatten, squeeze, swapaxes, repeat = map(_method, (np.ravel, np.ravel, np.squeeze, np.swapaxes, np.repeat))
     astype, copy, clip, round, dot, take = map(_method, (np.astype, np.copy, np.clip, np.round, np.dot, np.take))
     T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
+
+    def __divmod__(self, other: Any) -> Any:
+        return self // other, self % other
+
+    def _shift(self, _: object) -> NoReturn:
+        raise UnsupportedError("<< and >> cannot be traced")
+
+    __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = _shift
 
     def reshape(self, *shape: Any, **keywords: Any) -> Any:
         return self.apply(call_numpy, np.reshape, self, shape[0] if len(shape) == 1 else shape, **keywords)
