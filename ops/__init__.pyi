@@ -17,14 +17,37 @@ def Acos(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: st
 def Acosh(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The inverse hyperbolic cosine."""
 
+def adam_updater(g: ArrayLike, v: ArrayLike, m: ArrayLike, lr: ArrayLike, beta1: ArrayLike, beta2: ArrayLike, epsilon: ArrayLike, iteration: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Adam's step u, to subtract from a parameter whose gradient is g, and its new state. v comes before m.
+
+        m = beta1 * m + (1 - beta1) * g
+        v = beta2 * v + (1 - beta2) * g²
+        u = a * m / (sqrt(v) + epsilon)
+        a = lr * sqrt(1 - beta2^t) / (1 - beta1^t), where t = iteration + 1
+
+    If a is 0, NaN or infinite, epsilon takes its place. Unlike in PyTorch, epsilon is added to the uncorrected sqrt(v).
+    """
+
 def Add(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """A + B."""
+
+def add(x: ArrayLike, y: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """x + y, broadcast as in NumPy, in the dtype of x."""
+
+def add_bp(x: ArrayLike, y: ArrayLike, gY: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradients of add."""
 
 def And(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Logical and."""
 
 def ArgMax(data: ArrayLike, *, axis: int = 0, keepdims: bool = True, select_last_index: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The index of the first maximum along an axis, or of the last."""
+
+def argmax(x: ArrayLike, axes: ArrayLike | None = None, *, keepdims: bool = False, dtype: DTypeLike = 'int64', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The index of the first maximum over the axes, by default all, counted through them in C order.
+
+    keepdims has no effect without axes.
+    """
 
 def ArgMin(data: ArrayLike, *, axis: int = 0, keepdims: bool = True, select_last_index: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The index of the first minimum along an axis, or of the last."""
@@ -53,11 +76,26 @@ def BatchNormalization(X: ArrayLike, scale: ArrayLike, B: ArrayLike, input_mean:
 def Bernoulli(input: ArrayLike, *, seed: float | None = None, stream: int = 0, dtype: DTypeLike | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """1 with the probability that the input gives, and otherwise 0. See `nd.seed` on seeds."""
 
+def bias_add(x: ArrayLike, b: ArrayLike, *, channels_first: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Another name for biasadd."""
+
+def biasadd(x: ArrayLike, b: ArrayLike, *, channels_first: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """x + b along the last axis, or along axis 1 with channels_first, in the dtype of b."""
+
+def biasadd_bp(x: ArrayLike, b: ArrayLike, gY: ArrayLike, *, channels_first: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradients of biasadd."""
+
+def BiasAddGrad(x: ArrayLike, b: ArrayLike, gY: ArrayLike, *, channels_first: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Another name for biasadd_bp."""
+
 def BlackmanWindow(size: ArrayLike, *, output_datatype: DTypeLike = 'float32', periodic: bool = True, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """0.42 - 0.5 cos(t) + 0.08 cos(2t), at `size` even steps of t from 0 to 2π. The end is left out if periodic."""
 
 def Cast(input: ArrayLike, *, saturate: bool = True, round_mode: Literal['up', 'down', 'nearest'] = 'up', to: DTypeLike, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Convert to the dtype `to`. Floats become integers by dropping the fraction; out of range that is undefined."""
+
+def cast(x: ArrayLike, *, dtype: DTypeLike, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """x in another dtype, converted as by Cast."""
 
 def CastLike(input: ArrayLike, target_type: ArrayLike, *, saturate: bool = True, round_mode: Literal['up', 'down', 'nearest'] = 'up', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Convert to the dtype of target_type, as Cast does."""
@@ -71,8 +109,26 @@ def Celu(X: ArrayLike, *, alpha: float = 1.0, outputs: Sequence[str] | None = No
 def Clip(input: ArrayLike, min: ArrayLike | None = None, max: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Limit each element to min..max. An absent bound is open, and max wins where they cross."""
 
+def clipbynorm(x: ArrayLike, limit: ArrayLike, *, axes: Sequence[int] = (), outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """x * limit / n where its 2-norm n over the axes, by default all, exceeds the limit, and x elsewhere."""
+
+def clipbynorm_bp(x: ArrayLike, gY: ArrayLike, limit: ArrayLike, *, axes: Sequence[int] = (), outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradient of clipbynorm for x."""
+
 def Concat(*inputs: ArrayLike, axis: int, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Join the inputs along an axis."""
+
+def concat(*inputs: ArrayLike, axis: int, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Join the inputs along an axis. One of rank 0 counts as a vector of one element."""
+
+def concat_bp(*inputs: ArrayLike, axis: int, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradients of concat. The inputs are those of concat and then gY, which comes before an input for the axis."""
+
+def concat_v2(*inputs: ArrayLike, axis: int, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Another name for concat."""
+
+def concatv2(*inputs: ArrayLike, axis: int, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Another name for concat."""
 
 def ConstantOfShape(input: ArrayLike, *, value: int | float = 0, dtype: DTypeLike = 'float32', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """An array of the shape that the input gives, filled with one value."""
@@ -82,6 +138,20 @@ def Conv(X: ArrayLike, W: ArrayLike, B: ArrayLike | None = None, *, auto_pad: Li
 
     pads has the amounts before each spatial axis, then those after.
     """
+
+def conv1d(x: ArrayLike, w: ArrayLike, b: ArrayLike | None = None, *, kernel: int = 0, stride: int = 1, pad: int = 0, dilation: int = 1, mode: Literal['explicit', 'same', 'causal'] = 'explicit', layout: Literal['bcw', 'bwc'] = 'bcw', weight_layout: Literal['kco', 'ock', 'okc'] = 'kco', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """y[t] = b + the sum over j of x[t * stride + j * dilation - left] @ w[j], with zeros outside x, in w's dtype.
+
+    The layouts name the axes: batch, channel and width for x and y, and kernel, channel and output for w. A `kernel` of
+    0 or less is taken from w. With span = (kernel - 1) * dilation + 1, y has n steps:
+
+        explicit  n = (W + 2 * pad - span) // stride + 1    left = pad
+        same      n = ceil(W / stride)                      left = ((n - 1) * stride + span - W) / 2, toward zero
+        causal    n = ceil(W / stride)                      left = span - 1
+    """
+
+def conv1d_bp(x: ArrayLike, w: ArrayLike, b: ArrayLike | None = None, gY: ArrayLike | None = None, *, kernel: int = 0, stride: int = 1, pad: int = 0, dilation: int = 1, mode: Literal['explicit', 'same', 'causal'] = 'explicit', layout: Literal['bcw', 'bwc'] = 'bcw', weight_layout: Literal['kco', 'ock', 'okc'] = 'kco', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradients of conv1d. Of three inputs, the last is gY."""
 
 def ConvInteger(x: ArrayLike, w: ArrayLike, x_zero_point: ArrayLike | None = None, w_zero_point: ArrayLike | None = None, *, auto_pad: Literal['notset', 'same_upper', 'same_lower', 'valid'] = 'notset', dilations: Sequence[int] | None = None, pads: Sequence[int] | None = None, strides: Sequence[int] | None = None, group: int = 1, kernel_shape: Sequence[int] | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Conv of x - x_zero_point with w - w_zero_point, in int32. Each filter may have a zero point of its own."""
@@ -119,6 +189,15 @@ def DFT(input: ArrayLike, dft_length: ArrayLike | None = None, axis: ArrayLike |
 
 def Div(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """A / B. Integers round toward zero."""
+
+def divide(x: ArrayLike, y: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """x / y, broadcast as in NumPy, in the dtype of x. Integers round toward zero."""
+
+def divide_bp(x: ArrayLike, y: ArrayLike, gY: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradients of divide."""
+
+def dot(x: ArrayLike, y: ArrayLike, z: ArrayLike | None = None, *, transpose_x: bool = False, transpose_y: bool = False, transpose_z: bool = False, alpha: float = 1.0, beta: float = 0.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Another name for matmul."""
 
 def Dropout(data: ArrayLike, ratio: ArrayLike | None = None, training_mode: ArrayLike | None = None, *, seed: int | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Dropout at inference: a copy of data, and a mask that is all True. A call that would drop anything is refused."""
@@ -172,6 +251,13 @@ def Embedding(weights: ArrayLike, ids: ArrayLike, *, table: str = 'weights', out
     `table` is what an error calls the weights, such as the name of their layer.
     """
 
+def embedding_lookup(*inputs: ArrayLike, partition_mode: int = 0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """table[indices] for two inputs: a table, and a vector of indices.
+
+    With more, the last holds the indices in any shape, and the result stacks the other inputs that they choose.
+    As in libnd4j, partition_mode has no effect.
+    """
+
 def Equal(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """A == B."""
 
@@ -184,6 +270,9 @@ def Exp(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str
 def Expand(input: ArrayLike, shape: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Broadcast the input with a shape."""
 
+def expand_dims(x: ArrayLike, axis: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Insert an axis of size 1, at this place in the result. The iArg wins over the input."""
+
 def Flatten(input: ArrayLike, *, axis: int = 1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """A matrix whose rows run over the axes before `axis`, and whose columns run over the rest."""
 
@@ -192,6 +281,12 @@ def Floor(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str |
 
 def Gather(data: ArrayLike, indices: ArrayLike, *, axis: int = 0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The slices of data at these indices along an axis."""
+
+def gather(x: ArrayLike, indices: ArrayLike, axis: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The slices of x at these indices along an axis, by default the first, as NumPy's take.
+
+    A single index among the iArgs drops the axis. The indices are always checked, whatever the bArg says.
+    """
 
 def GatherElements(data: ArrayLike, indices: ArrayLike, *, axis: int = 0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """For each place in indices, the element of data at that place but with the index along `axis`."""
@@ -207,6 +302,12 @@ def Gemm(A: ArrayLike, B: ArrayLike, C: ArrayLike | None = None, *, alpha: float
 
     A may also be a vector or a stack of matrices.
     """
+
+def gemm(x: ArrayLike, y: ArrayLike, z: ArrayLike | None = None, *, transpose_x: bool = False, transpose_y: bool = False, transpose_z: bool = False, alpha: float = 1.0, beta: float = 0.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Another name for matmul."""
+
+def gemv(x: ArrayLike, y: ArrayLike, z: ArrayLike | None = None, *, transpose_x: bool = False, transpose_y: bool = False, transpose_z: bool = False, alpha: float = 1.0, beta: float = 0.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Another name for matmul."""
 
 def GlobalAveragePool(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The mean over all axes after the batch and the channels."""
@@ -291,6 +392,16 @@ def IsInf(X: ArrayLike, *, detect_negative: bool = True, detect_positive: bool =
 def IsNaN(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Whether each element is NaN."""
 
+def layer_norm(x: ArrayLike, gain: ArrayLike, bias: ArrayLike | None = None, *, axes: Sequence[int] = (-1,), channels_first: bool = True, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """(x - mean) / (std + 1e-12) * gain + bias, with the mean and the population std over the axes.
+
+    A quotient that is NaN counts as 0. Whatever the axes are, gain and bias lie along axis 1, or along the last axis
+    with channels_first=False.
+    """
+
+def layer_norm_bp(x: ArrayLike, gain: ArrayLike, bias: ArrayLike | None = None, gY: ArrayLike | None = None, *, axes: Sequence[int] = (-1,), channels_first: bool = True, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradients of layer_norm without its 1e-12. A NaN in dx becomes 0. Of three inputs, the last is gY."""
+
 def LayerNormalization(X: ArrayLike, Scale: ArrayLike, B: ArrayLike | None = None, *, axis: int = -1, epsilon: float = 1e-05, stash_type: Literal[1] = 1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """(X - mean) / sqrt(variance + epsilon) * Scale + B, with statistics over the axes from `axis` on.
 
@@ -308,6 +419,26 @@ def LessOrEqual(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = N
 
 def Log(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The natural logarithm."""
+
+def log_loss(predictions: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, mode: Literal['none', 'sum', 'mean_by_weight', 'mean_by_count'] = 'mean_by_count', epsilon: float = 1e-07, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The binary cross-entropy E = -labels * log(p + epsilon) - (1 - labels) * log(1 - p + epsilon) of probabilities p.
+
+    weights is a single value, or has the rank of E and broadcasts to it. By `mode`, the result is
+
+        none            weights * E
+        sum             the sum of that
+        mean_by_weight  the sum, divided by that of the broadcast weights, or 0 if that is 0
+        mean_by_count   the sum, divided by how many of them are not 0, or 0 if all are
+    """
+
+def log_loss_grad(predictions: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, mode: Literal['none', 'sum', 'mean_by_weight', 'mean_by_count'] = 'mean_by_count', epsilon: float = 1e-07, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradients of log_loss, in the dtype of the predictions. The mode `none` counts as `sum`."""
+
+def log_softmax(x: ArrayLike, *, axis: int = -1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The logarithm of softmax, computed without its underflow."""
+
+def log_softmax_bp(x: ArrayLike, gY: ArrayLike, *, axis: int = -1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradient of log_softmax."""
 
 def LogSoftmax(input: ArrayLike, *, axis: int = -1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The logarithm of Softmax, computed without its underflow."""
@@ -454,6 +585,16 @@ def LSTMUnitGradient(h0: ArrayLike, c0: ArrayLike, gates: ArrayLike, lengths: Ar
 def MatMul(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """A @ B, as in NumPy: the leading axes broadcast, and either may be a vector."""
 
+def matmul(x: ArrayLike, y: ArrayLike, z: ArrayLike | None = None, *, transpose_x: bool = False, transpose_y: bool = False, transpose_z: bool = False, alpha: float = 1.0, beta: float = 0.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """alpha * x @ y + beta * z, where the last two axes of x, of y and of the product may each be swapped.
+
+    x and y are vectors or matrices, or have equal ranks and equal batch axes. Of two dtypes the result has that with
+    the higher code. z is given by keyword; without it, it is what the array in `out` holds, or else zeros.
+    """
+
+def matmul_bp(x: ArrayLike, y: ArrayLike, gY: ArrayLike, *, transpose_x: bool = False, transpose_y: bool = False, transpose_z: bool = False, alpha: float = 1.0, beta: float = 0.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradients of matmul."""
+
 def MatMulInteger(A: ArrayLike, B: ArrayLike, a_zero_point: ArrayLike | None = None, b_zero_point: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """(A - a_zero_point) @ (B - b_zero_point) in int32, where only a sum that does not fit wraps round.
 
@@ -462,6 +603,12 @@ def MatMulInteger(A: ArrayLike, B: ArrayLike, a_zero_point: ArrayLike | None = N
 
 def Max(*data: ArrayLike, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The elementwise maximum of the inputs."""
+
+def maximum(x: ArrayLike, y: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The larger of x and y, broadcast as in NumPy, in the dtype of x."""
+
+def maximum_bp(x: ArrayLike, y: ArrayLike, gY: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradients of maximum. On a tie both get all of gY."""
 
 def MaxPool(X: ArrayLike, *, auto_pad: Literal['notset', 'same_upper', 'same_lower', 'valid'] = 'notset', dilations: Sequence[int] | None = None, pads: Sequence[int] | None = None, strides: Sequence[int] | None = None, kernel_shape: Sequence[int], ceil_mode: bool = False, storage_order: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The maximum of each window of X (batch, channels, *spatial). Padding never wins.
@@ -472,14 +619,32 @@ def MaxPool(X: ArrayLike, *, auto_pad: Literal['notset', 'same_upper', 'same_low
 def Mean(*data: ArrayLike, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The elementwise mean of the inputs."""
 
+def mean_sqerr_loss(predictions: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, mode: Literal['none', 'sum', 'mean_by_weight', 'mean_by_count'] = 'mean_by_count', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The squared error E = (predictions - labels)² of each element, weighted and reduced as in log_loss."""
+
+def mean_sqerr_loss_grad(predictions: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, mode: Literal['none', 'sum', 'mean_by_weight', 'mean_by_count'] = 'mean_by_count', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradients of mean_sqerr_loss, in the dtype of the predictions. The mode `none` counts as `sum`."""
+
 def MelWeightMatrix(num_mel_bins: ArrayLike, dft_length: ArrayLike, sample_rate: ArrayLike, lower_edge_hertz: ArrayLike, upper_edge_hertz: ArrayLike, *, output_datatype: DTypeLike = 'float32', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The matrix (dft_length // 2 + 1, num_mel_bins) of triangular filters that are evenly spaced on the mel scale."""
 
 def Min(*data: ArrayLike, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The elementwise minimum of the inputs."""
 
+def minimum(x: ArrayLike, y: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The smaller of x and y, broadcast as in NumPy, in the dtype of x."""
+
+def minimum_bp(x: ArrayLike, y: ArrayLike, gY: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradients of minimum. On a tie both get all of gY."""
+
 def Mish(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """X * tanh(log(1 + exp(X)))."""
+
+def mMul(x: ArrayLike, y: ArrayLike, z: ArrayLike | None = None, *, transpose_x: bool = False, transpose_y: bool = False, transpose_z: bool = False, alpha: float = 1.0, beta: float = 0.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Another name for matmul."""
+
+def mmul(x: ArrayLike, y: ArrayLike, z: ArrayLike | None = None, *, transpose_x: bool = False, transpose_y: bool = False, transpose_z: bool = False, alpha: float = 1.0, beta: float = 0.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Another name for matmul."""
 
 def Mod(A: ArrayLike, B: ArrayLike, *, fmod: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The remainder of A / B. It has the sign of B, or with fmod that of A."""
@@ -492,6 +657,12 @@ def Multinomial(input: ArrayLike, *, seed: float | None = None, stream: int = 0,
 
     See `nd.seed` on seeds.
     """
+
+def multiply(x: ArrayLike, y: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """x * y, broadcast as in NumPy, in the dtype of x."""
+
+def multiply_bp(x: ArrayLike, y: ArrayLike, gY: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradients of multiply."""
 
 def Neg(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """-X."""
@@ -508,11 +679,30 @@ def OneHot(indices: ArrayLike, depth: ArrayLike, values: ArrayLike, *, axis: int
     An index out of range marks nothing. Floats as indices or as the depth drop their fraction.
     """
 
+def onehot(indices: ArrayLike, depth: ArrayLike, on: ArrayLike | None = None, off: ArrayLike | None = None, *, axis: int = -1, dtype: DTypeLike = 'float32', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """A new axis of size `depth`, with `on` (1) at each index and `off` (0) elsewhere.
+
+    An index outside 0 to depth - 1 marks nothing, and a float drops its fraction. The iArg for the depth wins over the
+    input, but the inputs on and off win over the tArgs.
+    """
+
 def Or(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Logical or."""
 
+def Pack(*inputs: ArrayLike, axis: int = 0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Another name for stack."""
+
+def pack(*inputs: ArrayLike, axis: int = 0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Another name for stack."""
+
 def Pad(data: ArrayLike, pads: ArrayLike, constant_value: ArrayLike | None = None, axes: ArrayLike | None = None, *, mode: Literal['constant', 'reflect', 'edge', 'wrap'] = 'constant', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Pad the axes, by default all. pads has the amounts before each, then those after. Negative amounts cut."""
+
+def ParallelConcat(*inputs: ArrayLike, axis: int, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Another name for concat."""
+
+def permute(x: ArrayLike, axes: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Axis k of the result is axis axes[k] of x. Without axes they are reversed."""
 
 def Pow(X: ArrayLike, Y: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """X to the power Y, in the dtype of X."""
@@ -560,6 +750,24 @@ def Range(start: ArrayLike, limit: ArrayLike, delta: ArrayLike, *, stash_type: L
 def Reciprocal(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """1 / X."""
 
+def reduce_max(x: ArrayLike, axes: ArrayLike | None = None, *, keepdims: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The maximum over the axes, by default all."""
+
+def reduce_max_bp(x: ArrayLike, gY: ArrayLike, axes: ArrayLike | None = None, *, keepdims: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradient of reduce_max. On a tie the first maximum gets all of gY."""
+
+def reduce_mean(x: ArrayLike, axes: ArrayLike | None = None, *, keepdims: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The mean over the axes, by default all."""
+
+def reduce_mean_bp(x: ArrayLike, gY: ArrayLike, axes: ArrayLike | None = None, *, keepdims: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradient of reduce_mean."""
+
+def reduce_sum(x: ArrayLike, axes: ArrayLike | None = None, *, keepdims: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The sum over the axes, by default all."""
+
+def reduce_sum_bp(x: ArrayLike, gY: ArrayLike, axes: ArrayLike | None = None, *, keepdims: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradient of reduce_sum."""
+
 def ReduceL1(data: ArrayLike, axes: ArrayLike | None = None, *, keepdims: bool = True, noop_with_empty_axes: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The sum of absolute values over the axes. No axes means all of them, or none with noop_with_empty_axes."""
 
@@ -593,8 +801,24 @@ def ReduceSumSquare(data: ArrayLike, axes: ArrayLike | None = None, *, keepdims:
 def Relu(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """max(X, 0)."""
 
+def relu(x: ArrayLike, *, floor: float = 0.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """max(x, floor)."""
+
+def relu_bp(x: ArrayLike, gY: ArrayLike, *, floor: float = 0.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradient of relu: gY where x > 0, whatever the floor."""
+
+def ReluGrad(x: ArrayLike, gY: ArrayLike, *, floor: float = 0.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Another name for relu_bp."""
+
 def Reshape(data: ArrayLike, shape: ArrayLike, *, allowzero: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The same elements in another shape. One size may be -1, for the rest. 0 copies data's size, unless allowzero."""
+
+def reshape(x: ArrayLike, shape: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The elements of x, in C order, in another shape. One size may be -1, for the rest.
+
+    0 is a size, and beside it the -1 follows from the sizes that are not 0. The iArgs may start with -99 or -102, which
+    ask libnd4j for C or Fortran layout in memory and change no element.
+    """
 
 def Resize(X: ArrayLike, roi: ArrayLike | None = None, scales: ArrayLike | None = None, sizes: ArrayLike | None = None, *, mode: Literal['nearest', 'linear', 'cubic'] = 'nearest', coordinate_transformation_mode: Literal['half_pixel', 'half_pixel_symmetric', 'pytorch_half_pixel', 'align_corners', 'asymmetric', 'tf_half_pixel_for_nn', 'tf_crop_and_resize'] = 'half_pixel', nearest_mode: Literal['round_prefer_floor', 'round_prefer_ceil', 'floor', 'ceil', 'simple'] = 'round_prefer_floor', antialias: bool = False, axes: Sequence[int] | None = None, cubic_coeff_a: float = -0.75, exclude_outside: bool = False, extrapolation_value: float = 0.0, keep_aspect_ratio_policy: Literal['stretch', 'not_larger', 'not_smaller'] = 'stretch', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Resample X along `axes`, by default all, to `sizes` or to floor(size * scale). An empty input counts as absent.
@@ -605,8 +829,18 @@ def Resize(X: ArrayLike, roi: ArrayLike | None = None, scales: ArrayLike | None 
     roi has the start on each axis and then the ends, as fractions. Only tf_crop_and_resize reads it.
     """
 
+def reverse_sequence(x: ArrayLike, lengths: ArrayLike, *, time_axis: int = 0, batch_axis: int = 1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """x with the first lengths[b] steps of each row b in reverse, and the others where they were."""
+
 def ReverseSequence(input: ArrayLike, sequence_lens: ArrayLike, *, batch_axis: Literal[0, 1] = 1, time_axis: Literal[0, 1] = 0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The input with the first sequence_lens steps of each row in reverse, and the others where they were."""
+
+def rms_prop_updater(g: ArrayLike, v: ArrayLike, lr: ArrayLike, decay: ArrayLike, epsilon: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """RMSProp's step u, to subtract from a parameter whose gradient is g, and its new state.
+
+    v = decay * v + (1 - decay) * g²
+    u = lr * g / (sqrt(v) + epsilon)
+    """
 
 def RMSNormalization(X: ArrayLike, scale: ArrayLike, *, axis: int = -1, epsilon: float = 1e-05, stash_type: Literal[1] = 1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """X / sqrt(mean(X²) + epsilon) * scale, with the mean over the axes from `axis` on. Y has the dtype of scale."""
@@ -641,11 +875,20 @@ def Selu(X: ArrayLike, *, alpha: float = 1.6732631921768188, gamma: float = 1.05
 def SequenceMask(lengths: ArrayLike, x: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The bool [T, B, 1] that says whether step t lies within the length of row b. Only the shape of x is read."""
 
+def sgd_updater(g: ArrayLike, lr: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The step u = lr * g, to subtract from a parameter whose gradient is g."""
+
 def Shape(data: ArrayLike, *, start: int = 0, end: int | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The sizes of the axes start..end of data, which count and clamp as in a Python slice."""
 
 def Sigmoid(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """1 / (1 + exp(-X))."""
+
+def sigmoid(x: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """1 / (1 + exp(-x))."""
+
+def sigmoid_bp(x: ArrayLike, gY: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradient of sigmoid."""
 
 def Sign(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """-1, 0 or 1, by the sign of each element."""
@@ -662,8 +905,35 @@ def Size(data: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str
 def Slice(data: ArrayLike, starts: ArrayLike, ends: ArrayLike, axes: ArrayLike | None = None, steps: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """data[start:end:step] on each of the axes, which are by default the first ones. The output may be a view."""
 
+def slice(x: ArrayLike, begin: ArrayLike, size: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The block of x at `begin` that has `size`, with an entry for each axis. A size of -1 runs to the end."""
+
+def slice_bp(x: ArrayLike, begin: ArrayLike, size: ArrayLike, gY: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradient of slice, which must have no size of 0. Of two inputs, the last is gY."""
+
 def Softmax(input: ArrayLike, *, axis: int = -1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """exp(input), divided by its sum along an axis."""
+
+def softmax(x: ArrayLike, *, axis: int = -1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """exp(x), divided by its sum along an axis."""
+
+def softmax_bp(x: ArrayLike, gY: ArrayLike, *, axis: int = -1, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradient of softmax."""
+
+def softmax_cross_entropy_loss(predictions: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, mode: Literal['none', 'sum', 'mean_by_weight', 'mean_by_count'] = 'mean_by_count', smoothing: float = 0.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The cross-entropy E of logits along their last axis, weighted and reduced as in log_loss.
+
+        E = -sum(((1 - smoothing) * labels + smoothing / n) * log_softmax(predictions))
+
+    n is the size of axis 1, which is the number of classes only in a matrix. For logits (B, C), E has shape (B, 1),
+    though the modes that give a scalar also take weights of shape (B,).
+    """
+
+def softmax_cross_entropy_loss_grad(predictions: ArrayLike, weights: ArrayLike, labels: ArrayLike, *, mode: Literal['none', 'sum', 'mean_by_weight', 'mean_by_count'] = 'mean_by_count', smoothing: float = 0.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradients of softmax_cross_entropy_loss, in the dtype of the predictions. The mode `none` counts as `sum`.
+
+    For logits (B, C), weights is a single value or has shape (B,).
+    """
 
 def Softplus(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """log(1 + exp(X))."""
@@ -674,10 +944,22 @@ def Softsign(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform
 def SpaceToDepth(input: ArrayLike, *, blocksize: int, mode: Literal['dcr', 'crd'] = 'dcr', outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The inverse of DepthToSpace: each square block of pixels becomes channels."""
 
+def sparse_softmax_cross_entropy_loss_with_logits(labels: ArrayLike, logits: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """-log_softmax(logits)[label] for each label, along the last axis of logits."""
+
+def sparse_softmax_cross_entropy_loss_with_logits_grad(labels: ArrayLike, logits: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradient of the sum of those losses for the logits: softmax(logits) - onehot(labels)."""
+
 def Split(input: ArrayLike, split: ArrayLike | None = None, *, axis: int = 0, num_outputs: int | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Cut an axis into parts of the sizes `split`, or into num_outputs equal parts of which the last may be smaller.
 
     The outputs may be views.
+    """
+
+def split(x: ArrayLike, axis: ArrayLike | None = None, *, count: int, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Cut an axis, by default the first, into `count` equal parts.
+
+    Of two listed inputs the one with a single element is the axis, or the first if both have. The iArg wins over it.
     """
 
 def Sqrt(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
@@ -685,6 +967,9 @@ def Sqrt(X: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | 
 
 def Squeeze(data: ArrayLike, axes: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Remove these axes of size 1, or all such axes."""
+
+def squeeze(x: ArrayLike, axes: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Remove those of the axes, by default all, that have size 1. The iArgs win over the input."""
 
 def sru(x: ArrayLike, W: ArrayLike, b: ArrayLike, c0: ArrayLike, mask: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """sruCell over a whole sequence whose last axis is time. W is the transpose of sruCell's.
@@ -719,6 +1004,9 @@ def sruCell(x: ArrayLike, c0: ArrayLike, W: ArrayLike, b: ArrayLike, *, outputs:
     The input and the state have the same width, K.
     """
 
+def stack(*inputs: ArrayLike, axis: int = 0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Join inputs of one shape along a new axis, at this place in the result."""
+
 def static_bidirectional_rnn(x: ArrayLike, WxF: ArrayLike, WhF: ArrayLike, bF: ArrayLike, WxB: ArrayLike, WhB: ArrayLike, bB: ArrayLike, h0F: ArrayLike | None = None, h0B: ArrayLike | None = None, lengths: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Two static_rnn over one sequence: F runs forward, and B backward from each row's own end.
 
@@ -745,8 +1033,32 @@ def STFT(signal: ArrayLike, frame_step: ArrayLike, window: ArrayLike | None = No
 def StopGradient(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The input itself, as a value through which no gradient passes. It may be a view."""
 
+def strided_slice(x: ArrayLike, begin: ArrayLike, end: ArrayLike, strides: ArrayLike, *, begin_mask: int = 0, ellipsis_mask: int = 0, end_mask: int = 0, new_axis_mask: int = 0, shrink_mask: int = 0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """x[index], as in Python, where entry k of the index is the first of these whose mask has bit k set.
+
+    ellipsis_mask  ...
+    new_axis_mask  None
+    shrink_mask    begin[k]
+    otherwise      begin[k]:end[k]:strides[k], with a bound left open by begin_mask or end_mask
+    """
+
+def strided_slice_bp(x: ArrayLike, gY: ArrayLike, begin: ArrayLike, end: ArrayLike, strides: ArrayLike, *, begin_mask: int = 0, ellipsis_mask: int = 0, end_mask: int = 0, new_axis_mask: int = 0, shrink_mask: int = 0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradient of strided_slice."""
+
+def stridedslice(x: ArrayLike, begin: ArrayLike, end: ArrayLike, strides: ArrayLike, *, begin_mask: int = 0, ellipsis_mask: int = 0, end_mask: int = 0, new_axis_mask: int = 0, shrink_mask: int = 0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Another name for strided_slice."""
+
 def Sub(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """A - B."""
+
+def sub(x: ArrayLike, y: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Another name for subtract."""
+
+def subtract(x: ArrayLike, y: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """x - y, broadcast as in NumPy, in the dtype of x."""
+
+def subtract_bp(x: ArrayLike, y: ArrayLike, gY: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradients of subtract."""
 
 def Sum(*data: ArrayLike, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The elementwise sum of the inputs."""
@@ -759,6 +1071,15 @@ def Tan(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str
 
 def Tanh(input: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """The hyperbolic tangent."""
+
+def tanh(x: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The hyperbolic tangent."""
+
+def tanh_bp(x: ArrayLike, gY: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradient of tanh. It takes x, where TensorFlow's TanhGrad takes tanh(x)."""
+
+def TanhGrad(x: ArrayLike, gY: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Another name for tanh_bp."""
 
 def ThresholdedRelu(X: ArrayLike, *, alpha: float = 1.0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """X where it is above alpha, else 0."""
@@ -775,14 +1096,29 @@ def TopK(X: ArrayLike, K: ArrayLike, *, axis: int = -1, largest: bool = True, so
 def Transpose(data: ArrayLike, *, perm: Sequence[int] | None = None, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Axis i of the output is axis perm[i] of data. By default the axes are reversed. The output may be a view."""
 
+def transpose(x: ArrayLike, axes: ArrayLike | None = None, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """x with its axes reversed, or in the order `axes`, as in permute."""
+
 def Trilu(input: ArrayLike, k: ArrayLike | None = None, *, upper: bool = True, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Keep the upper or lower triangle of each matrix, from the diagonal k, and zero the rest."""
 
+def unpack(x: ArrayLike, *, axis: int = 0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """Another name for unstack."""
+
 def Unsqueeze(data: ArrayLike, axes: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Insert axes of size 1, at these places in the output."""
+
+def unstack(x: ArrayLike, *, axis: int = 0, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """An output for each index along an axis, without that axis."""
 
 def Where(condition: ArrayLike, X: ArrayLike, Y: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """X where the condition holds, else Y."""
 
 def Xor(A: ArrayLike, B: ArrayLike, *, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
     """Logical xor."""
+
+def xw_plus_b(x: ArrayLike, w: ArrayLike, b: ArrayLike, *, transpose_w: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """x @ w + b for a matrix x, in the dtype of x. With transpose_w, w has a row for each output."""
+
+def xw_plus_b_bp(x: ArrayLike, w: ArrayLike, b: ArrayLike, gY: ArrayLike, *, transpose_w: bool = False, outputs: Sequence[str] | None = None, platform: str | None = None, out: Sequence[Any] | None = None) -> Any:
+    """The gradients of xw_plus_b."""

@@ -9,14 +9,13 @@ import pytest
 import nd
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
-CASES = SHARED / "cases" / "libnd4j.json"
 
 
-def cases(*ops):
+def cases(*ops, file="libnd4j.json"):
     """Parameters for a test: the cases of these ops, or of all. Without the file, one that skips."""
-    if not CASES.exists():
-        return [pytest.param(None, marks=pytest.mark.skip(reason="../shared/cases/libnd4j.json is absent"))]
-    return [pytest.param(case, id=case["id"]) for case in json.loads(CASES.read_text()) if case["op"] in ops or not ops]
+    if not (path := SHARED / "cases" / file).exists():
+        return [pytest.param(None, marks=pytest.mark.skip(reason=f"../shared/cases/{file} is absent"))]
+    return [pytest.param(case, id=case["id"]) for case in json.loads(path.read_text()) if case["op"] in ops or not ops]
 
 
 def array(entry):

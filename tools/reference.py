@@ -1,19 +1,29 @@
 """The op reference, as Markdown."""
 
-import itertools
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import attrs
 import numpy as np
 
-from nd._core.arguments import codes_of, join
-from nd._core.declaration import Op, attribute_fields, documentation, inputs_of, is_defined, patterns, typical
+from nd._core.arguments import describe_lists
+from nd._core.declaration import (
+    Op,
+    attribute_fields,
+    documentation,
+    inputs_of,
+    is_defined,
+    label_inputs,
+    patterns,
+    typical,
+)
 from nd._core.traits import Differentiable
 from nd.attributes import describe, plain
 from nd.call import solve, spec_of
+from nd.cli.families import by_family, other_names
 from nd.ops.recurrent.recurrence import RecurrentOp
-from nd.positional import Has, LastInputIs, Returns, Slot
+from nd.shapes import Spec, is_float
 from nd.testing.drawing import as_written
 from nd.testing.sampler import Sampler
 
@@ -32,16 +42,19 @@ end of its list, and one with dots takes the rest. Each entry says so if the op 
 
 
 def reference(ops: Sequence[type[Op]]) -> str:
-    ops = sorted(ops, key=_family)
-    index = [
-        f"**{family.capitalize()}**: {', '.join(f'[{op.name}](#{op.name.lower()})' for op in members)}\n"
-        for family, members in itertools.groupby(ops, _family)
-    ]
-    return "\n".join([_HEAD, *index, *(f"{part}\n" for declared in ops for part in _section(declared) if part)])
+    families, seen = by_family(ops), Counter[str]()
 
+    def link(heading: str) -> str:
+        """Anchors ignore case, so that of `Add` is numbered if `add` comes before it."""
+        anchor = re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+        seen[anchor] += 1
+        return f"[{heading}](#{anchor}{f'-{seen[anchor] - 1}' if seen[anchor] > 1 else ''})"
 
-def _family(declared: type[Op]) -> str:
-    return declared.__module__.split(".")[2]
+    parts = ["| Family | Ops |\n| --- | --- |"]
+    for title, members in families.items():
+        parts[0] += f"\n| {link(title)} | {', '.join(link(declared.name) for declared in members)} |"
+        parts += [f"## {title}", *(part for declared in members for part in _section(declared, ops) if part)]
+    return "\n".join([_HEAD, *(f"{part}\n" for part in parts)])
 
 
 def _gradient(declared: type[Op]) -> str:
@@ -51,10 +64,12 @@ def _gradient(declared: type[Op]) -> str:
     return "Its gradient is that of its definition." if is_defined(declared) else ""
 
 
-def _section(declared: type[Op]) -> Iterator[str]:
-    yield f"## {declared.name}"
+def _section(declared: type[Op], ops: Sequence[type[Op]]) -> Iterator[str]:
+    yield f"### {declared.name}"
     yield documentation(declared)
     yield _gradient(declared)
+    if others := other_names(declared, ops):
+        yield f"Also called {', '.join(f'`{name}`' for name in others)}."
     yield from _by_shape_function(declared) if hasattr(declared, "infer") else _by_signature(declared)
     rows = [
         (
@@ -65,10 +80,7 @@ def _section(declared: type[Op]) -> Iterator[str]:
         for name, field in attribute_fields(declared).items()
     ]
     yield _table(("Attribute", "Values", "Default"), rows)
-    lists = {label: slots for label, slots in declared.convention.lists().items() if slots}
-    yield "\n".join(
-        f"- `{label}`: {'; '.join(_slot(declared, label, s) for s in slots)}" for label, slots in lists.items()
-    )
+    yield "\n".join(f"- `{label}`: {text}" for label, text in describe_lists(declared).items())
 
 
 def _by_signature(declared: type[Op]) -> Iterator[str]:
@@ -86,10 +98,10 @@ def _by_shape_function(declared: type[Op]) -> Iterator[str]:
     yield f"Inputs: {', '.join(entry(*each) for each in inputs_of(declared)) or 'none'}."
     for example in declared.examples[:1]:
         case = as_written(Sampler({}), declared, example)
-        written = [not isinstance(each, list | np.ndarray) for each in example.inputs]
+        names = label_inputs(declared, len(example.inputs))
         specs = [
-            a if a is None else attrs.evolve(spec_of(a), values=None) if drawn else spec_of(a, shape_giving=True)
-            for a, drawn in zip(case.inputs, written, strict=True)
+            None if array is None else _spec(array, isinstance(entry, list | np.ndarray), name in declared.shape_giving)
+            for array, entry, name in zip(case.inputs, example.inputs, names, strict=False)
         ]
         made = solve(declared._build(case.attributes), specs).outputs
         arguments = [*map(str, specs), *(f"{name}={plain(value)!r}" for name, value in case.attributes.items())]
@@ -98,19 +110,10 @@ def _by_shape_function(declared: type[Op]) -> Iterator[str]:
         yield f"For example, `{declared.name}({', '.join(arguments)})` gives {results}."
 
 
-def _slot(declared: type[Op], label: str, slot: Slot) -> str:
-    match slot:
-        case Has(name):
-            return f"has {name}"
-        case Returns(name):
-            return f"returns {name}"
-        case LastInputIs(name):
-            return f"the last input is {name}"
-    text = " and ".join(slot.names) + "…" * slot.takes_rest + " if it applies" * bool(slot.when)
-    if codes := codes_of(declared, label, slot):
-        text += f" ({', '.join(f'{join(code)} {join(meaning)}' for code, meaning in codes.items())})"
-    is_needed = slot.required or getattr(attribute_fields(declared).get(slot.names[0]), "default", 0) is attrs.NOTHING
-    return text if is_needed else f"[{text}]"
+def _spec(array: np.ndarray, is_exact: bool, gives_shape: bool) -> Spec:
+    """An input of an example. Its values show if they are indices or sizes that the example spells out."""
+    shows_values = is_exact and (gives_shape or not is_float(array.dtype))
+    return spec_of(array, shape_giving=True) if shows_values else Spec(array.dtype, array.shape)
 
 
 def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

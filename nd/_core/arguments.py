@@ -7,6 +7,7 @@ import numbers
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 
 from nd.attributes import alternatives, choices, plain, read
@@ -66,12 +67,33 @@ def encode(op: Op, inputs: Collection[str], outputs: Collection[str]) -> dict[st
                 case Arg(when=when) if when is None or when(values):
                     if any(values.get(name) is None for name in slot.names):
                         return
-                    yield from _numbers(slot, codes_of(type(op), label, slot), values)
+                    yield from _numbers(slot, _codes(type(op), label, slot), values)
 
     return {label: tuple(arguments(label, slots)) for label, slots in op.convention.lists().items()}
 
 
-def codes_of(declared: type[Op], label: str, slot: Arg) -> Mapping[Any, Any] | None:
+def describe_lists(declared: type[Op]) -> dict[str, str]:
+    """The positions of each list that has any. Brackets mark one that may be left off, and dots the rest of a list."""
+    lists = declared.convention.lists().items()
+    return {label: "; ".join(_describe(declared, label, slot) for slot in slots) for label, slots in lists if slots}
+
+
+def _describe(declared: type[Op], label: str, slot: Slot) -> str:
+    match slot:
+        case Has(name):
+            return f"has {name}"
+        case Returns(name):
+            return f"returns {name}"
+        case LastInputIs(name):
+            return f"the last input is {name}"
+    text = " and ".join(slot.names) + "..." * slot.takes_rest + " if it applies" * bool(slot.when)
+    if codes := _codes(declared, label, slot):
+        text += f" ({', '.join(f'{_join(code)} {_join(meaning)}' for code, meaning in codes.items())})"
+    is_needed = slot.required or getattr(attribute_fields(declared).get(slot.names[0]), "default", 0) is attrs.NOTHING
+    return text if is_needed else f"[{text}]"
+
+
+def _codes(declared: type[Op], label: str, slot: Arg) -> Mapping[Any, Any] | None:
     """The value that each number stands for: as the slot says, or else as the attribute's annotation does."""
     if slot.codes is not None:
         return slot.codes if isinstance(slot.codes, Mapping) else dict(enumerate(slot.codes))
@@ -85,7 +107,7 @@ def codes_of(declared: type[Op], label: str, slot: Arg) -> Mapping[Any, Any] | N
     return None
 
 
-def join(values: object) -> str:
+def _join(values: object) -> str:
     """One value, or those of a slot with several names, as in a message."""
     return "/".join(str(plain(value)) for value in (values if isinstance(values, tuple) else (values,)))
 
@@ -131,12 +153,12 @@ class _Reader:
         value: Any = tuple(map(self._take, meanings))
         if isinstance(slot.name, str) and not slot.takes_rest:
             (value,) = value
-        where = f"{self.label}[{first if len(meanings) == 1 else f'{first}:{self.position}'}] ({join(slot.names)})"
+        where = f"{self.label}[{first if len(meanings) == 1 else f'{first}:{self.position}'}] ({_join(slot.names)})"
         is_dtype_code = self.label == "dargs" and isinstance(value, numbers.Integral)
-        if codes := DTYPE_CODES if is_dtype_code else codes_of(self.declared, self.label, slot):
+        if codes := DTYPE_CODES if is_dtype_code else _codes(self.declared, self.label, slot):
             if value not in codes:
-                options = ", ".join(f"{join(code)} ({join(meaning)})" for code, meaning in codes.items())
-                raise ArgumentError(f"{where} is {join(value)}, expected {options}")
+                options = ", ".join(f"{_join(code)} ({_join(meaning)})" for code, meaning in codes.items())
+                raise ArgumentError(f"{where} is {_join(value)}, expected {options}")
             value = codes[value]
         elif slot.convert:
             value = slot.convert(value)
@@ -174,6 +196,6 @@ def _numbers(slot: Arg, codes: Mapping[Any, Any] | None, values: Mapping[str, An
     if codes is not None:
         matching = [code for code, meaning in codes.items() if value == meaning]
         if not matching:
-            raise ArgumentError(f"libnd4j has no number for {join(slot.names)} = {join(value)}")
+            raise ArgumentError(f"libnd4j has no number for {_join(slot.names)} = {_join(value)}")
         value = matching[0]
     return [plain(each) for each in (value if isinstance(value, tuple) else [value])]

@@ -21,6 +21,7 @@ from .declaration import Op, attribute_fields, changed_attributes, input_names, 
 from .limits import MOST_ITEMS
 from .registry import registry
 from .results import Result, sole_output
+from .traits import Accumulating
 
 Lists: TypeAlias = tuple[Any, ...]
 """iargs, targs, bargs and dargs, as the caller wrote them."""
@@ -67,6 +68,13 @@ class Binding:
     """How many values the call gives, None included."""
     random: bool
     """Whether the op draws random numbers. Such a call always goes through `unwrap`, since a trace must record it."""
+    accumulator: int | None
+    """The position of the input that, where absent, is the array in `out`."""
+
+    def accumulate(self, arrays: list[Any], out: Any) -> None:
+        """Put the array of `out` among the inputs, if the op adds to it."""
+        if self.accumulator is not None and arrays[self.accumulator] is None and isinstance(out, list | tuple) and out:
+            arrays[self.accumulator] = out[0]
 
 
 def bind(
@@ -146,18 +154,21 @@ def bind_request(*fields: Any) -> Binding:
             raise ArgumentError(f"bargs say that {denied[0]} is absent, but it is given by keyword")
         names = _all_names(declared, len(listed) + len(request.named))
         positions = {name: position for position, name in enumerate(given)}
+        accumulator = op.accumulator if isinstance(op, Accumulating) else None
+        supplied = {*positions, *dict(decoded.fed), accumulator and names[accumulator]}
         return Binding(
             request,
             op,
             _selected_outputs(request.outputs, dict(decoded.returned)),
             names,
             sources=tuple(positions.get(name, len(given)) for name in names),
-            supplied=tuple(at for at, name in enumerate(names) if name in positions or name in dict(decoded.fed)),
+            supplied=tuple(at for at, name in enumerate(names) if name in supplied),
             flagged=tuple(names.index(name) for name, is_present in decoded.present if is_present),
             fed=tuple((names.index(name), wins) for name, wins in decoded.fed),
             shape_giving=tuple(names.index(name) for name in declared.shape_giving),
             given=len(given),
             random=is_random(op),
+            accumulator=accumulator,
         )
 
 

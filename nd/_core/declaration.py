@@ -196,6 +196,17 @@ def declare(name: str, base: type[Op], doc: str, **members: object) -> None:
     registry._add(type(name, bases, {"name": name, "__doc__": doc, "__module__": base.__module__, **members}))
 
 
+def synonyms(*names: str) -> Callable[[type[Declared]], type[Declared]]:
+    """Give a built-in op further names. Each is an op of its own, so that a user's op shadows only its own name."""
+
+    def register(cls: type[Any]) -> type[Any]:
+        for name in names:
+            declare(name, cls, f"Another name for {cls.name}.", _synonym_of=cls)
+        return cls
+
+    return register
+
+
 def documentation(declared: type[Op]) -> str:
     """The docstring of an op, or of the nearest base that has one, short of `Op` itself."""
     texts = (base.__doc__ for base in declared.__mro__ if base not in Op.__mro__)

@@ -75,6 +75,7 @@ def execute(
             return site.run(pick(values), constants, out, wrap)
         names = [*keywords]
         binding, arrays = bind(op, inputs, BY_NAME if is_by_name else (iargs, targs, bargs, dargs), outputs, keywords)
+        binding.accumulate(arrays, out)
         if isinstance(kind := _unwrap(binding, arrays), Traced):
             if out is not None:
                 raise UnsupportedError(f"{binding.op.name}: out= cannot be used while a graph is traced")
@@ -158,7 +159,9 @@ def _bind_keywords(
         keywords.pop(key, None) for key in ("iargs", "targs", "bargs", "outputs", "platform", "out")
     )
     lists = (iargs, targs, bargs, keywords.pop("dargs", NOT_GIVEN))
-    return *bind(op, inputs, lists, outputs, keywords), platform, out
+    binding, arrays = bind(op, inputs, lists, outputs, keywords)
+    binding.accumulate(arrays, out)
+    return binding, arrays, platform, out
 
 
 def _solve_symbolically(op: str, inputs: Sequence[Any], keywords: dict[str, Any]) -> tuple[Call, str | None]:

@@ -21,7 +21,7 @@ _RECURRENT = ("layers", "lstm", "gru", "rnn", "sru", "units", "quantized", "dyna
 _COMMON = ("layout", "slicing", "sources", "binary", "unary", "indexing", "matrices", "windows", "fused", "reductions")
 _RARER = ("normalization", "einsum", "resizing", "quantization", "sampling", "spectra")
 ONNX_OPS = tuple(f"nd.ops.tensor.{module}" for module in (*_COMMON, *_RARER))
-OP_FAMILIES = (*(f"nd.ops.recurrent.{module}" for module in _RECURRENT), *ONNX_OPS)
+OP_FAMILIES = (*(f"nd.ops.recurrent.{module}" for module in _RECURRENT), *ONNX_OPS, "nd.ops.libnd4j")
 """The modules that declare the built-in ops. A lookup imports them in turn until it finds its op."""
 
 declared_platforms: dict[str, None] = dict.fromkeys(DEFAULT_PLATFORMS)

@@ -61,6 +61,8 @@ def _spelling(
     request, listed = binding.request, len(values) - len(keywords) - 1
     if binding.random or type(binding.op).convention.by_shapes or (request.decoded and request.decoded.last_input):
         return None
+    if binding.accumulator is not None:  # an input may be the array in `out`
+        return None
     if len(request.named) + len(request.attributes) != len(keywords):  # the op has its own `dargs`
         return None
     places = {name: at for at, name in enumerate(keywords, listed)}

@@ -166,6 +166,15 @@ class Decoding:
     """The op widens weights that are stored in few bits, so a constant is folded however much it grows."""
 
 
+class Accumulating:
+    """The op can add to what its output held, as BLAS does."""
+
+    @property
+    def accumulator(self) -> int | None:
+        """The position of the input that holds the earlier values, if they count. By default it is the `out` array."""
+        raise NotImplementedError
+
+
 class Measuring:
     """The op reads only the shape of its input."""
 

@@ -36,7 +36,9 @@ def _parser() -> argparse.ArgumentParser:
         added.add_argument("--json", action="store_true", help="print JSON, for scripts")
         return added.add_argument
 
-    command(catalog.ops)("containing", metavar="TEXT", nargs="?", default="", help="only names that contain this")
+    command(catalog.ops)(
+        "containing", metavar="TEXT", nargs="?", default="", help="only ops whose name or family has this"
+    )
     command(catalog.describe)("name", metavar="OP")
     command(catalog.platforms)
 

@@ -8,21 +8,29 @@ from rich.text import Text
 
 from nd import attributes, kernels
 from nd._core import plugins
-from nd._core.declaration import Op, attribute_fields, documentation, inputs_of, patterns, typical
+from nd._core.arguments import describe_lists
+from nd._core.declaration import Op, attribute_fields, documentation, inputs_of, is_defined, patterns, typical
 from nd._core.execution import explain
 from nd._core.registry import registry
 from nd.shapes import Spec
 
 from .display import Answer, printable, table
+from .families import by_family, family_of, other_names
 
 
 def ops(containing: str) -> Answer:
-    """List the ops."""
-    names = [name for name in registry if containing.lower() in name.lower()]
-    facts = [dict(name=name, summary=_summary(registry[name])) for name in names]
+    """List the ops by family."""
+    wanted = containing.lower()
+    found = [op for name, op in registry.items() if wanted in name.lower() or wanted in family_of(op).lower()]
+    facts = [dict(name=op.name, family=family_of(op), summary=_summary(op)) for op in found]
     for reason in registry.broken_plugins().values():
         print(f"nd: {printable(reason)}", file=sys.stderr)
-    return Answer(facts, [table(["op", "summary"], (list(fact.values()) for fact in facts))])
+
+    def row(op: type[Op]) -> tuple[str, str]:
+        others = ", ".join(other_names(op, found))
+        return op.name, _summary(op) + f" Also called {others}." * bool(others)
+
+    return Answer(facts, [table([title, ""], map(row, members)) for title, members in by_family(found).items()])
 
 
 def describe(name: str) -> Answer:
@@ -33,7 +41,7 @@ def describe(name: str) -> Answer:
     outputs = [dict(name=output, optional=pattern.optional, pattern=pattern) for output, pattern in made.items()]
     fields = [_attribute(field) for field in attribute_fields(declared).values()]
     text, serving = documentation(declared), _serving(declared, "kernel")
-    gradients = _serving(declared, "gradient")
+    gradients, positions = _serving(declared, "gradient"), describe_lists(declared)
 
     sections: dict[tuple[str, ...], list[tuple[object, ...]]] = {
         ("input", "with default attributes" if taken else "", ""): [
@@ -44,10 +52,13 @@ def describe(name: str) -> Answer:
         ("attribute", "default", "takes"): [
             (f["name"], "required" if f["required"] else repr(f["default"]), f["takes"]) for f in fields
         ],
+        ("list", "positions"): [*positions.items()],
     }
     title = Text(name, "bold")
     footer = f"Kernels: {', '.join(serving) or 'none'}. Gradients: {', '.join(gradients) or 'none'}."
-    facts = dict(name=name, documentation=text, inputs=inputs, outputs=outputs, attributes=fields)
+    if is_defined(declared):
+        footer = f"It is defined by other ops. {footer if serving or gradients else 'It has their kernels.'}"
+    facts = dict(name=name, documentation=text, inputs=inputs, outputs=outputs, attributes=fields, positions=positions)
     tables = [table(headings, rows) for headings, rows in sections.items() if rows]
     return Answer(facts | dict(platforms=serving, gradients=gradients), [title, text, *tables, footer])
 

@@ -106,18 +106,27 @@ def _check_slopes(sampler: Sampler, case: Case, platform: str, seeds: Sequence[A
     gradients, confirmed = _pull_back(platform, seeds, case), 0
     giving = shape_giving(type(case.validate().op))
     floats = [at for at in case.present if is_float(case.inputs[at].dtype)]
+    made = [spec.dtype for spec in case.validate().outputs.values() if is_float(spec.dtype)]
     for position, (name, gradient) in zip(floats, gradients.items(), strict=True):
-        if gradient.size and gradient.dtype.name in _DIFFERENCES and position not in giving:
+        coarsest = min([gradient.dtype, *made], key=lambda dtype: dtype.itemsize)  # which limits what a step can show
+        if gradient.size and coarsest.name in _DIFFERENCES and position not in giving:
             direction = sampler.generator(name).normal(size=gradient.shape)
             try:
-                confirmed += _confirm(case, platform, seeds, position, direction, gradient, name)
+                confirmed += _confirm(case, platform, seeds, position, direction, gradient, name, coarsest)
             except Error:  # the input holds counts, or sits on a bound
                 continue
     return confirmed
 
 
 def _confirm(
-    case: Case, platform: str, seeds: Sequence[Array | None], at: int, direction: Array, gradient: Array, name: str
+    case: Case,
+    platform: str,
+    seeds: Sequence[Array | None],
+    at: int,
+    direction: Array,
+    gradient: Array,
+    name: str,
+    dtype: np.dtype[Any],
 ) -> bool:
     """Whether a finite difference confirms a gradient. False if it cannot tell, and a Fault if it refutes it.
 
@@ -125,7 +134,7 @@ def _confirm(
     slopes on both sides, and at the last two steps, are much closer to one another than to the gradient.
     """
     array = case.inputs[at]
-    steps, tolerance = _DIFFERENCES[array.dtype.name]
+    steps, tolerance = _DIFFERENCES[dtype.name]
 
     def terms(step: float) -> Array:
         made = _forward(platform, case.replacing(at, np.asarray(array + step * direction).astype(array.dtype)))
@@ -138,7 +147,7 @@ def _confirm(
     for step in steps:
         above, below = terms(step), terms(-step)
         slopes.append(float(np.sum(above - below)) / (2 * step))
-        rounding = 4 * float(np.finfo(array.dtype).eps) * (1 + float(np.linalg.norm(above))) / step
+        rounding = 4 * float(np.finfo(dtype).eps) * (1 + float(np.linalg.norm(above))) / step
         if not np.isfinite(slopes[-1] + rounding):
             return False
         if abs(slopes[-1] - claimed) <= tolerance * float(np.linalg.norm(gradient * direction)) + rounding:

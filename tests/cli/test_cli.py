@@ -83,6 +83,15 @@ def test_ops_lists_the_registry_and_filters_it(command):
     assert "lstmLayer" in listed and "Reshape" not in listed
 
 
+def test_ops_are_grouped_by_family_with_their_synonyms(command):
+    lines = [line.strip() for line in command("ops", "libnd4j").out.splitlines()]
+    names = [line.split("  ")[0] for line in lines]
+    assert names.index("libnd4j: arithmetic") < names.index("matmul") < names.index("libnd4j: layers")
+    assert "mmul" not in names and "mmul" in lines[names.index("matmul")] and "MatMul" not in names
+    assert "Another name for matmul" in command("ops", "gemv").out
+    assert "Other" not in {op["family"] for op in json.loads(command("ops", "--json").out)}
+
+
 def test_describe_gives_shapes_attributes_and_platforms(command):
     facts = json.loads(command("describe", "lstmLayer", "--json").out)
     assert facts["inputs"][1] == dict(name="Wx", optional=False, variadic=False, pattern="float (I, 4*H)")

@@ -10,15 +10,8 @@ from nd._core.binding import bind
 from nd._core.declaration import check_convention
 from nd.positional import Arg, Convention
 
+pytestmark = pytest.mark.usefixtures("own_declarations")
 x = np.arange(24.0).reshape(2, 3, 4)
-
-
-@pytest.fixture(autouse=True)
-def _forget_ops():
-    before = dict(nd.registry._ops)
-    yield
-    nd.registry._ops.clear()
-    nd.registry._ops.update(before)
 
 
 @pytest.fixture

@@ -115,6 +115,14 @@ def test_a_kernel_shadows_nds_in_the_users_calls_and_traces_only(tmp_path):
     assert np.allclose(nd.ops.Sinh(x), np.sinh(x)) and nd.ops.Tanh.__doc__ == "The hyperbolic tangent."
 
 
+def test_an_op_with_a_name_of_libnd4js_shadows_that_name_alone():
+    for name in ("matmul", "relu"):
+        declare(name, np.negative)
+        assert np.array_equal(nd.execute(name, [x]).mine, -x)
+    assert np.allclose(nd.execute("mmul", [x, y], iargs=[0, 1]).z, x @ y.T)
+    assert np.array_equal(nd.execute("relu_bp", [x, y]).dx, y * (x > 0))
+
+
 def test_a_shadowing_kernel_comes_first_in_the_order():
     assert nd.explain("Softmax", [x]).chosen == "numba"
     nd.kernel("Softmax", platform="generic")(lambda op, x: -x)
@@ -166,13 +174,15 @@ import nd
 class Theirs:
     def infer(self, x):
         return dict(theirs=x)
+
+nd.op("softmax")(type("AlsoTheirs", (), dict(infer=lambda self, x: dict(theirs=x))))
 """
 PLATFORM = "import nd\nnd.kernel('Neg', platform='lent')(lambda op, x: -x)"
 PROGRAM = """
 import nd, sys
 nd.infer("Relu", [[1.0]])
 assert "their_ops" not in sys.modules
-assert nd.infer("Embedding", [[1.0]])._fields == ("theirs",)
+assert nd.infer("softmax", [[1.0]])._fields == nd.infer("Embedding", [[1.0]])._fields == ("theirs",)
 nd.op("Neg")(type("Mine", (), dict(infer=lambda self, x: dict(mine=x))))
 assert "no kernel" in nd.explain("Neg", [[1.0]]).declined["lent"]
 """

@@ -10,6 +10,7 @@ from nd._core import declaration
 from tests.numba.children import run
 
 LATE = {"llvmlite", "rich", "onnx", "torch", "h5py", "nd.graph", "nd.platforms", "nd.quantization", "nd.testing"}
+LATE |= {"nd.ops.libnd4j"}
 
 
 @pytest.mark.parametrize(
