@@ -111,6 +111,12 @@ class Operators:
     sum, prod, mean, var, std, cumsum = map(_reduction, (np.sum, np.prod, np.mean, np.var, np.std, np.cumsum))
     max, min, argmax, argmin, any, all = map(_reduction, (np.max, np.min, np.argmax, np.argmin, np.any, np.all))
 
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
     def __contains__(self, value: object) -> bool:
         return bool(np.any(self == value))
 

@@ -146,6 +146,7 @@ def test_conversions():
     assert (float(array[0, 0]), int(array[0, 1]), bool(array[1, :1]), array.max().item()) == (1.5, -2, False, 4.0)
     assert f"{array.sum():.2f}" == "3.00" and "abcd"[array.argmax()] == "d" and 4 in array and 5 not in array
     assert array.astype("int8").tolist() == [[1, -2], [0, 4]] and array.astype("float32", copy=False) is array
+    assert [each.tolist() for each in (*divmod(array[0], 2), *divmod(2, array[0, 0]))] == [[0, -2], [1.5, 1.5], 1, 0.5]
     assert not np.shares_memory(array.astype("float32"), array)
     for misuse, error in [(bool, ValueError), (float, TypeError), (lambda a: a.astype(str), nd.DTypeError)]:
         with pytest.raises(error):

@@ -92,6 +92,9 @@ REFUSED = {
     r"activation is com\.example\.ActivationTanH": changed(activationFn={"@class": "com.example.ActivationTanH"}),
     "RReLU, whose slope": changed(activationFn={"RReLU": {}}),
     "hasLayerNorm is true": changed(hasLayerNorm=True),
+    "Bidirectional: LSTM: hasLayerNorm": changed(
+        zips.bidirectional(CELL, CELL, "ADD"), bwd=CELL.json | dict(hasLayerNorm=True)
+    ),
     "nout is -4": changed(nout=-4),
     "nin is missing": changed(nin=None),
     "rnnDataFormat is 'TNC'": changed(CELL, rnnDataFormat="TNC"),

@@ -141,7 +141,7 @@ def test_convolutions(mode, k, s, p, d):
 def test_a_strict_convolution_refuses_a_length_that_it_would_round():
     layer = convolution(I, H, 4, "Strict", s=3, p=1)
     check_chain(draw(B, I, 11), layer)
-    with pytest.raises(nd.ShapeError):
+    with pytest.raises(nd.ShapeError, match="layer0/Strict needs a length"):
         nd.load(zipped(chain(layer)))(np.zeros((B, I, 12), "float32"))
 
 

@@ -61,6 +61,13 @@ class Recording(Traced):
         finally:
             current_trace.reset(token)
 
+    @contextmanager
+    def naming(self, prefix: str) -> Iterator[None]:
+        """Put a prefix, such as the name of a layer, on the names of the nodes that are recorded inside."""
+        start = len(self.nodes)
+        yield
+        self.nodes[start:] = [attrs.evolve(node, name=f"{prefix}/{node.name}") for node in self.nodes[start:]]
+
     def tracer(self, name: str, given: Any) -> Tracer:
         """A traced value for a Value of this graph, or for anything that an op takes as an input."""
         return Tracer(self, given if isinstance(given, Value) else self.value(name, given))

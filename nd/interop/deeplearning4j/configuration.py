@@ -83,7 +83,8 @@ class Vertex(NamedTuple):
 
 class Network(NamedTuple):
     inputs: list[str]
-    outputs: list[str]
+    outputs: dict[str, str]
+    """The vertex that gives each."""
     vertices: dict[str, Vertex]
     """In the order of their parameters, in which they can also run."""
 
@@ -117,12 +118,12 @@ def describe(document: Any) -> Network:
 def _chain(confs: list[Any], preprocessors: dict[str, Any]) -> Network:
     if strays := preprocessors.keys() - map(str, range(len(confs))):
         raise ArgumentError(f"inputPreProcessors names the layer {min(strays)!r}, expected 0 to {len(confs) - 1}")
-    names = ["input", *map(str, range(len(confs) - 1)), "output"]
+    names = ["input", *(f"layer{at}" for at in range(len(confs)))]
     vertices = {}
     for at, conf in enumerate(confs):
         with blaming(label := f"layer {at}"):
             vertices[names[at + 1]] = Vertex(label, [names[at]], _steps(preprocessors.get(str(at)), conf))
-    return Network(["input"], ["output"], vertices)
+    return Network(["input"], {"output": names[-1]}, vertices)
 
 
 def _graph(document: dict[str, Any]) -> Network:
@@ -142,7 +143,9 @@ def _graph(document: dict[str, Any]) -> Network:
     sources = {name: vertices[name].inputs if name in vertices else [] for name in (*inputs, *vertices)}
     order = _names(document, "topologicalOrderStr") if document.get("topologicalOrderStr") else rebuild_order(sources)
     check_order(order, sources)
-    return Network(inputs, outputs, {name: vertices[name] for name in order if name in vertices})
+    return Network(
+        inputs, {name: name for name in outputs}, {name: vertices[name] for name in order if name in vertices}
+    )
 
 
 def _steps(preprocessor: Any, conf: dict[str, Any]) -> list[Config]:

@@ -33,7 +33,8 @@ def convolution(scope: Scope, layer: Config, x: Flow) -> Flow:
     else:
         padding = dict(pads=[pad := layer.size("padding", least=0), pad])
         if mode == "Strict" and stride > 1:
-            value = _needing_whole_strides(value, extent - 2 * pad, stride)
+            with scope.recording.naming(f"Strict needs a length that windows of {extent} every {stride} fill"):
+                value = _needing_whole_strides(value, extent - 2 * pad, stride)
     y = ops.Conv(value, weights, bias, strides=[stride], dilations=[dilation], **padding)[0]
     return x.then(activation_of(layer).apply(y.transpose(0, 2, 1)), axes)
 

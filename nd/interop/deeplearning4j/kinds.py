@@ -12,6 +12,7 @@ import numpy as np
 
 from nd.constants import Array
 from nd.errors import ArgumentError, ShapeError, UnsupportedError, blaming
+from nd.graph.traced import Recording
 from nd.shapes import provably_differ, show_shape
 
 from .configuration import Config
@@ -78,6 +79,7 @@ def layout_of(config: Config, key: str = "rnnDataFormat") -> str:
 class Scope:
     """One pass through a network. Layers take their parameters from the flat vector in turn."""
 
+    recording: Recording
     parameters: Array
     inputs: dict[str, Flow]
     conv1d_weights: str | None
@@ -98,8 +100,6 @@ class Scope:
         with blaming(kind.name):
             if len(inputs) != 1 and not kind.joins:
                 raise ArgumentError(f"it has {len(inputs)} inputs, expected 1")
-            if config.flag("hasLayerNorm"):
-                raise UnsupportedError("hasLayerNorm is true, expected false")
             return kind.trace(self, config, *inputs)
 
 
@@ -135,10 +135,13 @@ def kind(*names: str, takes: Takes = _as_asked, joins: bool = False, wraps: int 
 
 
 def form_taken(config: Config, asked: Form | None) -> Form | None:
+    """What a layer asks of its input. This also checks it and the layers within, before any is traced."""
     kind = KINDS[config.kind]
     with blaming(kind.name):
         if len(config.inner) != kind.wraps:
             raise ArgumentError(f"it holds {len(config.inner)} layers, expected {kind.wraps}")
+        if config.flag("hasLayerNorm"):
+            raise UnsupportedError("hasLayerNorm is true, expected false")
         forms = [form_taken(inner, asked) for inner in config.inner]
         return forms[0] if forms else kind.takes(config, asked)
 

@@ -4,13 +4,15 @@ import json
 import warnings
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from nd._core.traced import current_trace
 from nd.constants import Array
 from nd.errors import ArgumentError, blaming
 from nd.graph import Model, trace
+from nd.graph.traced import Recording
 from nd.interop.files import MOST_JSON_BYTES, parsing
 from nd.shapes import Spec
 
@@ -81,16 +83,16 @@ def _traced(network: Network, parameters: Array, normalizer: Normalizer, masks: 
                 given[name] = scaling.apply(given[name])
         live = {name: given[mask] != 0 for name, mask in mask_names.items()}
         flows = {name: Flow(given[name], form.axes, live.get(name)) for name, form in forms.items()}
-        scope = Scope(parameters, dict(flows), conv1d)
+        scope = Scope(cast(Recording, current_trace.get()), parameters, dict(flows), conv1d)
         for name, vertex in network.vertices.items():
             made = [flows[source] for source in vertex.inputs]
-            with blaming(vertex.label):
+            with blaming(vertex.label), scope.recording.naming(name):
                 for step in vertex.steps:
                     made = [scope.apply(step, *made)]
             (flows[name],) = made
         if scope.used != len(parameters):
             raise ArgumentError(f"{_COEFFICIENTS} has {len(parameters):,} parameters, expected {scope.used:,}")
-        outputs = {name: flows[name].plain().value for name in network.outputs}
+        outputs = {name: flows[vertex].plain().value for name, vertex in network.outputs.items()}
         for name, scaling in zip(network.outputs, normalizer.outputs, strict=False):
             with blaming(f"{_NORMALIZER}: the output {name!r}"):
                 outputs[name] = scaling.revert(outputs[name])
