@@ -20,6 +20,11 @@ REDUCTIONS = ["sum", "prod", "mean", "var", "std", "cumsum", "max", "min", "argm
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    random.bit_generator.state = np.random.PCG64(0).state
+
+
 def draw(dtype, *shape, extremes=False):
     """A reversed, transposed view with gaps."""
     dtype, stored = np.dtype(dtype), (*shape[::-1], 2)

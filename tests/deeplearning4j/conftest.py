@@ -1,6 +1,13 @@
+import numpy as np
 import pytest
 
 import nd
+from tests.deeplearning4j import zips
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    zips.random = np.random.default_rng(1)
 
 
 @pytest.fixture
