@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from nd._core import own_ops as ops
 from nd.constants import Array
 from nd.errors import ArgumentError, UnsupportedError
@@ -29,7 +31,7 @@ def convolution(scope: Scope, layer: Config, x: Flow) -> Flow:
     if mode == "Causal":
         padding = dict(pads=[extent - 1, 0])
     elif mode == "Same":
-        padding = _same_padding(extent, stride)
+        value, padding = _same_padding(value, extent, stride, dilation)
     else:
         padding = dict(pads=[pad := layer.size("padding", least=0), pad])
         if mode == "Strict" and stride > 1:
@@ -51,14 +53,20 @@ def _weights(scope: Scope, layer: Config) -> Array:
     return scope.take(*(sizes[axis] for axis in order), order="C").transpose([order.index(axis) for axis in "oik"])
 
 
-def _same_padding(extent: int, stride: int) -> dict[str, Any]:
+def _same_padding(x: Any, extent: int, stride: int, dilation: int) -> tuple[Any, dict[str, Any]]:
+    """The input of the Conv, and its attributes for padding."""
     if stride == 1:
-        return dict(pads=[(extent - 1) // 2, extent // 2])
+        return x, dict(pads=[(extent - 1) // 2, extent // 2])
     if stride > extent + 1:
         raise UnsupportedError(
             f"convolutionMode Same would pad by less than 0, with windows of {extent} every {stride}"
         )
-    return dict(auto_pad="same_upper")
+    if dilation == 1:
+        return x, dict(auto_pad="same_upper")
+    # onnxruntime takes no auto_pad with a dilation, so the model could not be exported.
+    total = np.maximum(extent - 1 - (ops.Shape(x, start=2)[0] - 1) % stride, 0)
+    before = ops.Div(total, 2)[0]
+    return ops.Pad(x, np.concatenate([before, total - before]), None, [2])[0], {}
 
 
 def _needing_whole_strides(x: Any, first: int, stride: int) -> Any:
