@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple, Protocol
@@ -16,6 +17,8 @@ from nd.shapes import Expr, Size, Spec, substitute, symbol
 from .declaration import Op
 
 TO_THE_END = 2**63 - 1
+
+TAKES_LENGTHS = "it takes the lengths of whole rows; use run(rows=) for rows of different lengths"
 
 _LONG = 2**20
 _NAME = f"steps - {_LONG}"
@@ -44,6 +47,19 @@ def size_at(size: Size, steps: Any) -> Any:
 def per_other_sizes(size: Size) -> Size:
     """A size with 1 for every name but the length of the sequence."""
     return substitute(size, dict.fromkeys(size.symbols - {_NAME}, 1)) if isinstance(size, Expr) else size
+
+
+def increasing(size: Size) -> Size:
+    """The same size with `(T + 3) // 4` for `-(-T // 4)`, so that inference can tell its sign."""
+
+    def factor(part: Any) -> Any:
+        if isinstance(part, str):
+            return symbol(part)
+        numerator, denominator = map(increasing, part)
+        falls = isinstance(numerator, Expr) and next(iter(numerator.terms.values())) < 0
+        return -((denominator - 1 - numerator) // denominator) if falls else numerator // denominator
+
+    return size if isinstance(size, int) else sum(k * math.prod(map(factor, p)) for p, k in size.terms.items())
 
 
 def values_of(size: Size) -> Array:
@@ -107,6 +123,10 @@ class Timed:
     """Whether all steps are alike, so that any chunk can stand for any other."""
     border: Border | None = None
     """Padding that is left to whatever reads the value. `chunk`, `length` and `ready` are without it."""
+
+    @property
+    def padded_length(self) -> Size:
+        return increasing(self.length + self.border.before + self.border.after) if self.border else self.length
 
     def holding(self, chunk: Any) -> Timed:
         """Another value with the same steps."""

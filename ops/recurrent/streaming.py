@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 
 from nd._core.declaration import patterns
-from nd._core.timing import Chunks, Last, Timed, Unstreamable
+from nd._core.timing import TAKES_LENGTHS, Chunks, Last, Timed, Unstreamable
 from nd._core.traits import AxisLabels, Separable, Temporal
 from nd.call import Call, solve
 from nd.shapes import is_float
@@ -32,7 +32,7 @@ class CarryingState(Temporal, Separable):
         if [each for each in inputs if isinstance(each, Timed)] != [x] or x.axis != layer.layout.index("t"):
             raise Unstreamable("it takes time for its features or its weights")
         if lengths and set(lengths.spec.values or [None]) != {x.spec.shape[x.axis]}:
-            raise Unstreamable("it takes the lengths of whole rows; use run(rows=) for rows of different lengths")
+            raise Unstreamable(TAKES_LENGTHS)
         if not is_float(x.spec.dtype):
             raise Unstreamable("it holds its state in integer codes; feed that back with state= alone")
         specs, names = solve(layer, call.inputs).outputs, call.declared_outputs

@@ -30,7 +30,7 @@ from .rules import (
     need_shape,
     replaced,
 )
-from .streamed_steps import Picking
+from .streamed_steps import Masking, Picking
 from .terms import F, Term, Terms, filled
 from .values import Undecided, carried
 
@@ -267,7 +267,7 @@ class ReverseSequence(traits.Differentiable, Op):
 
 
 @op("SequenceMask")
-class SequenceMask(Op):
+class SequenceMask(Masking, Op):
     """The bool [T, B, 1] that says whether step t lies within the length of row b. Only the shape of x is read."""
 
     examples = (Example([4, 0, 2], (4, 3, 2)), Example([3.0, 1.0], (5, 2)))

@@ -6,7 +6,18 @@ from typing import Any
 import attrs
 import numpy as np
 
-from nd._core.timing import TO_THE_END, Chunks, Last, Timed, Unstreamable, fixed_amount, lesser, values_of, varies
+from nd._core.timing import (
+    TAKES_LENGTHS,
+    TO_THE_END,
+    Chunks,
+    Last,
+    Timed,
+    Unstreamable,
+    fixed_amount,
+    lesser,
+    values_of,
+    varies,
+)
 from nd._core.traits import AxisLabels, Separable, Temporal
 from nd.call import Call
 from nd.shapes import Size, Spec
@@ -205,6 +216,13 @@ class Counting(Temporal):
         start, _, delta = inputs
         counts = chunks.apply("Cast", chunks.indices(steps), to=spec.dtype)
         return [steps.holding(chunks.apply("Add", chunks.apply("Mul", counts, delta), start))]
+
+
+class Masking(Temporal):
+    """SequenceMask, whose lengths could be meant for a chunk as well as for the whole."""
+
+    def stream(self, chunks: Chunks, call: Call, *inputs: Any) -> Sequence[Any]:
+        raise Unstreamable(TAKES_LENGTHS)
 
 
 class Converting(Temporal, Separable):

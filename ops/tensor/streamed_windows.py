@@ -71,7 +71,7 @@ class Sliding(_Windows):
         stride, taps = geometry.strides[at], np.arange(geometry.kernel[at]) * geometry.dilations[at]
         span = int(taps[-1]) + 1
         before = 0 if values_of(geometry.before[at]).max() <= 0 else fixed_amount(geometry.before[at], "padding")
-        length = x.length + (x.border.before + x.border.after if x.border else 0)
+        length = x.padded_length
         endless = self.layout(call, Spec(x.spec.dtype, replaced(x.spec.shape, x.axis, length)))
         after = (endless.output[at] - 1) * stride + span - before - length
         if before or values_of(after).max() > 0:

@@ -23,6 +23,7 @@ from nd._core.timing import (
     Timed,
     Unstreamable,
     cycle_of,
+    increasing,
     per_other_sizes,
     size_at,
     values_of,
@@ -164,7 +165,7 @@ class ChunkWriter:
         looks_back = int(values_of(after).max()) * (1 + reflects)
         ready, length = (
             (x.ready + before - waits - span) // stride + 1,
-            (x.length + before + after - span) // stride + 1,
+            (x.padded_length - span) // stride + 1,
         )
         self.conditions[Condition(self.node.label, length - 1, is_least=True)] = None
         start = int(ready[0]) * stride - before  # among the steps of x
@@ -238,7 +239,7 @@ class ChunkWriter:
             if growth:
                 raise Unstreamable("it changes the length of the sequence by a share of that length")
             self.period = math.lcm(self.period, cycle)
-        return x.length + change
+        return increasing(x.length + change)
 
     def _unmerged(self, x: Timed) -> Timed:
         if (x.outer, x.inner) != (1, 1):

@@ -148,7 +148,7 @@ class Walk:
         if (spec := whole.spec) is None:
             raise Unstreamable("it has an output of unknown rank")
         if not isinstance(spec.shape[made.axis], int) or varies(*made.spec.shape):
-            length = made.length + (made.border.before + made.border.after if made.border else 0)
+            length = made.padded_length
             spec = Spec(spec.dtype, replaced(spec.shape, made.axis, made.outer * length * made.inner))
         return attrs.evolve(made, spec=Spec(spec.dtype, spec.shape))
 
