@@ -24,7 +24,7 @@ from nd.constants import Array
 from nd.errors import ArgumentError, Error, ShapeError
 from nd.ops.control.sequences import SEQUENCE
 from nd.settings import seed
-from nd.shapes import Size, Spec, fresh, substitute
+from nd.shapes import Expr, Size, Spec, fresh, substitute, symbol
 
 from .feeds import match_inputs, read_input
 from .structure import Graph, Value, present
@@ -122,8 +122,10 @@ class _Search:
         )
         self._shapes = [self._pattern(value, each) for value, each in zip(declared, given, strict=True)]
         free = [size for shape in self._shapes for size in shape if not isinstance(size, int)]
+        stated = [size for each in given if isinstance(each, Spec) for size in each.shape if isinstance(size, Expr)]
+        free += (symbol(name) for size in stated for name in sorted(size.symbols))
         names = dict.fromkeys(map(str, free), 1)
-        # A size such as 2*T follows from T, if some axis has that.
+        # A size such as 2*T follows from T, if some axis or some Spec has that.
         self._names = [name for name in names if not _follows(name, free)]
 
     def explore(self) -> None:

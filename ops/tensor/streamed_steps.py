@@ -70,7 +70,11 @@ class Cutting(Temporal, Separable):
             last = chunks.last_steps(x, fixed_amount(size - start, "a start"))
             count = fixed_amount(end - start, "an end")
             return [Last(chunks.apply("Slice", last.chunk, [0], [count], [x.axis], [step]))]
-        x = chunks.crop(x, fixed_amount(start, "a start"), size - end)
+        before, after = fixed_amount(start, "a start"), size - end
+        like = chunks.fixed_lengths.get((end - start, x.rate))
+        if like is not None and values_of(x.length - before - like).min() >= 0:
+            after = x.length - before - like
+        x = chunks.crop(x, before, after)
         if step > 1:
             x = chunks.windows(x, 1, step)
             x = x.holding(chunks.apply("Slice", x.chunk, [0], [TO_THE_END], [x.axis], [step]))

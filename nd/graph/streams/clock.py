@@ -16,7 +16,7 @@ from nd.shapes import substitute
 from .layout import Layout
 from .rows import State
 
-_ENDLESS = 2**60
+ENDLESS = 2**60
 
 
 def pending(name: str) -> str:
@@ -40,7 +40,7 @@ class Clock:
         early = [math.ceil(-timing.ready[0] / timing.rate) for timing in self.timings.values()]
         self.settled = -(-max([chunked.warm_up, *early]) // self.period) * self.period
         """The steps from which every period is like the one before."""
-        self._endless = np.full(len(chunked.lengths), _ENDLESS)
+        self._endless = np.full(len(chunked.lengths), ENDLESS)
 
     def given(self, name: str, steps: int) -> int:
         """The steps of an output that have come after so many of input."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from nd._core.limits import check_fit
 from nd.errors import ArgumentError, DTypeError, Error, ShapeError, blaming, suggest
+from nd.ops.tensor.rules import replaced
 from nd.shapes import Spec, provably_differ, show_shape
 
 from ..structure import Graph, Node
@@ -39,7 +40,8 @@ class Feedback:
         self._model, self._sources = model, dict(sources)
         self.slots = {name: fed_back(model, name, output, initial.get(name)) for name, output in sources.items()}
         self.chunk_names = dict.fromkeys(name for name in model.inputs if name not in sources)
-        self._unbroadcast: object = None  # the rows and shapes that were last found to fit
+        self._unbroadcast: set[object] = set()  # which sizes were 1, in the chunks that were found to fit
+        self._is_prepared = False
         self._lone: dict[str, int | None] = {}
         """Where the chunk and the outputs have their row, if the model takes just one at a time."""
         self._lone_outputs = {name: lone_row_axis(spec) for name, spec in model.outputs.items()}
@@ -57,6 +59,8 @@ class Feedback:
         model = self._model
         if self._lone:
             return self._lone_rows({name: model._read_one(name, inputs[name]) for name in self.chunk_names})
+        if self._is_prepared and (found := self._rows_by_trial(inputs)) is not None:
+            return found
         known = model._match(inputs)
         named = [spec.shape[s.axis] for n, s in self.slots.items() if s.axis is not None and (spec := known[n])]
         tried = [size for name in self.chunk_names if (spec := known[name]) for size in spec.sizes]
@@ -84,9 +88,15 @@ class Feedback:
     def flush(self, state: State) -> tuple[dict[str, Any], None]:
         return {}, None
 
+    def prepare(self, inputs: Mapping[str, Any]) -> None:
+        given = {name: self._one_row(name, each) for name, each in inputs.items()} if self._lone else inputs
+        starts = {name: slot.start for name, slot in self.slots.items() if slot.axis is None}
+        self._model.prepare({**given, **starts})
+        self._is_prepared = True
+
     def checked(self, state: Mapping[str, Any]) -> State:
         arrays = {name: self._model._read_one(name, array).copy() for name, array in state.items()}
-        self._model._match({name: self._first_row(name, array) for name, array in arrays.items()})
+        self._model._match({name: self._one_row(name, array) for name, array in arrays.items()})
         return arrays
 
     def __repr__(self) -> str:
@@ -102,16 +112,29 @@ class Feedback:
             self._lone = axes
             self._lone_outputs |= {output: axes[name] for name, output in self._sources.items()}
 
-    def _first_row(self, name: str, array: Any) -> Any:
-        """The Spec that the model is to match."""
-        shape, axis = list(array.shape), self._lone.get(name)
-        if axis is not None and axis < len(shape):
-            shape[axis] = 1
-        return Spec(array.dtype, shape)
+    def _one_row(self, name: str, given: Any) -> Any:
+        """An array or a Spec as the model takes it."""
+        given, axis = given if isinstance(given, Spec) else self._model._read_one(name, given), self._lone.get(name)
+        if axis is None or axis >= given.ndim:
+            return given
+        return Spec(given.dtype, replaced(given.shape, axis, 1))
+
+    def _rows_by_trial(self, inputs: Mapping[str, Any]) -> int | None:
+        """A run of a plan that is there takes far less time than inference."""
+        model, chunk = self._model, {name: self._model._read_one(name, inputs[name]) for name in self.chunk_names}
+        for rows in dict.fromkeys(size for array in chunk.values() for size in array.shape):
+            arrays = chunk | {name: slot.new_rows(rows) for name, slot in self.slots.items()}
+            if made := model._planner.run_planned(tuple([np.asarray(x, order="C") for x in model._in_order(arrays)])):
+                outputs = dict(zip(model._output_names, made, strict=True))
+                if all(outputs[output].shape == arrays[name].shape for name, output in self._sources.items()):
+                    return rows
+        return None
 
     def _lone_rows(self, chunk: State) -> int:
-        self._model._match({name: self._first_row(name, array) for name, array in chunk.items()})
-        rows = {name: array.shape[axis] for name, array in chunk.items() if (axis := self._lone[name]) is not None}
+        axes = {name: axis for name in chunk if (axis := self._lone[name]) is not None}
+        if any(axis >= chunk[name].ndim for name, axis in axes.items()):
+            self._model._match(chunk)
+        rows = {name: chunk[name].shape[axis] for name, axis in axes.items()}
         if len(set(rows.values())) > 1:
             raise ShapeError(f"the numbers of rows are {rows}, expected one number")
         return int(max(rows.values()))
@@ -140,13 +163,16 @@ class Feedback:
     def _refuse_broadcast(self, inputs: Mapping[str, Any], state: State, rows: int) -> None:
         """A file with unnamed axes would feed a chunk of one row to every row. Alone, that chunk implies one row."""
         shapes = [np.shape(inputs[name]) for name in self.chunk_names]
-        if (rows, shapes) == self._unbroadcast:
+        if (ones := tuple([tuple([size == 1 for size in shape]) for shape in shapes])) in self._unbroadcast:
             return
         declared = self._model.inputs
+        names = {declared[name].shape[slot.axis] for name, slot in self.slots.items() if slot.axis is not None}  # type: ignore[union-attr]
         for name, shape in zip(self.chunk_names, shapes, strict=True):
-            if 1 in shape and shape.count(1) > (spec.shape.count(1) if (spec := declared[name]) else 0):
+            sizes = list(zip(spec.shape if (spec := declared[name]) else [None] * len(shape), shape, strict=True))
+            has_rows = any(own in names and size == rows for own, size in sizes)
+            if not has_rows and any(own != 1 and size == 1 for own, size in sizes):
                 self._check_fit(state, self._model.infer(inputs))
-        self._unbroadcast = rows, shapes
+        self._unbroadcast.add(ones)
 
     def _check_fit(self, state: State, outputs: Mapping[str, Spec | None]) -> None:
         for name, output in self._sources.items():

@@ -20,6 +20,7 @@ from ..structure import Value
 from .clock import Clock, pending
 from .feedback import fed_back
 from .layout import ROWS, STEPS, layout_of
+from .preparation import prepare
 from .rows import Slot, State, merged, taken
 
 if TYPE_CHECKING:
@@ -103,6 +104,14 @@ class Following:
             with blaming("flush"):
                 parts.append(clock.rest(arrays, count))
         return self._side_by_side(parts, groups, steps, self._no_steps(state), "flush each by itself, with rows=")
+
+    def prepare(self, inputs: Mapping[str, Any]) -> None:
+        examples = {
+            name: each if isinstance(each, Spec) else read_input(Value(name, self._specs[name]), each)
+            for name, each in inputs.items()
+        }
+        prepare(self._layout, self._time, examples, self._primes_each_row)
+        self.slots  # noqa: B018  (it primes a row)
 
     def checked(self, state: Mapping[str, Any]) -> State:
         arrays = {name: read_input(Value(name, self._specs[name]), state[name]).copy() for name in self._names}

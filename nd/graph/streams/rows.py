@@ -66,6 +66,9 @@ class Stepper(Protocol):
     def flush(self, state: State) -> tuple[dict[str, Any], Any]:
         """The rest of the outputs, and their padding."""
 
+    def prepare(self, inputs: Mapping[str, Any]) -> None:
+        """See `Stream.prepare`."""
+
     def checked(self, state: Mapping[str, Any]) -> State:
         """A copy of a state that a caller gives."""
 

@@ -91,6 +91,15 @@ class Stream:
         self.reset(chosen)
         return outputs
 
+    def prepare(self, inputs: Mapping[str, Any] | None = None) -> None:
+        """Do now all the compiling, planning and packing for chunks like this, of any length and any number of rows.
+
+        It takes what `Model.prepare` takes, without the state, and leaves the state as it is.
+        """
+        with blaming("stream"):
+            check_names(inputs := {} if inputs is None else inputs, self._stepper.chunk_names, ())
+        self._stepper.prepare(inputs)
+
     def reset(self, rows: Iterable[int] | None = None) -> None:
         """Start these rows afresh while the others run on. With no rows, go back to how the stream was made."""
         if rows is not None:

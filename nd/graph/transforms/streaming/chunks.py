@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Sequence
+from fractions import Fraction
 from typing import Any
 
 import attrs
@@ -30,11 +31,14 @@ from nd._core.timing import (
     varies,
 )
 from nd.ops.tensor.rules import replaced
-from nd.shapes import Expr, Size, Spec
+from nd.shapes import Expr, Size, Spec, symbol
 
 from ...structure import Builder, Node, Value
 from ..following import exact_quotient
 from ..sizes import size_sources, size_vector
+
+LENGTHS = symbol("time/lengths")
+"""How many lengths the graph for the edges takes."""
 
 
 @attrs.frozen
@@ -56,12 +60,13 @@ class ChunkWriter:
     def __init__(self, inputs: Sequence[Value], clock: tuple[Value, int], horizon: int, at_edges: bool) -> None:
         self.at_edges, self.build = at_edges, Builder("stream")
         self.steps = np.arange(horizon)
-        self.position, self.is_first = Value("position", Spec("int64", ())), Value("is first", Spec(bool, ()))
-        self.lengths_given = Value("lengths", Spec("int64", ("lengths",)))
+        self.position, self.is_first = Value("time/position", Spec("int64", ())), Value("time/is first", Spec(bool, ()))
+        self.lengths_given = Value("time/lengths", Spec("int64", (LENGTHS,)))
         self.lengths: dict[Size, int] = {STEPS: 0}
         self.states: dict[Value, Value] = {}
         """The next value of each."""
         self.conditions: dict[Condition, None] = {}
+        self.fixed_lengths: dict[tuple[Size, Fraction], Size] = {}
         self.period = 1
         self.lead_in = 1
         """The steps before the sequence from which every value must be run, so that it misses none of its own."""

@@ -110,6 +110,9 @@ class Walk:
         is_measured = any(varies(*each.spec.values or ()) for each in plain if each.spec)
         origins = frozenset().union(*(self.origins.get(each, ()) for each in plain))
         self._note_rows(call)
+        for x in timed:
+            if x.outer == x.inner == 1 and not varies(size := x.spec.shape[x.axis]):
+                chunks.fixed_lengths.setdefault((size, x.rate), x.padded_length)
         if not timed and not (is_measured and isinstance(op, Temporal)):
             return self._without_time(node, given, whole, origins)
         if any(isinstance(each, Ending) for each in given):
