@@ -144,6 +144,8 @@ class Chunks(Protocol):
 
     at_edges: bool
     """Whether this graph is for the chunks near the start or the end, which hold steps outside the sequence."""
+    only_feeds_back: bool
+    """Whether the node's results reach no output but those that the stream feeds back."""
     fixed_lengths: dict[tuple[Size, Fraction], Size]
     """In a file of a fixed length, the `length` of the first value that has had each size and rate."""
 

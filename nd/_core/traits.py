@@ -80,7 +80,7 @@ class Temporal:
     """Whether it passes its first input on to `Chunks.pad` or `Chunks.windows`, so that it may have a `border`."""
 
     def stream(self, chunks: Chunks, call: Call, *inputs: Any) -> Sequence[Any]:
-        """Each declared output as a `Timed` or a `Last`, or as a Spec with its values. Raises `Unstreamable`.
+        """Each declared output as a `Timed`, a `Last`, a Value or a Spec with its values. Raises `Unstreamable`.
 
         `call` is that for the whole sequence. Each input is a `Timed`, a Value without time, or None.
         """

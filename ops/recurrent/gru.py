@@ -8,6 +8,7 @@ from nd.shapes import Float, Size
 
 from .cells import Gru
 from .recurrence import RecurrentOp, Sweep
+from .streaming import CarryingState
 from .views import View
 
 
@@ -46,7 +47,7 @@ class GruCell(RecurrentOp):
 
 
 @op("gru")
-class GruSequence(RecurrentOp):
+class GruSequence(CarryingState, RecurrentOp):
     """A GRU over a whole sequence, which resets after the recurrent product, unlike gruCell.
 
         (ar | au | ac) = x @ Wx + b        (sr | su | sc) = h₀ @ Wh
@@ -57,6 +58,7 @@ class GruSequence(RecurrentOp):
     """
 
     convention = Convention()
+    carried = (("hI", "h"),)
 
     def signature(self, T: Size, B: Size, I: Size, H: Size) -> Signature:
         inputs = dict(x=Float[T, B, I], hI=Float[B, H], Wx=Float[I, 3 * H], Wh=Float[H, 3 * H], b=Float[3 * H])

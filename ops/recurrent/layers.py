@@ -43,6 +43,7 @@ class Layer(CarryingState, Activated):
     layout: Layout = Layout.TNS
     direction: Direction = Direction.FORWARD
     keep_idle_state: bool = False
+    carried = ("hI", "hL"), ("cI", "cL")
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()

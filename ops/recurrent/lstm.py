@@ -14,6 +14,7 @@ from .axes import Layout
 from .cells import Lstm
 from .options import LSTM_ROLES, LstmActivations, activation_codes, activation_parameters
 from .recurrence import RecurrentOp, Sweep
+from .streaming import CarryingState
 from .views import View, one_step
 
 
@@ -139,7 +140,7 @@ class LstmBlockCell(Block):
 
 
 @op("lstmBlock")
-class LstmBlock(Block):
+class LstmBlock(CarryingState, Block):
     """lstmBlockCell over a whole sequence, with its seven outputs for every step. The hidden state is y.
 
     As in libnd4j, maxTSLength has no effect. With `stop_at_max_length` the op stops after that many steps, as
@@ -155,6 +156,7 @@ class LstmBlock(Block):
         iargs=[*required("peephole"), Arg("layout", required=True, codes=(Layout.TNS, Layout.NST, Layout.NTS))],
         targs=_BLOCK_TARGS,
     )
+    carried = ("yLast", "y"), ("cLast", "c")
 
     def signature(self, T: Size, B: Size, I: Size, H: Size) -> Signature:
         inputs = dict(
@@ -231,8 +233,10 @@ class LstmCell(Projected):
 
 
 @op("lstm")
-class LstmSequence(Projected):
+class LstmSequence(CarryingState, Projected):
     """lstmCell over a whole sequence, forward in time. It returns h and c for every step."""
+
+    carried = ("h0", "h"), ("c0", "c")
 
     def signature(self, T: Size, B: Size, I: Size, H: Size, P: Size) -> Signature:
         return self.signature_over((T,), B, I, H, P)

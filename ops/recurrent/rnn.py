@@ -9,6 +9,7 @@ from nd.shapes import Float, Pattern, Size, Whole
 from .axes import Layout
 from .cells import Rnn
 from .recurrence import Order, RecurrentOp, Sweep
+from .streaming import CarryingState
 from .views import View
 
 
@@ -78,7 +79,7 @@ def _sweep(side: str, layout: Layout, h: View, given: Mapping[str, View], made: 
 
 
 @op("static_rnn")
-class StaticRnn(RecurrentOp):
+class StaticRnn(CarryingState, RecurrentOp):
     """A plain RNN over a time-major sequence.
 
         h = tanh(x @ Wx + h₀ @ Wh + b[:H] + b[H:])
@@ -88,6 +89,7 @@ class StaticRnn(RecurrentOp):
     """
 
     convention = Convention(by_shapes=_fifth_by_rank)
+    carried = (("h0", "hFinal"),)
 
     def signature(self, T: Size, B: Size, I: Size, H: Size) -> Signature:
         return _one_way(Layout.TNS, T, B, I, H)
@@ -97,12 +99,13 @@ class StaticRnn(RecurrentOp):
 
 
 @op("dynamic_rnn")
-class DynamicRnn(RecurrentOp):
+class DynamicRnn(CarryingState, RecurrentOp):
     """static_rnn with a choice of layout. It is batch-major unless `layout` or the iArg timeMajor says otherwise."""
 
     layout: Layout = Layout.NTS
 
     convention = Convention(iargs=[_TIME_MAJOR], by_shapes=_fifth_by_rank)
+    carried = (("h0", "hFinal"),)
 
     def signature(self, T: Size, B: Size, I: Size, H: Size) -> Signature:
         return _one_way(self.layout, T, B, I, H)

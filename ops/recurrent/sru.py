@@ -9,6 +9,7 @@ from nd.shapes import Float, Size
 from .axes import Layout
 from .cells import Sru
 from .recurrence import Order, RecurrentOp, Sweep
+from .streaming import CarryingState
 from .views import ABSENT, View
 
 
@@ -44,13 +45,14 @@ class SruCell(RecurrentOp):
 
 
 @op("sru")
-class SruSequence(RecurrentOp):
+class SruSequence(CarryingState, RecurrentOp):
     """sruCell over a whole sequence whose last axis is time. W is the transpose of sruCell's.
 
     x is first multiplied by `mask`, the same at every step, and the masked x is used throughout.
     """
 
     convention = Convention()
+    carried = (("c0", "c"),)
 
     def signature(self, T: Size, B: Size, K: Size) -> Signature:
         sequence, state = Float[B, K, T], Float[B, K]

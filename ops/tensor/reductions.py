@@ -30,13 +30,13 @@ from .rules import (
     replaced,
     unknown,
 )
-from .streamed_steps import Accumulating
+from .streamed_steps import Accumulating, Totalling
 from .terms import F, Term, Terms, listed
 from .values import carried
 
 
 @attributes
-class Reduction(traits.Differentiable, Reducing, traits.Viewing, Op):
+class Reduction(traits.Differentiable, Totalling, traits.Viewing, Op):
     keepdims: bool = True
     noop_with_empty_axes: bool = False
     takes: ClassVar[DTypes] = NUMBER

@@ -22,7 +22,7 @@ from nd._core.traits import AxisLabels, Separable, Temporal
 from nd.call import Call
 from nd.shapes import Size, Spec
 
-from .labels import AlongAxis, Gathering
+from .labels import AlongAxis, Gathering, OnFirstInput, Reducing
 from .rules import replaced
 from .streamed_windows import only_first_timed
 
@@ -160,6 +160,19 @@ class Accumulating(Temporal, Separable):
         return [x.holding(chunks.apply("Slice", sums, [start], [end], [x.axis]))]
 
 
+class Totalling(Temporal, Reducing):
+    """A reduction. A sum over time streams if it only adds to a state that is fed back."""
+
+    def stream(self, chunks: Chunks, call: Call, *inputs: Any) -> Sequence[Any]:
+        op: Any = self
+        if op.on_sizes is not np.add or not chunks.only_feeds_back or not isinstance(inputs[0], Timed):
+            raise Unstreamable("it reduces over time, and so needs the whole sequence")
+        total = chunks.state(x := only_first_timed(inputs), *call.outputs.values())
+        [added] = chunks.run(op, [chunks.pad(x, 0, 0).chunk, inputs[1]])
+        chunks.keep(total, made := chunks.apply("Add", total, added))
+        return [Last(made)]
+
+
 def _broadcast(chunks: Chunks, source: Any, spec: Spec) -> Timed:
     """A value, with or without time, repeated to a Spec that has it."""
     axes = [axis for axis, size in enumerate(spec.shape) if varies(size)]
@@ -234,3 +247,18 @@ class Converting(Temporal, Separable):
 
     def stream(self, chunks: Chunks, call: Call, *inputs: Any) -> Sequence[Any]:
         return [attrs.evolve(call.outputs["output"], values=inputs[0].spec.values)]
+
+
+class ConvertingAlike(Temporal, OnFirstInput):
+    """CastLike, which reads only the dtype of its second input."""
+
+    def mixed_axes(self, *inputs: Any) -> Iterable[int]:
+        return ()
+
+    def stream(self, chunks: Chunks, call: Call, *inputs: Any) -> Sequence[Any]:
+        source, spec = inputs[0], call.outputs["output"]
+        if isinstance(source, Timed):
+            return [source.holding(chunks.apply("Cast", source.chunk, to=spec.dtype))]
+        if varies(*source.spec.values or ()):
+            return [attrs.evolve(spec, values=source.spec.values)]
+        return [chunks.apply("Cast", source, to=spec.dtype)]

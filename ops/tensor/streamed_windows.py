@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from nd._core.timing import TO_THE_END, Chunks, Timed, Unstreamable, fixed_amount, values_of
-from nd._core.traits import Temporal
+from nd._core.traits import AxisLabels, Separable, Temporal
 from nd.call import Call
 from nd.shapes import Size, Spec, is_float
 
@@ -65,7 +65,7 @@ class Sliding(_Windows):
     def stream(self, chunks: Chunks, call: Call, *inputs: Any) -> Sequence[Any]:
         op: Any = self
         x = only_first_timed(inputs)
-        if len(call.outputs) > 1:
+        if "Indices" in call.outputs:
             raise Unstreamable("it counts places in the whole sequence")
         at, geometry = self.place_of_time(call, x), self.layout(call)
         stride, taps = geometry.strides[at], np.arange(geometry.kernel[at]) * geometry.dilations[at]
@@ -93,6 +93,10 @@ class SlidingOverCodes(Sliding):
 
 
 class SlidingMaximum(Sliding):
+    def axis_labels(self, call: Call) -> AxisLabels:
+        inputs, outputs = super().axis_labels(call)
+        return AxisLabels(inputs, [() if name == "Indices" else outputs[0] for name in call.outputs])
+
     def padding(self, chunks: Chunks, call: Call, *inputs: Any) -> Any:
         dtype = inputs[0].spec.dtype
         return -np.inf if is_float(dtype) else np.iinfo(dtype).min
@@ -130,10 +134,13 @@ class Spreading(_Windows):
         return [chunks.crop(made, before, later * stride - lengthened)]
 
 
-class Framing(Temporal, OnFirstInput):
+class Framing(Temporal, Separable):
     """STFT, whose frames are windows."""
 
     reads_borders = True
+
+    def axis_labels(self, call: Call) -> AxisLabels:
+        return AxisLabels([["row"], (), (), ()], [["row"]])
 
     def stream(self, chunks: Chunks, call: Call, *inputs: Any) -> Sequence[Any]:
         op: Any = self
@@ -145,8 +152,12 @@ class Framing(Temporal, OnFirstInput):
         return [frames.holding(chunks.run(op, [frames.chunk, *inputs[1:]])[0])]
 
 
-class Resampling(Temporal):
+class Resampling(Temporal, OnFirstInput):
     """Resize, which may stretch time by a whole factor."""
+
+    def mixed_axes(self, *inputs: Any) -> Iterable[int]:
+        op: Any = self
+        return [each.axis for each in op.scalings(*inputs) if each.scale != 1 or op.crops]
 
     def stream(self, chunks: Chunks, call: Call, *inputs: Any) -> Sequence[Any]:
         op: Any = self

@@ -16,7 +16,7 @@ from nd.errors import DTypeError, UnsupportedError
 from nd.shapes import Spec
 
 from .rules import ANY, BOOL, FLOAT, NUMBER, DTypes, Outputs, need_broadcast_to, need_scalars
-from .streamed_steps import Converting
+from .streamed_steps import Converting, ConvertingAlike
 from .terms import F, Term, Terms
 from .values import carried, each, larger, unchanged
 
@@ -278,7 +278,7 @@ class Cast(Converting, traits.MayBeIdle, _Conversion):
 
 
 @op("CastLike")
-class CastLike(traits.Separable, _Conversion):
+class CastLike(ConvertingAlike, _Conversion):
     """Convert to the dtype of target_type, as Cast does."""
 
     examples = (Example([3, 0, -1], (2,)),)

@@ -13,8 +13,8 @@ from nd.constants import Array
 from nd.errors import ShapeError
 from nd.shapes import substitute
 
-from .layout import Layout
-from .rows import State
+from .layout import ROWS, Layout
+from .rows import State, taken
 
 ENDLESS = 2**60
 
@@ -104,10 +104,21 @@ class Clock:
 
     def _run(self, arrays: State, start: int, lengths: Array | None, is_first: bool = False) -> Sequence[Array]:
         layout = self._layout
-        taken = [np.asarray(arrays[name], order="C") for name in self.names]
         if lengths is None:
-            return layout.steady._run((*taken, *[np.array(start)] * layout.chunked.counts_steps))
-        return layout.at_edges._run((*taken, np.array(start), np.array(is_first), lengths))
+            model, more = layout.steady, [np.array(start)] * layout.chunked.counts_steps
+        else:
+            model, more = layout.at_edges, [np.array(start), np.array(is_first), lengths]
+        given = {name: np.asarray(arrays[name], order="C") for name in self.names}
+        is_lone = layout.is_one_by_one if lengths is None else layout.edges_one_by_one
+        if not is_lone or (rows := self.sizes(given)[str(ROWS)]) == 1:
+            return model._run((*given.values(), *more))
+        groups = [[row] for row in range(rows)]
+        made = [model._run((*taken(given, layout.axes, group).values(), *more)) for group in groups]
+        axes = [*layout.output_axes.values(), *(layout.axes[name] for name in self.hidden)]
+        return [
+            np.concatenate(parts, axis) if axis is not None else parts[0]
+            for axis, *parts in zip(axes, *made, strict=True)
+        ]
 
     def _collected(self, arrays: State, runs: Sequence[Any], start: int, due: Mapping[str, Any]) -> State:
         """Each output from runs that follow one another from the step `start` on."""
@@ -130,7 +141,7 @@ class Clock:
         sizes = self.sizes(arrays)
         shape: list[Any] = [substitute(size, sizes) for size in spec.shape]
         if (axis := layout.output_axes[name]) is not None:
-            shape[axis] = sizes["rows"]
+            shape[axis] = sizes[str(ROWS)]
         if timing:
             shape[timing.axis] = 0
         return np.empty(shape, spec.dtype)

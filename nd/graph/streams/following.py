@@ -179,11 +179,11 @@ class Following:
 
     def _groups(self, steps: Sequence[int]) -> list[list[int]]:
         """The rows that can run as one batch."""
-        layout, period = self._layout, self._clock.period
+        period = self._clock.period
         groups: dict[int, list[int]] = {}
         for row, count in enumerate(steps):
             place = count if count < self._alike_from else ~(count % period)
-            groups.setdefault(row if layout.is_one_by_one else place, []).append(row)
+            groups.setdefault(place, []).append(row)
         return list(groups.values())
 
     def _side_by_side(

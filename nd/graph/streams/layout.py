@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from nd.errors import UnsupportedError
-from nd.shapes import Expr, Size, Spec, symbol
+from nd.errors import Error, UnsupportedError
+from nd.shapes import Expr, Size, Spec, substitute, symbol
 
 from ..structure import Builder, Graph, Value
+from ..transforms.batching import batched
 from ..transforms.streaming import Chunked, chunked
 from .rows import Axes, lone_row_axis
 
@@ -33,7 +34,8 @@ class Layout:
     axes: Axes
     output_axes: Axes
     is_one_by_one: bool = False
-    """Whether the models take a single row at a time."""
+    """Whether the steady model takes a single row at a time."""
+    edges_one_by_one: bool = False
     why_no_rows: str | None = None
 
 
@@ -46,7 +48,7 @@ def layout_of(model: Model, time: Mapping[str, int], sources: Mapping[str, str])
 
 
 def _lay_out(model: Model, time: Mapping[str, int], sources: Mapping[str, str]) -> Layout:
-    """Rows run as one batch if each state has an axis for them, and otherwise one by one."""
+    """If the model or a state has no axis for any number of rows, graphs are made for one row, and batched if they can be."""
     axes = _row_axes(model.inputs, time, sources)
     maker = _Maker(model, time, sources, axes)
     if rowless := [name for name in (*time, *sources) if axes[name] is None]:
@@ -54,21 +56,19 @@ def _lay_out(model: Model, time: Mapping[str, int], sources: Mapping[str, str]) 
         return maker.without_rows(f"{name} is {model.inputs[name]}, {expected}")
     declared: Any = model.inputs
     if any(declared[name].shape[axes[name]] == 1 for name in (*time, *sources)):
-        return maker.one_by_one(None)
+        return maker.from_one_row(None)
     try:
-        batched = maker.chunked(ROWS)
+        made = maker.chunked(ROWS)
     except UnsupportedError as refusal:  # as for a node that must know whether there is just one row
         try:
-            return maker.one_by_one(None)
+            return maker.from_one_row(None)
         except UnsupportedError:
             raise refusal from None
-    outputs = [_axis_of_rows(spec) for spec in batched.outputs]
-    if batched.mixes_rows or any(
-        timing and axis is None for timing, axis in zip(batched.timings, outputs, strict=True)
-    ):
+    outputs = [_axis_of_rows(spec) for spec in made.outputs]
+    if made.mixes_rows or any(timing and axis is None for timing, axis in zip(made.timings, outputs, strict=True)):
         return maker.without_rows("the model mixes its rows, so they cannot come and go")
-    states = [_axis_of_rows(state.spec) for state in batched.states]
-    return maker.one_by_one(outputs) if None in states else maker.layout(batched, states, outputs)
+    states = [_axis_of_rows(state.spec) for state in made.states]
+    return maker.from_one_row(outputs) if None in states else maker.layout(made, states, outputs)
 
 
 def _axis_of_rows(spec: Spec | None) -> int | None:
@@ -123,8 +123,8 @@ class _Maker:
         layout = maker.layout(made, [None] * len(made.states), [None] * len(made.outputs))
         return attrs.evolve(layout, why_no_rows=reason)
 
-    def one_by_one(self, outputs: list[int | None] | None) -> Layout:
-        made = self.chunked(1)
+    def from_one_row(self, outputs: list[int | None] | None) -> Layout:
+        made, wanted = self.chunked(1), outputs
         if outputs is None:
             pairs = zip(self.model.outputs, made.outputs, made.timings, strict=True)
             found = {name: lone_row_axis(spec, timing.axis if timing else None) for name, spec, timing in pairs}
@@ -135,7 +135,23 @@ class _Maker:
         first, count = len(self.axes), len(made.states)
         steady, at_edges = (_with_row_axis(graph, first, count) for graph in (made.steady, made.at_edges))
         made = attrs.evolve(made, steady=steady, at_edges=at_edges, states=steady.inputs[first : first + count])
-        return attrs.evolve(self.layout(made, [0] * count, outputs), is_one_by_one=True)
+        try:
+            made, outputs = self.batched(made, wanted)
+        except Error:
+            return attrs.evolve(self.layout(made, [0] * count, outputs), is_one_by_one=True, edges_one_by_one=True)
+        return attrs.evolve(self.layout(made, [0] * count, outputs), edges_one_by_one=True)
+
+    def batched(self, made: Chunked, outputs: list[int | None] | None) -> tuple[Chunked, list[int | None]]:
+        """With a steady graph for any number of rows, and the axes that its outputs have them on."""
+        fed_back = {output: self.axes[name] for name, output in self.sources.items()}
+        wanted = outputs or [fed_back.get(name) for name in self.model.outputs]
+        steps = {str(STEPS): made.period * (symbol("periods") + 1)}  # so that inference can tell every size
+        declared: Any = [value.spec for value in made.steady.inputs]
+        specs = [Spec(spec.dtype, [substitute(size, steps) for size in spec.shape]) for spec in declared]
+        states = [0] * len(made.states)
+        axes = [*self.axes.values(), *states, *[None] * made.counts_steps]
+        steady, found = batched(made.steady, specs, axes, [*wanted, *states], ROWS)
+        return attrs.evolve(made, steady=steady), [*found[: len(wanted)]]
 
     def layout(self, made: Chunked, states: list[int | None], outputs: list[int | None]) -> Layout:
         model, specs, axes = self.model, self.specs(ROWS), dict(self.axes)

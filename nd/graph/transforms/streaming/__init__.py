@@ -116,6 +116,10 @@ class _Attempt:
         chunks = ChunkWriter(inputs, next((inputs[at], axis) for at, axis in self.time.items()), horizon, at_edges)
         walk = Walk(chunks, self.rows, [inputs[at] for at in fed_back])
         walk.exposed = frozenset(inputs[at] for at in exposed)
+        needed = {value for at, value in enumerate(self.graph.outputs) if at not in fed_back.values()}
+        for node in reversed(self.graph.nodes):
+            needed.update(() if needed.isdisjoint(node.outputs) else node.inputs)
+        walk.only_feeding_back = {node for node in self.graph.nodes if needed.isdisjoint(node.outputs)}
         given = [self._timed(at, value, chunks.steps) if at in self.time else value for at, value in enumerate(inputs)]
         made = zip(self.graph.outputs, walk.graph(self.graph, given), strict=True)
         outputs = [walk.output(value.name, each) for value, each in made]

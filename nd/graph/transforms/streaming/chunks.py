@@ -35,7 +35,7 @@ from nd.shapes import Expr, Size, Spec, symbol
 
 from ...structure import Builder, Node, Value
 from ..following import exact_quotient
-from ..sizes import size_sources, size_vector
+from ..sizes import Sizes
 
 LENGTHS = symbol("time/lengths")
 """How many lengths the graph for the edges takes."""
@@ -79,7 +79,8 @@ class ChunkWriter:
         self.exposed: Collection[Value] = ()
         """First states that the stream feeds back, so that no state need be added for them."""
         self.node: Any = None
-        self._sources, self._clock = size_sources(inputs), clock
+        self.only_feeds_back = False
+        self._sizes, self._clock = Sizes(inputs), clock
         self._started: dict[Value, Value] = {}
 
     def start(self, node: Node) -> None:
@@ -88,12 +89,9 @@ class ChunkWriter:
 
     def chunk(self, value: Any) -> Any:
         """What stands for a Value without time. One whose elements follow from sizes has no node until it is needed."""
-        if not isinstance(value, Value) or value.data is not None or not value.spec or value.spec.values is None:
-            return value
-        if varies(*value.spec.values):
+        if isinstance(value, Value) and value.spec and varies(*value.spec.values or ()):
             raise Unstreamable("it uses the length of the whole sequence as a number")
-        shaped = self.build.apply("Reshape", self.sizes(value.spec.values), self.sizes(value.spec.shape))
-        return self.build.apply("Cast", shaped, to=value.spec.dtype)
+        return self._sizes.computed(self.build, value)
 
     def apply(self, kind: str, /, *inputs: Any, **attributes: Any) -> Value:
         return self.build.apply(kind, *map(self.chunk, inputs), **attributes)
@@ -106,7 +104,7 @@ class ChunkWriter:
     def sizes(self, sizes: Sequence[Any]) -> Value:
         if varies(*sizes):
             raise Unstreamable("it gives another axis a size that depends on the length of the sequence")
-        return size_vector(self.build, self._sources, sizes)
+        return self._sizes.vector(self.build, sizes)
 
     def count(self, x: Timed) -> Value:
         return self.apply("Shape", x.chunk, start=x.axis, end=x.axis + 1)
@@ -252,8 +250,7 @@ class ChunkWriter:
         return x
 
     def _new_state(self, spec: Spec) -> Value:
-        names = {name for size in spec.shape if isinstance(size, Expr) for name in size.symbols}
-        if not names <= self._sources.keys():
+        if not self._sizes.knows(spec.shape):
             raise Unstreamable("it would have a state whose size only the data will tell")
         taken = sum(state.name.rpartition("/")[0] == self.build.name for state in self.states)
         state = Value(f"{self.build.name}/state{taken or ''}", Spec(spec.dtype, spec.shape))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
@@ -11,7 +12,9 @@ import numpy as np
 from nd._core.timing import Last, Timed, Unstreamable
 from nd._core.traits import Walk
 from nd.ops.control.loops import Scan
+from nd.ops.tensor.rules import replaced
 from nd.ops.tensor.streamed_steps import Picking
+from nd.shapes import Spec
 
 from ...passes.loops import Parts, is_true
 from ...structure import Builder, Graph, Node, Value, constant, present
@@ -19,12 +22,81 @@ from .chunks import ChunkWriter
 from .meeting import aligned, stretched
 
 
-def stream_loop(chunks: ChunkWriter, node: Node, given: Sequence[Any], whole: Sequence[Any]) -> list[Any]:
-    """The outputs of a node that makes a trip for each step. It becomes a Scan that starts from its last states."""
-    now = dict(zip(node.inputs, given, strict=True))
-    loop = Parts(node)
-    if not is_true(now[loop.starts]) or not is_true(loop.goes_on):
+Walking = Callable[[Graph, Sequence[Any]], list[Any]]
+"""Writes the nodes of a graph for one chunk, and gives its outputs."""
+
+
+def stream_loop(
+    chunks: ChunkWriter, node: Node, given: Sequence[Any], whole: Sequence[Any], walk: Walking
+) -> list[Any]:
+    now, loop = dict(zip(node.inputs, given, strict=True)), Parts(node)
+    if not isinstance(starts := now[loop.starts], Value) or not is_true(starts) or not is_true(loop.goes_on):
         raise Unstreamable("it stops on a condition")
+    scanned = [(now[each.whole], each.walk.axis) for each in loop.scanned]
+    if (
+        scanned
+        and not loop.limit
+        and not any(x.axis == axis % x.spec.ndim for x, axis in scanned if isinstance(x, Timed))
+    ):
+        if any(isinstance(x, Timed) for x, _ in scanned):
+            return _across_time(chunks, node, loop, given, walk)
+    return _along_time(chunks, node, loop, now, whole)
+
+
+def _across_time(chunks: ChunkWriter, node: Node, loop: Parts, given: Sequence[Any], walk: Walking) -> list[Any]:
+    """The outputs of a Scan along another axis, such as frequency, whose body treats each step of time by itself."""
+    (body,), count = node.subgraphs, len(loop.states)
+    met = iter(aligned(chunks, timed := [each for each in given if isinstance(each, Timed)]))
+    given = [next(met) if each in timed else each for each in given]
+    lead = next((x for x in given if isinstance(x, Timed) and not x.is_uniform), timed[0])
+    walks = [*[None] * count, *(each.walk for each in loop.scanned), *[None] * len(loop.outer)]
+    own = [
+        Value(value.name, each.spec and Spec(each.spec.dtype, each.spec.shape))
+        for value, each in zip(body.inputs[1:], given[2:], strict=True)
+    ]
+    taken: list[Any] = []
+    for at, (each, value, way) in enumerate(zip(given[2:], own, walks, strict=True)):
+        shape, axis = each.spec.shape, getattr(each, "axis", 0)
+        if way:
+            shape, axis = replaced(shape, cut := way.axis % len(shape)), axis - (axis > cut)
+        if isinstance(each, Timed):
+            taken.append(
+                attrs.evolve(lead, chunk=value, spec=Spec(each.spec.dtype, shape), axis=axis, is_uniform=False)
+            )
+        else:
+            own[at] = Value(value.name, Spec(each.spec.dtype, shape))
+            taken.append(own[at] if way or at < count else each)
+    outside, states, chunks.build = chunks.build, len(chunks.states), Builder(node.name)
+    try:
+        _, *results = walk(body, [trip := Value("trip", Spec("int64", ())), *taken])
+    finally:
+        nodes, chunks.build = chunks.build.nodes, outside
+    is_alike = all(isinstance(x, Timed) and x.length == lead.length and x.ready[0] == lead.ready[0] for x in results)
+    stay = all(
+        isinstance(old, Timed) and old.axis == getattr(new, "axis", None)
+        for old, new in zip(taken[:count], results, strict=False)
+    )
+    if len(chunks.states) > states or not is_alike or not stay:
+        raise Unstreamable("it runs along another axis, and its body does not treat each step of time by itself")
+    inputs = [each.chunk if isinstance(each, Timed) else chunks.chunk(each) for each in given[2:]]
+    made_inside = {trip, *own, *(value for each in nodes for value in each.outputs)}
+    read = [value for each in nodes for value in present(each.inputs) if value.data is None]
+    outer = {value: Value(value.name) for value in read if value not in made_inside}
+    body = Graph((trip, *own, *outer.values()), nodes, (loop.goes_on, *(x.chunk for x in results))).replacing(outer)
+    made = tuple(Value(f"{node.name}/{at}") for at in range(len(results)))
+    chunks.build.nodes.append(Node(node.name, node.op, (*given[:2], *inputs, *outer), made, None, (body,)))
+    places = [
+        *[math.inf] * count,
+        *(each.walk.axis % (x.spec.ndim + 1) for each, x in zip(loop.stacked, results[count:], strict=True)),
+    ]
+    return [
+        attrs.evolve(x, chunk=chunk, axis=x.axis + (x.axis >= at))
+        for x, chunk, at in zip(results, made, places, strict=True)
+    ]
+
+
+def _along_time(chunks: ChunkWriter, node: Node, loop: Parts, now: dict[Any, Any], whole: Sequence[Any]) -> list[Any]:
+    """The outputs of a node that makes a trip for each step. It becomes a Scan that starts from its last states."""
     if any(each.walk.is_reversed for each in (*loop.scanned, *loop.stacked)):
         raise Unstreamable("it runs backward in time")
     slices, outer, nodes = _slices(loop, now)

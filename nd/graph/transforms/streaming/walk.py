@@ -5,18 +5,21 @@ Beside that, inference runs on the whole sequence, so that arithmetic on shapes 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import attrs
 
+from nd._core.declaration import is_defined
 from nd._core.timing import Last, Timed, Unstreamable, varies
-from nd._core.traits import Control, Iterating, Reshaping, Separable, Temporal
+from nd._core.traits import Control, Iterating, MayBeIdle, Reshaping, Separable, Temporal
 from nd.call import Call
 from nd.errors import Error, UnsupportedError
 from nd.ops.tensor.rules import replaced
 from nd.shapes import Expr, Size, Spec
 
+from ...definitions import expand_definitions
+from ...passes.control import fold_with_control
 from ...passes.folding import fold
 from ...structure import Graph, Node, Value, present
 from ..following import Passage, passage
@@ -50,6 +53,7 @@ class Walk:
     def __init__(self, chunks: ChunkWriter, rows: Size, fed_back: Iterable[Value]) -> None:
         self.chunks, self._rows = chunks, rows
         self.mixes_rows = False
+        self.only_feeding_back: Collection[Node] = ()
         self.endings_lag = False
         """Whether a `Last` is of a value whose chunks may end elsewhere than the sequence so far."""
         self.origins: dict[Value, frozenset[Value]] = {value: frozenset([value]) for value in fed_back}
@@ -96,18 +100,30 @@ class Walk:
             return whole
         if not earlier:
             self.chunks.start(node)
+            self.chunks.only_feeds_back = node in self.only_feeding_back
             try:
+                if is_defined(type(op)) and not isinstance(op, Temporal) and any(map(_has_time, given)):
+                    return self._through_definition(node, given)
                 return self._rewritten(node, call, given, whole)
             except UnsupportedError as error:
                 ending = next((each for each in given if isinstance(each, Ending)), None)
                 earlier = refusal(ending.origin if ending else node, error)
         return [Refused(earlier, value and value.spec) for value in whole]
 
+    def _through_definition(self, node: Node, given: list[Any]) -> Sequence[Any]:
+        alone, taken = _alone(node, given)
+        try:
+            expanded = fold_with_control(expand_definitions(alone, lambda inner: isinstance(inner.op, Temporal)))
+        except Error as error:
+            raise Unstreamable(f"its definition takes no sequence of any length: {error}") from None
+        made = iter(self.graph(expanded, taken))
+        return [value and next(made) for value in node.outputs]
+
     def _rewritten(self, node: Node, call: Call | None, given: list[Any], whole: Sequence[Any]) -> Sequence[Any]:
         chunks, op = self.chunks, node.op
         timed = [each for each in given if isinstance(each, Timed)]
         plain = [each for each in given if isinstance(each, Value)]
-        is_measured = any(varies(*each.spec.values or ()) for each in plain if each.spec)
+        is_measured = any(map(_has_time, plain))
         origins = frozenset().union(*(self.origins.get(each, ()) for each in plain))
         self._note_rows(call)
         for x in timed:
@@ -118,7 +134,11 @@ class Walk:
         if any(isinstance(each, Ending) for each in given):
             raise Unstreamable("it gives what only the end of the sequence tells, and earlier steps depend on that")
         reads_border = isinstance(op, Temporal) and op.reads_borders
-        way = call and not is_measured and passage(call, {at: x.axis for at, x in enumerate(given) if x in timed})
+        way = (
+            call
+            and not (is_measured and isinstance(op, Temporal))
+            and passage(call, {at: x.axis for at, x in enumerate(given) if x in timed})
+        )
         given = [chunks.settled(x) if x in timed and (way or not reads_border) else x for x in given]
         chunks.exposed = {each for each in plain if each in self.origins and self.origins[each] <= self.exposed}
         made: Sequence[Any]
@@ -128,7 +148,7 @@ class Walk:
         elif way:
             made = self._place_by_place(node, way, given)
         elif isinstance(op, Iterating):
-            made = stream_loop(chunks, node, given, whole)
+            made = stream_loop(chunks, node, given, whole, self.graph)
         elif call and isinstance(op, Reshaping) and isinstance(given[0], Timed):
             made = [reshaped(chunks, given[0], whole[0].spec)]
         elif call and isinstance(op, Temporal):
@@ -136,7 +156,9 @@ class Walk:
         elif call and isinstance(op, Separable):
             raise Unstreamable("it works along time, and needs the whole sequence at once")
         else:
-            raise Unstreamable("it may need the whole sequence at once; its op does not say how it treats time")
+            raise Unstreamable(
+                "it may need the whole sequence at once; its op has no definition that tells how it treats time"
+            )
         self.read_plainly.update(*(self.origins.get(each, ()) for each in plain if each not in chunks.firsts))
         return [new and self._labelled(node, old, new, given) for old, new in zip(made, whole, strict=False)]
 
@@ -144,6 +166,9 @@ class Walk:
         """What an op has given for an output, with the Spec of the whole."""
         if isinstance(made, Spec):
             return Value(whole.name, made)
+        if isinstance(made, Value):
+            self.chunks.build.add("Identity", [made], [whole])
+            return whole
         if isinstance(made, Last):
             for x in given:
                 self.endings_lag |= isinstance(x, Timed) and not self.chunks.run_to_end(x)
@@ -192,13 +217,32 @@ class Walk:
         if isinstance(call.op, Reshaping) or self._rows not in (shape := call.inputs[0].shape):
             return
         is_kept = all(self._rows in spec.shape for spec in call.outputs.values())
-        self.mixes_rows |= not passage(call, {0: shape.index(self._rows)}) and not (is_kept and call.op.shape_giving)
+        self.mixes_rows |= not passage(call, {0: shape.index(self._rows)}) and not (
+            is_kept and isinstance(call.op, MayBeIdle)
+        )
+
+
+def _has_time(given: Any) -> bool:
+    """Whether a value has an axis of time, or elements that follow from the length of the sequence."""
+    return isinstance(given, Timed) or bool(
+        isinstance(given, Value) and given.spec and varies(*given.spec.values or ())
+    )
+
+
+def _alone(node: Node, given: Sequence[Any]) -> tuple[Graph, list[Any]]:
+    """A graph of just this node for the whole sequence, and what each of its inputs stands for."""
+    values = {old: new for old, new in zip(node.inputs, given, strict=True) if old}
+    inputs = {
+        old: new if isinstance(new, Value) and new.data is not None else Value(old.name, new.spec)
+        for old, new in values.items()
+    }
+    variables = {new: values[old] for old, new in inputs.items() if new.data is None}
+    node = attrs.evolve(node, inputs=tuple(value and inputs[value] for value in node.inputs), call=None)
+    return Graph(tuple(variables), [node], tuple(present(node.outputs))), list(variables.values())
 
 
 def _infer(node: Node, given: Sequence[Any]) -> tuple[Call | None, Sequence[Any]]:
     """The call for the whole sequence, and its outputs."""
-    inputs = tuple(each if isinstance(each, Value | None) else Value(node.name, each.spec) for each in given)
-    variables = tuple(dict.fromkeys(value for value in present(inputs) if value.data is None))
-    folded = fold(Graph(variables, [attrs.evolve(node, inputs=inputs, call=None)], tuple(present(node.outputs))))
+    folded = fold(_alone(node, given)[0])
     made = iter(folded.outputs)
     return folded.nodes[0].call if folded.nodes else None, [value and next(made) for value in node.outputs]

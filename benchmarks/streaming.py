@@ -1,0 +1,28 @@
+"""Contests on streams that follow time, against calls of the same model that carry no state."""
+
+import functools
+
+import numpy as np
+
+import nd
+from examples.real_models import encoder
+
+from .timing import Contest, Runner
+
+ROWS = {"stream-frame": (1, 1), "stream-chunk": (1, 10), "stream-rows": (16, 1)}
+"""Rows and frames in a call."""
+
+
+def deepfilternet(size: tuple[int, int], _: int) -> Contest:
+    """The file takes one row, so the stateless side makes a call for each."""
+    rows, frames = size
+    model, feeds = nd.load(encoder(frames).path()), encoder(frames).feeds()
+    stream = model.stream(time=dict.fromkeys(feeds, 2))
+    chunk = {name: np.repeat(array, rows, 0) for name, array in feeds.items()}
+
+    def stateless() -> None:
+        for _ in range(rows):
+            model.run(feeds)
+
+    runners = {"stateless": Runner(stateless), "stream": Runner(functools.partial(stream.run, chunk))}
+    return Contest(f"{rows} x {encoder(frames).work}", runners)
