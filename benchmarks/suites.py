@@ -10,7 +10,7 @@ import numpy as np
 from examples.models import OLD_SILERO, SILERO
 from examples.real_models import MODELS
 
-from . import cells, contests, models, real, released, serving, startup, swapped
+from . import cells, contests, models, real, released, serving, startup, streaming, swapped
 from .layers import Layer
 from .swapped import Loop
 from .timing import Contest
@@ -154,6 +154,9 @@ def suites(seed: int) -> dict[str, Suite]:
         "real": Suite("Public models", each(real.contest, {name: name for name in MODELS}), ("onnxruntime",), (1, 2)),
         "serving": Suite("Changing lengths and long graphs", graphs),
         "unseen": Suite("An input length not seen before", unseen, ("second call",)),
+        "streams": Suite(
+            "Streaming DeepFilterNet's encoder", each(streaming.deepfilternet, streaming.ROWS), ("stateless",)
+        ),
         "options": Suite("The options of a tiny step", each(serving.options, {"sample": SHORT["sample"]}), ("plain",)),
         "overhead": Suite("A kernel that does nothing, against a tiny LSTM", each(contests.call_overhead, CONVENTIONS)),
         "threads": Suite("More threads", each(contests.more_threads, PLAIN), ("1 thread",)),

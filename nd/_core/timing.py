@@ -20,9 +20,10 @@ TO_THE_END = 2**63 - 1
 
 TAKES_LENGTHS = "it takes the lengths of whole rows; use run(rows=) for rows of different lengths"
 
-_LONG = 2**20
-_NAME = f"steps - {_LONG}"
-STEPS = symbol(_NAME) + _LONG
+LONG = 2**20
+"""More steps than any stride or padding may span."""
+_NAME = f"steps - {LONG}"
+STEPS = symbol(_NAME) + LONG
 """The length of the whole sequence. Inference can tell that it is longer than any window."""
 
 _LONGEST_CYCLE = 2**14
@@ -41,7 +42,7 @@ def size_at(size: Size, steps: Any) -> Any:
     """A size for a sequence of so many steps, which may be an array of numbers."""
     if isinstance(size, Expr) and size.symbols != {_NAME}:
         raise Unstreamable(f"it makes the length of the sequence depend on {min(size.symbols - {_NAME})}")
-    return substitute(size, {_NAME: steps - _LONG}) + 0 * steps
+    return substitute(size, {_NAME: steps - LONG}) + 0 * steps
 
 
 def per_other_sizes(size: Size) -> Size:
@@ -64,7 +65,7 @@ def increasing(size: Size) -> Size:
 
 def values_of(size: Size) -> Array:
     """All that a size is for long sequences, if it repeats, and otherwise a sample."""
-    return np.asarray(size_at(size, _LONG + np.arange(2 * _LONGEST_CYCLE if varies(size) else 1)))
+    return np.asarray(size_at(size, LONG + np.arange(2 * _LONGEST_CYCLE if varies(size) else 1)))
 
 
 def cycle_of(size: Size) -> tuple[int, Fraction]:

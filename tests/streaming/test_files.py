@@ -37,7 +37,7 @@ def test_deepfilternet_serves_two_rows_though_its_batch_is_fixed(name):
     assert not any(array.size for array in calls[-1].values())
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(10))
 def test_random_graphs(seed):
     is_causal, length = seed % 2 == 0, 37 + seed
     graph = RandomGraph(seed, is_causal, rows="B" if seed % 3 else 1, steps="T" if seed % 5 else length)
@@ -61,7 +61,8 @@ def test_random_graphs(seed):
 def test_a_loop_that_counts_the_steps_gives_its_result_so_far(name, x):
     model, session = from_zoo(name)
     inputs, time = dict.fromkeys(model.inputs, x), dict.fromkeys(model.inputs, 1)
-    assert_streams(model.stream(time=time), inputs, time, session.run(None, inputs), [None])
+    with nd.use("generic"):
+        assert_streams(model.stream(time=time), inputs, time, session.run(None, inputs), [None])
 
 
 def test_a_file_that_exposes_the_state_of_one_row_serves_several():

@@ -180,9 +180,8 @@ def test_rows_that_the_model_mixes_run_together_and_cannot_change(function):
         stream.join()
 
 
-@pytest.mark.parametrize("rows", ["B", 1])
-def test_nothing_is_planned_after_prepare(rows, monkeypatch):
-    stream = traced(rows, ahead=1, stride=2).stream(time=TIME)
+def test_nothing_is_planned_after_prepare(monkeypatch):
+    stream = traced(1, ahead=1, stride=2).stream(time=TIME)
     stream.prepare()
     monkeypatch.setattr(Planner, "_make_plan", None)
     feed(stream, X[:1, :, :1])

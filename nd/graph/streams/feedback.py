@@ -127,7 +127,7 @@ class Feedback:
             if made := model._planner.run_planned(tuple([np.asarray(x, order="C") for x in model._in_order(arrays)])):
                 outputs = dict(zip(model._output_names, made, strict=True))
                 if all(outputs[output].shape == arrays[name].shape for name, output in self._sources.items()):
-                    return rows
+                    return int(rows)
         return None
 
     def _lone_rows(self, chunk: State) -> int:

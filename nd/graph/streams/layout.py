@@ -48,7 +48,7 @@ def layout_of(model: Model, time: Mapping[str, int], sources: Mapping[str, str])
 
 
 def _lay_out(model: Model, time: Mapping[str, int], sources: Mapping[str, str]) -> Layout:
-    """If the model or a state has no axis for any number of rows, graphs are made for one row, and batched if they can be."""
+    """Unless the model and every state have an axis for rows, graphs are made for one, and batched if they can be."""
     axes = _row_axes(model.inputs, time, sources)
     maker = _Maker(model, time, sources, axes)
     if rowless := [name for name in (*time, *sources) if axes[name] is None]:

@@ -101,7 +101,7 @@ class _Writer:
         (first, lead), call = next(iter(batches.items())), node.call
         values: Any = node.inputs
         ways = []
-        for way in filter(None, (call and passage(call, {first: axis}) for axis in range(len(lead.shape)))):
+        for way in filter(None, (passage(call, {first: axis}) if call else None for axis in range(len(lead.shape)))):
             size = present(node.outputs)[0].spec.shape[way.outputs[0]]  # type: ignore[union-attr]
             places = list(zip(values, way.inputs, strict=False))
             if all((axis := way.inputs[at]) is not None and each.shape[axis] == size for at, each in batches.items()):

@@ -7,9 +7,11 @@ from fractions import Fraction
 from typing import Any
 
 import attrs
+import numpy as np
 
-from nd._core.timing import STEPS, Timed
+from nd._core.timing import LONG, STEPS, Timed
 from nd.constants import Array
+from nd.errors import UnsupportedError
 from nd.ops.tensor.rules import replaced
 from nd.shapes import Size, Spec
 
@@ -36,11 +38,10 @@ class Timing:
     @property
     def delay(self) -> int:
         """The most steps of input by which a step of output comes after its own place."""
-        delay = max(int(-self.ready[0] / self.rate) - len(self.ready), 0)
-        places = [steps * self.rate.numerator // self.rate.denominator for steps in range(len(self.ready))]
-        while any(self.reached(steps + delay) < place for steps, place in enumerate(places)):
-            delay += 1
-        return delay
+        steps, first = np.arange(period := len(self.ready)), self.ready[0]
+        periods, left = np.divmod(steps * self.rate.numerator // self.rate.denominator - first, int(period * self.rate))
+        needed = periods * period + np.searchsorted(self.ready, left + first)
+        return max(int((needed - steps).max()), 0)
 
 
 @attrs.frozen(eq=False)
@@ -82,6 +83,8 @@ def chunked(
     read = {at for at in fed_back if graph.inputs[at].name in {value.name for value in survey.read_plainly}}
     follow_time = {at for at, output in fed_back.items() if not isinstance(outputs[output], Value)}
     period, exposed = survey.chunks.period, follow_time - read
+    if (steps := max(period, survey.chunks.lead_in, survey.chunks.lead_out)) > LONG:
+        raise UnsupportedError(f"its strides or its padding span {steps} steps of input, expected at most {LONG}")
     _, steady, _ = walk(period, False, fed_back, exposed)
     last, at_edges, outputs = walk(period, True, fed_back, exposed)
     chunks = last.chunks
@@ -116,7 +119,9 @@ class _Attempt:
         chunks = ChunkWriter(inputs, next((inputs[at], axis) for at, axis in self.time.items()), horizon, at_edges)
         walk = Walk(chunks, self.rows, [inputs[at] for at in fed_back])
         walk.exposed = frozenset(inputs[at] for at in exposed)
-        needed = {value for at, value in enumerate(self.graph.outputs) if at not in fed_back.values()}
+        needed: set[Value | None] = {
+            value for at, value in enumerate(self.graph.outputs) if at not in fed_back.values()
+        }
         for node in reversed(self.graph.nodes):
             needed.update(() if needed.isdisjoint(node.outputs) else node.inputs)
         walk.only_feeding_back = {node for node in self.graph.nodes if needed.isdisjoint(node.outputs)}

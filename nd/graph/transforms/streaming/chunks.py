@@ -16,6 +16,7 @@ import attrs
 import numpy as np
 
 from nd._core.declaration import Op
+from nd._core.limits import check_fit
 from nd._core.timing import (
     STEPS,
     TO_THE_END,
@@ -31,7 +32,7 @@ from nd._core.timing import (
     varies,
 )
 from nd.ops.tensor.rules import replaced
-from nd.shapes import Expr, Size, Spec, symbol
+from nd.shapes import Size, Spec, symbol
 
 from ...structure import Builder, Node, Value
 from ..following import exact_quotient
@@ -253,6 +254,7 @@ class ChunkWriter:
         if not self._sizes.knows(spec.shape):
             raise Unstreamable("it would have a state whose size only the data will tell")
         taken = sum(state.name.rpartition("/")[0] == self.build.name for state in self.states)
+        check_fit({"its state": spec})
         state = Value(f"{self.build.name}/state{taken or ''}", Spec(spec.dtype, spec.shape))
         self.states[state] = state
         return state

@@ -21,7 +21,6 @@ from ...structure import Builder, Graph, Node, Value, constant, present
 from .chunks import ChunkWriter
 from .meeting import aligned, stretched
 
-
 Walking = Callable[[Graph, Sequence[Any]], list[Any]]
 """Writes the nodes of a graph for one chunk, and gives its outputs."""
 
@@ -32,14 +31,9 @@ def stream_loop(
     now, loop = dict(zip(node.inputs, given, strict=True)), Parts(node)
     if not isinstance(starts := now[loop.starts], Value) or not is_true(starts) or not is_true(loop.goes_on):
         raise Unstreamable("it stops on a condition")
-    scanned = [(now[each.whole], each.walk.axis) for each in loop.scanned]
-    if (
-        scanned
-        and not loop.limit
-        and not any(x.axis == axis % x.spec.ndim for x, axis in scanned if isinstance(x, Timed))
-    ):
-        if any(isinstance(x, Timed) for x, _ in scanned):
-            return _across_time(chunks, node, loop, given, walk)
+    scanned = [(x, each.walk.axis) for each in loop.scanned if isinstance(x := now[each.whole], Timed)]
+    if scanned and not loop.limit and all(x.axis != axis % x.spec.ndim for x, axis in scanned):
+        return _across_time(chunks, node, loop, given, walk)
     return _along_time(chunks, node, loop, now, whole)
 
 
