@@ -33,6 +33,9 @@ STEPS = BASIC_STEPS | {
 FLOAT32_STEPS = frozenset(["Erf", "Gelu", "GeluTanh", "Sin", "Cos", "Pow"])
 """These are compiled, and so fused, in float32 alone."""
 
+SLOW_STEPS = FLOAT32_STEPS | {"Sigmoid", "Softplus", "Sqrt", "Tanh", "Div", "Exp", "Log", "Softsign", "Elu"}
+"""These take tens of instructions, where the others take one or two."""
+
 COMPARISONS = ("Less", "LessOrEqual", "Equal", "Greater", "GreaterOrEqual")
 
 MOST_VALUES = 32

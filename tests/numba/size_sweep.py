@@ -32,7 +32,8 @@ def recurrent_calls(new, axis, T, B, I, H, P):
     yield "lstmLayer", [new(B, I, T), new(4 * H, I).T, new(4 * H, H).T], normalised
     gru = dict(hI=new(B, H), br=new(3 * H), reset_after=bool((T + B + I + H) % 2), direction="backward", seqLen=lengths)
     yield "gruLayer", [new(T, B, I), new(I, 3 * H), new(H, 3 * H), new(3 * H)], gru
-    yield "rnnLayer", [new(T, B, I), new(I, H), new(H, H), new(H)], dict(candidate_activation="softsign")
+    masked = dict(candidate_activation="softsign", resets=new(T, B) > 0, recurrentMask=new(B, H))
+    yield "rnnLayer", [new(T, B, I), new(I, H), new(H, H), new(H)], masked
     if axis != "I":
         yield "sru_bi", [new(T, B, 2 * H), new(2 * H, 6 * H), new(4 * H), new(B, 2 * H), new(B, 2 * H)], {}
     if axis in "BH":

@@ -11,7 +11,7 @@ import numpy as np
 
 from nd._core.executor.buffers import Buffer
 from nd._core.executor.table import Reference, Table
-from nd.ops.tensor.fused import FLOAT32_STEPS, MOST_VALUES, STEPS, Instruction
+from nd.ops.tensor.fused import FLOAT32_STEPS, MOST_VALUES, SLOW_STEPS, STEPS, Instruction
 
 from ..language import (
     CACHE_LINE,
@@ -47,7 +47,6 @@ _ABREAST = 2  # vectors at a time, whose long chains of arithmetic then overlap
 _LONG_ROW = 16  # vectors, from which a row with a gap after it is a tile of its own, and so is not copied
 
 _CODES = {name: code for code, name in enumerate(OPERATIONS)}
-_SLOW_STEPS = FLOAT32_STEPS | {"Sigmoid", "Softplus", "Sqrt", "Tanh", "Div", "Exp", "Log", "Softsign", "Elu"}
 
 
 class Chain(Record):
@@ -80,7 +79,7 @@ def chain_record(table: Table, dtype: np.dtype[Any], steps: Sequence[Instruction
 
 def chain_cost(steps: Sequence[Instruction]) -> int:
     """For one element, in multiply-adds of the same time."""
-    return 8 + sum(24 if step.op in _SLOW_STEPS else 4 for step in steps)
+    return 8 + sum(24 if step.op in SLOW_STEPS else 4 for step in steps)
 
 
 def apply_chain(
@@ -197,7 +196,7 @@ def _run_step(step: Pointer, places: _Places, count: Int, coming: Sequence[Point
             for variable, operand in zip(loaded, read, strict=True):
                 variable.value = operand.at(ahead).load(lanes=lanes)
             result.elements(now).store(made)
-            for tile in coming if name in _SLOW_STEPS else ():
+            for tile in coming if name in SLOW_STEPS else ():
                 for line in range(0, _ABREAST * TARGET.vector_bytes, CACHE_LINE):
                     (tile.elements(now) + line).prefetch()
             at.value, goes_on.value = ahead, now < last

@@ -105,7 +105,7 @@ class _Driver:
             before.value = row
 
     def section(self, section: Section, rows: Rows, is_odd: Bool | None = None) -> None:
-        for phase in self.layout.order:
+        for phase, parts in self.layout.order.items():
             if phase.section is section:
                 matrices = [matrix for matrix, own in self.layout.phases.products.items() if own == phase]
                 for start, stop in self.team.share(self.memory.widths[phase.width]):
@@ -113,7 +113,8 @@ class _Driver:
                     for matrix in matrices:
                         self.fetch_operand(matrix, rows, phase)
                         rows.multiply(matrix, area, is_odd)
-                    Stage(self.layout, phase).emit(area, rows.sources)
+                    for part in parts:
+                        Stage(self.layout, part).emit(area, rows.sources)
 
     def in_spans(self, matrix: int, rows: Rows, passed: Int, is_paired: bool) -> None:
         """The only phase of the time loop, a span of units at a time."""
@@ -126,8 +127,9 @@ class _Driver:
         for start, stop in spans.tiles(self.team, memory.widths[phase.width], is_odd):
             self.fetch_operand(matrix, rows, phase)
             tile = Area(rows.count, start, stop)
-            for area, parts in spans.through(memory.matrices[matrix], rows.matrix(a), tile, is_odd):
-                Stage(self.layout, phase).emit(area, rows.sources, dict(zip(gates, parts, strict=True)))
+            for area, products in spans.through(memory.matrices[matrix], rows.matrix(a), tile, is_odd):
+                for part in self.layout.order[phase]:
+                    Stage(self.layout, part).emit(area, rows.sources, dict(zip(gates, products, strict=True)))
 
     def fetch_operand(self, matrix: int, rows: Rows, phase: Phase) -> None:
         """In a team, part of what a step multiplies is in other cores' caches: ask for it all at once."""

@@ -50,7 +50,8 @@ def declines(call: Call) -> str | None:
 
 
 def _declines_cell(op: CellScan) -> str | None:
-    if op.gives[0].dtype == "float64" and (rare := FLOAT32_STEPS.intersection(term.op for term in op.step.terms)):
+    rare = FLOAT32_STEPS.intersection(term.op for term in op.step.terms) - {"GeluTanh"}
+    if rare and op.gives[0].dtype == "float64":
         return f"it computes {min(rare)} in float32 only"
     depths = [(part.bottom or 0) - part.top for each, parts in op.matrices if each is Precision.INT8 for part in parts]
     return f"its int8 sums hold at most {int8.DEEPEST} terms" if max(depths, default=0) > int8.DEEPEST else None

@@ -2,7 +2,8 @@
 
 A product that no state reaches is done before the time loop, and one that reaches no state after it, each for a chunk
 of steps at once. Within those three sections, a product or a row reduction needs whole rows, and so starts a new level.
-Every other term is computed in the first phase that uses it.
+A slow function of another's result starts a new part of its level, since the CPU overlaps short chains of arithmetic
+better than one long one. Every other term is computed in the first phase that uses it.
 """
 
 import enum
@@ -11,6 +12,9 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from nd.ops.cells.step import LEAVES, ONE, PRODUCTS, REDUCTIONS, Step
+from nd.ops.tensor.fused import SLOW_STEPS
+
+_SLOW = SLOW_STEPS | {"Switch", "Expm1"}
 
 
 class Section(enum.IntEnum):
@@ -25,6 +29,12 @@ class Phase(NamedTuple):
     section: Section
     level: int
     width: int
+    part: int = 0
+    """The loops of a level's parts follow one another over each tile, with no product and no waiting between them."""
+
+    @property
+    def whole(self) -> "Phase":
+        return self._replace(part=0)
 
 
 class Phases:
@@ -40,7 +50,8 @@ class Phases:
         """Where a term is computed, or stored if each phase that needs it computes it again."""
 
         self.products = {matrix: self._earliest[each.gates[0]] for matrix, each in step.products.items()}
-        self.reductions = {at: self._last_before(at) for at in step.having(*REDUCTIONS)}
+        self.reductions = {at: self._earliest[terms[at].operands[0]] for at in step.having(*REDUCTIONS)}
+        """The phase whose loop adds each up."""
         self.state_stores = [self._in_loop(at) for at in step.states]
         self.operands = {at for each in step.products.values() for at in each.operands}
         self.has_history = [
@@ -74,6 +85,7 @@ class Phases:
         off_path = [gates for _, gates in step.products.values() if gates[0] in stateful and feeding.isdisjoint(gates)]
         late = step.descendants([gate for gates in off_path for gate in gates])
         found: list[Phase] = []
+        depths: list[int] = []  # how many slow functions in a row lead to each term, within its level
         for at, (op, operands, width, _) in enumerate(step.terms):
             section = Section.AFTER if at in late else Section.LOOP if at in stateful else Section.BEFORE
             levels = [
@@ -81,20 +93,18 @@ class Phases:
                 for each in operands
                 if found[each].section == section
             ]
-            found.append(Phase(section, max(levels, default=0) + (op in REDUCTIONS), width))
+            phase = Phase(section, max(levels, default=0) + (op in REDUCTIONS), width)
+            chained = [depths[each] for each in operands if found[each].whole == phase and op not in PRODUCTS]
+            depths.append(0 if width == ONE else max(chained, default=0) + (op in _SLOW))
+            found.append(phase._replace(part=max(depths[-1] - 1, 0)))
         return found
 
     def _is_given(self, at: int) -> bool:
         return self.is_loaded(at) and self.step.terms[at].op in LEAVES
 
-    def _last_before(self, reduction: int) -> Phase:
-        """The phase whose loop adds up a reduction."""
-        section, level, _ = self._earliest[reduction]
-        return Phase(section, level - 1, self.step.terms[self.step.terms[reduction].operands[0]].width)
-
     def _in_loop(self, at: int) -> Phase:
-        section, level, width = self._earliest[at]
-        return Phase(Section.LOOP, level if section is Section.LOOP else 0, width)
+        earliest = self._earliest[at]
+        return earliest if earliest.section is Section.LOOP else Phase(Section.LOOP, 0, earliest.width)
 
     def _need(self, at: int, phase: Phase) -> None:
         waiting = [at]
@@ -143,6 +153,7 @@ class Phases:
                 reads = [phase for phase in self.uses[at] if phase.section is Section.LOOP]
                 store = self.state_stores[state]
                 if not self.has_history[state] and (last := max(reads, default=store)) > store:
-                    self.state_stores[state] = later = store._replace(level=last.level + (last.width > store.width))
+                    next_own = Phase(Section.LOOP, last.level + (last.width > store.width), store.width)
+                    self.state_stores[state] = later = last if last.width == store.width else next_own
                     self._need(self.step.states[state], later)
                     is_settled = False

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -81,9 +82,6 @@ class Layout:
             for at, has_history in zip(step.states, phases.has_history, strict=True)
         ]
         histories = {at: home for at, home in zip(step.states, self.states, strict=True) if self._is_history(home)}
-        for at, store, home in zip(step.states, phases.state_stores, self.states, strict=True):
-            if self._is_history(home) and phases.places.get(at) == store and not phases.is_loaded(at):
-                self.homes[at] = home
 
         groups = [outer.deltas for outer in step.matrix_gradients]
         self.deltas = {group: self._group(group) for group in dict.fromkeys(groups)}
@@ -92,6 +90,10 @@ class Layout:
         self._read_later = {at for at in step.outputs if at not in histories} | {o.a for o in step.matrix_gradients}
         for matrix, (operands, _) in step.products.items():
             self._read_later.update(operands if phases.products[matrix].section is not Section.LOOP else ())
+        for at, store, home in zip(step.states, phases.state_stores, self.states, strict=True):
+            is_stored_at_once = phases.places.get(at) == store and not phases.is_loaded(at)
+            if is_stored_at_once and (self._is_history(home) or self._extent([at], store) is Extent.STEP):
+                self.homes[at] = home
         self.products = {matrix: self._product(gates) for matrix, (_, gates) in step.products.items()}
         for at in range(len(step.terms)):
             self._give_home(at)
@@ -99,11 +101,13 @@ class Layout:
         """None for one that is a vector."""
 
     @functools.cached_property
-    def order(self) -> list[Phase]:
+    def order(self) -> dict[Phase, list[Phase]]:
+        """The parts of each whole phase."""
         phases = self.phases
         sums = [phases.places[at] for _, at in self.step.vector_gradients]
         stores = [phases.places[at] for at in self.stores if at not in phases.reductions]
-        return sorted({*phases.products.values(), *phases.reductions.values(), *phases.state_stores, *sums, *stores})
+        parts = sorted({*phases.products.values(), *phases.reductions.values(), *phases.state_stores, *sums, *stores})
+        return {whole: [*own] for whole, own in itertools.groupby(parts, lambda part: part.whole)}
 
     @functools.cached_property
     def needs_whole_rows(self) -> bool:
