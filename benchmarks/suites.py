@@ -10,7 +10,7 @@ import numpy as np
 from examples.models import OLD_SILERO, SILERO
 from examples.real_models import MODELS
 
-from . import cells, contests, models, real, released, serving, startup, streaming, swapped
+from . import cells, contests, gradients, models, real, released, serving, startup, streaming, swapped
 from .layers import Layer
 from .swapped import Loop
 from .timing import Contest
@@ -148,6 +148,7 @@ def suites(seed: int) -> dict[str, Suite]:
         "cell-lstm": Suite("A user's LSTM against the built-in one", own_lstm, ("lstmLayer",)),
         "cell-compile": Suite("A new process that runs a cell", compiles, ("cached",), by_difference=True),
         "released": Suite("The built-in layers against the last release", built_in, ("release",)),
+        "gradients": Suite("Networks, forward and backward", each(gradients.contest, gradients.NETWORKS), ("torch",)),
         "swapped": Suite("Loops over a swapped torch module", loops, threads=(1, 2)),
         "precision": Suite("Reduced precision, against float32 peers", precision),
         "models": Suite("Whole ONNX models", whole),

@@ -30,6 +30,7 @@ from ..language import (
     fma,
     greatest,
     least,
+    repeat_while,
     select,
     splat,
     when,
@@ -106,34 +107,44 @@ def _by_products(job: _Job, arrays: _Operands, group: Int, top: Int, bottom: Int
     out = Matrix(arrays.out.data + group * arrays.out.stride(0), arrays.out.stride(1)).from_(top)
     positions, first_tap = arrays.g.size(0) * down.outputs * across.outputs, top // job.channels
     first_i, first_j = first_tap // across.taps, first_tap % across.taps
+    is_joined = (across.dilation * arrays.x.stride(2)).equals(job.channels * context().dtype.itemsize)
     image, row, column = (Variable(Int.of(0)) for _ in range(3))
+
+    def gather(window: Pointer) -> None:
+        """Copy the elements `top..bottom` of one window, by taps, or by rows of taps where those lie side by side."""
+        i, j, begin = Variable(first_i), Variable(first_j), Variable(first_tap * job.channels)
+        ends = (across.place(column.value, tap) for tap in (Int.of(0), across.taps - 1))
+        has_whole_rows = is_joined & across.holds(next(ends)) & across.holds(next(ends))
+        with repeat_while(lambda: begin.value < bottom):
+            y, x = down.place(row.value, i.value), across.place(column.value, j.value)
+            taps = select(has_whole_rows, across.taps - j.value, 1)
+            left, right = greatest(begin.value, top), least(begin.value + taps * job.channels, bottom)
+            target = window.elements(left - top)
+            for is_inside in either(down.holds(y) & across.holds(x)):
+                if is_inside:
+                    source = _pixel(arrays.x, image.value, y, x).elements(group * job.channels + left - begin.value)
+                    _copy(source, target, right - left)
+                    continue
+                for at in each(0, right - left, context().lanes):
+                    target.elements(at).store(splat(0.0))
+            begin.value += taps * job.channels
+            i.value += _advance(j, across.taps, taps)
+
     for done in each(0, positions, _POSITIONS):
         count = least(positions - done, _POSITIONS)
         for line in each(0, count):
             g = _pixel(arrays.g, image.value, row.value, column.value)
             _copy(g.elements(group * job.filters), gradients.at(line), job.filters)
-            i, j = Variable(first_i), Variable(first_j)
-            for begin in each(first_tap * job.channels, bottom, job.channels):
-                y, x = down.place(row.value, i.value), across.place(column.value, j.value)
-                left, right = greatest(begin, top), least(begin + job.channels, bottom)
-                target = windows.at(line, left - top)
-                for is_inside in either(down.holds(y) & across.holds(x)):
-                    if is_inside:
-                        source = _pixel(arrays.x, image.value, y, x).elements(group * job.channels + left - begin)
-                        _copy(source, target, right - left)
-                        continue
-                    for at in each(0, right - left, context().lanes):
-                        target.elements(at).store(splat(0.0))
-                i.value += _advance(j, across.taps)
+            gather(windows.at(line))
             with when(_advance(column, across.outputs) > 0):
                 image.value += _advance(row, down.outputs)
         multiply(job.product, (bottom - top, job.filters, count), windows, gradients, out, out)
 
 
-def _advance(counter: Variable[Int], limit: Int) -> Int:
-    """Count one further, and give the carry."""
-    wraps = (counter.value + 1).equals(limit)
-    counter.value = select(wraps, 0, counter.value + 1)
+def _advance(counter: Variable[Int], limit: Int, step: Int | int = 1) -> Int:
+    """Count further, at most to the limit, and give the carry."""
+    wraps = (counter.value + step).equals(limit)
+    counter.value = select(wraps, 0, counter.value + step)
     return select(wraps, 1, 0)
 
 
