@@ -153,6 +153,36 @@ def test_a_gradient_within_a_trace():
     assert_close(model(*inputs, g), torch_gradients(dense, inputs, [g])[1])
 
 
+def test_a_defined_op_over_a_cell_is_one_node_each_way(plans):
+    @nd.op("gradientsTestLayer")
+    class Layer:
+        def signature(self, T, B, H):
+            return dict(xs=nd.Float[T, B, H], h=nd.Float[B, H], W=nd.Float[H, H]), dict(y=nd.Float[T, B, H])
+
+        def define(self, xs, h, W):
+            return nd.scan(lambda h, x: (np.tanh(h @ W + x),) * 2, h, xs * 2)[1]
+
+    def theirs(xs, h, W):
+        return torch.stack([h := torch.tanh(h @ W + x) for x in xs * 2])
+
+    shapes = [("T", 2, 4), (2, 4), (4, 4)]
+    for target in ("gradientsTestLayer", traced(ops.gradientsTestLayer, shapes)):
+        for T in (5, 6, 7):
+            with nd.use("generic"):
+                assert_like_torch(target, theirs, arrays(shapes, T=T))
+    assert len(plans) == 6  # each way: for the first call's sizes, for any length, and for the model
+
+
+def test_a_backward_pass_has_the_same_bits_on_two_threads():
+    shapes = [(4, 24, 20, 20), (40, 24, 3, 3), (40, 1, 3, 3)]
+    model = traced(lambda x, w, v: ops.Conv(ops.MaxPool(ops.Conv(x, w), kernel_shape=(2, 2)), v, group=40), shapes)
+    inputs, seeds, found = arrays(shapes), arrays([(4, 40, 15, 15)]), []
+    for count in (1, 2):
+        with nd.threads(count):
+            found.append([each.tobytes() for each in nd.vjp(model, inputs)[1](seeds)])
+    assert found[0] == found[1]
+
+
 @pytest.mark.parametrize("reverse", [False, True])
 def test_a_scan_that_cannot_fuse(reverse):
     def ours(xs, h, W):

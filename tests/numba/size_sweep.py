@@ -78,6 +78,17 @@ def pointwise_calls(new, axis, T, B, I, H, P):
     yield "ScatterND", [new(I, H), np.array([[4], [-5]]), new(2, H)], {}
 
 
+def gradient_calls(new, axis, T, B, I, H, P):
+    """The kernels that only backward passes have."""
+    if axis == "H":
+        image = new(B, 3, P, H).transpose(0, 3, 1, 2)
+        yield ("MaxPool", "AveragePool")[H % 2], [image], dict(kernel_shape=(2, 3), pads=(1, 1, 0, 2), strides=(1, 2))
+        yield "Conv", [image, new(H, 1, 2, 3)], dict(group=H, pads=(1, 1, 0, 2))
+        yield "Gather", [new(I, H), np.array([4, -1, 0])], {}
+    if axis in "IH":
+        yield "Conv", [new(B, 3, P, I).transpose(0, 3, 1, 2), new(H, I, 2, 3)], dict(pads=(1, 1, 0, 2))
+
+
 def tiled_calls(new, axis, T, B, I, H, P):
     """Convolutions that are large enough for Winograd's method."""
     x = new(B, T + 8, P + 8, I + 16).transpose(0, 3, 1, 2)
@@ -178,6 +189,8 @@ def sweep():
             wide_new = functools.partial(new, dtype=np.float64 if dtype == np.float64 else np.float32)
             for call in pointwise_calls(wide_new, axis, **BASE_SIZES | {axis: size}):
                 check(*call, min(tolerance, 1e-4), gradients=False)
+            for call in gradient_calls(wide_new, axis, **BASE_SIZES | {axis: size}) if size % 7 == 1 else ():
+                check(*call, min(tolerance, 1e-4))
             for calls in (tiled_calls, low_precision_calls, quantized_calls):
                 for call in calls(functools.partial(new, dtype=np.float32), axis, **BASE_SIZES | {axis: size}):
                     check(*call, gradients=False)
