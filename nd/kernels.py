@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 from ._core import plugins
-from ._core.declaration import Op
+from ._core.declaration import Op, has_rule
 from ._core.registry import built_in_first, count_change, find_built_in, is_built_in, registry
 from ._core.registry import revision as _revision
 from ._core.results import sole_output
@@ -156,7 +156,8 @@ def _registrar(
         )
         earlier = _nearest(_kernels, *key)
         plugins.declared_platforms[platform] = None
-        if not built_in and is_built_in(declared) and earlier and earlier.built_in:
+        is_ruled = purpose == "gradient" and platform in plugins.DEFAULT_PLATFORMS and has_rule(declared)
+        if not built_in and is_built_in(declared) and (earlier.built_in if earlier else is_ruled):
             _overrides[key] = made
             registry._override(declared, "__main__" if is_built_in(function) else _module_of(function))
         else:

@@ -219,6 +219,11 @@ def is_defined(declared: type[Op]) -> bool:
     return callable(getattr(declared, "define", None)) and "define" not in attribute_fields(declared)
 
 
+def has_rule(declared: type[Op]) -> bool:
+    """Whether the op's gradient follows from its declaration."""
+    return issubclass(declared, Differentiable) or is_defined(declared)
+
+
 def is_random(op: Op) -> bool:
     """Whether the op says that it draws random numbers. An attribute or a method called `random` says nothing."""
     return getattr(op, "random", False) is True and "random" not in attribute_fields(type(op))

@@ -15,8 +15,7 @@ from nd.ndarray import as_array
 from nd.shapes import Spec, is_float
 
 from . import dispatch, plugins
-from .declaration import Op, is_defined
-from .traits import Differentiable
+from .declaration import has_rule
 
 
 class Composite:
@@ -27,11 +26,6 @@ class Composite:
 def by_graphs() -> Any:
     """The module that differentiates graphs. It lies above the core, and most programs never need it."""
     return importlib.import_module("nd.graph.vjp")
-
-
-def has_rule(declared: type[Op]) -> bool:
-    """Whether the op's gradient follows from its declaration."""
-    return issubclass(declared, Differentiable) or is_defined(declared)
 
 
 def prepare(call: Call, platform: str | None) -> Runner:

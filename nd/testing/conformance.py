@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from nd._core import gradients, plugins
-from nd._core.declaration import Op, is_random
+from nd._core import plugins
+from nd._core.declaration import Op, has_rule, is_random
 from nd._core.registry import registry
 from nd.call import Call
 from nd.errors import ArgumentError, Error, UnsupportedError, blaming
@@ -67,7 +67,7 @@ def check_op(name: str, *, platforms: Sequence[str] | None = None, calls: int = 
 def _has_rule_for(case: Case, call: Call) -> bool:
     """Whether the call has floats to differentiate, and a rule or a definition that does not refuse it."""
     sides = call.inputs, call.outputs.values()
-    if not gradients.has_rule(type(call.op)):
+    if not has_rule(type(call.op)):
         return False
     if not all(any(spec and is_float(spec.dtype) and spec.size for spec in side) for side in sides):
         return False

@@ -214,3 +214,15 @@ def test_an_outside_kernel_of_elementwise_gets_only_the_basic_steps():
     assert seen == ["Neg 0", "Tanh 1"]
     with pytest.raises(nd.UnsupportedError, match="only nd's own kernels get the step 'Exp 0'"):
         nd.ops.Elementwise(x, steps=["Exp 0"], platform="outside")
+
+
+def test_a_users_gradient_comes_before_the_rule_but_not_in_nds_own_code():
+    def declines(op, spec):
+        return None if spec.ndim == 2 else "it takes matrices"
+
+    nd.gradient("Round", platform="generic", declines=declines)(lambda op, x: (np.rint(x), lambda g: g))
+    for given, passed in [(x, y), (x[0], 0 * y[0])]:
+        seed = y if given.ndim == 2 else y[0]
+        for target in ("Round", nd.trace(nd.ops.Round, given)):
+            np.testing.assert_array_equal(nd.vjp(target, [given])[1]([seed])[0], passed)
+    assert not nd.vjp(nd.trace(np.round, x), [x])[1]([y])[0].any()

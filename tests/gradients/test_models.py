@@ -112,17 +112,6 @@ def test_a_users_gradient_runs_in_a_model_and_is_told_what_is_wanted():
     assert told == [{1}]
 
 
-def test_a_users_gradient_comes_before_the_rule():
-    def declines(op, x):
-        return None if x.shape == (1, 13, 1) else "it is for one test"
-
-    nd.gradient("Round", platform="generic", declines=declines)(lambda op, x: (np.rint(x), lambda g: g))
-    for shape, expected in [((1, 13, 1), 1), ((2,), 0)]:
-        (x,) = arrays([shape])
-        for target in ("Round", nd.trace(ops.Round, x)):
-            assert (nd.vjp(target, [x])[1]([np.ones_like(x)])[0] == expected).all()
-
-
 def test_refusals():
     (x,), model = arrays([(1, 8, 1)]), traced(lambda x, y: dict(a=ops.DFT(x), b=y * 2), [(1, 8, 1), (1, 8, 1)])
     with pytest.raises(nd.UnsupportedError, match=r"node 'DFT_0': DFT has no gradient"):

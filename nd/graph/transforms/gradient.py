@@ -9,7 +9,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from nd._core import dispatch, gradients
+from nd._core import dispatch
+from nd._core.declaration import has_rule
 from nd._core.traits import Broadcasting, Control, Differentiable, Measuring, NeedsSizes
 from nd.errors import UnsupportedError, blaming
 from nd.ops.control.sequences import SEQUENCE
@@ -112,7 +113,7 @@ class Reversal:
                         raise
             # Where even the dtype of the outputs is open, they may turn out to need no gradient.
             is_open = not isinstance(op, Control) and not node.call
-            if not (has_kernel or is_open or node.subgraphs or gradients.has_rule(type(op))):
+            if not (has_kernel or is_open or node.subgraphs or has_rule(type(op))):
                 raise UnsupportedError(f"{op.name} has no gradient; leave the inputs that reach it out of wrt")
             if reason := getattr(op, "why_no_gradient", None):
                 raise UnsupportedError(f"{op.name} has no gradient: {reason}")

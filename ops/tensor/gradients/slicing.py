@@ -8,6 +8,7 @@ from ..terms import F, Term, Terms, filled, fixed, listed, listed_axes, reshaped
 from .indexing import added_along
 
 _BEFORE_ALL = -(2**62)
+_WIDEST_GAP = 1024
 
 
 def _entries(vector: Term) -> list[Any]:
@@ -31,6 +32,8 @@ def slice_(op: Any, g: Term, y: Term, data: Term, starts: Term, ends: Term, axes
     before, after = [], []
     for axis, start, step in zip(cut, firsts, strides, strict=True):
         size, count = data.shape[axis], y.shape[axis]
+        if abs(step) > _WIDEST_GAP:  # it may be longer than the axis, and then is not to be filled
+            fixed(size, count)
         gap = 1 if count in (0, 1) else abs(step)
         first = _place(start, size, size if step > 0 else size - 1)
         if step < 0:
