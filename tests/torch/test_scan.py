@@ -186,13 +186,14 @@ class Reversal(torch.autograd.Function):
 
 
 OUTSIDE = torch.ones(B, H)
-SCRIPTED = torch.jit.CompilationUnit("def squash(v):\n    return v.tanh()")
+SCRIPTED = torch.jit.CompilationUnit("def squash(v):\n    return v.tanh()\n")
 
 
 @pytest.mark.parametrize(
     ("function", "words"),
     [
         (lambda h: h.sort().values, "sort"),
+        (lambda h: h * h.view(torch.int32), "view"),
         (lambda h: h if h.sum() > 0 else -h, "__bool__"),
         (lambda h: h * h.max().item(), "item"),
         (lambda h: h[h > 0].sum() + h, "__getitem__"),
@@ -215,7 +216,7 @@ def test_what_cannot_be_traced_is_named_with_its_line(function, words):
     ("step", "error", "words"),
     [
         (lambda h, x: (h * random.random(), x), nd.UnsupportedError, "draws from Python's random"),
-        (lambda h, x: (h * np.random.rand(), x), nd.UnsupportedError, "draws from numpy.random"),
+        (lambda h, x: (h * np.random.randn(3)[0], x), nd.UnsupportedError, "draws from numpy.random"),
         (lambda h, x: (Spike.apply(h), x), nd.UnsupportedError, "autograd.Function"),
         (lambda h, x: (Reversal.apply(h), x), nd.UnsupportedError, "autograd.Function"),
         (lambda h, x: (SCRIPTED.squash(h), x), nd.UnsupportedError, "TorchScript"),

@@ -1,5 +1,6 @@
 """What people write in cells, under scan and in a plain loop. They run on generic, so that nothing is compiled."""
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -71,7 +72,7 @@ STEPS = {
     "chunk and cat": lambda z, h, p: torch.cat([*z.chunk(3, 1)[::-1], h], 1).split([5, H, 3], -1)[1],
     "stack and unbind": lambda z, h, p: torch.mul(*torch.stack([z, h], 1).tanh().unbind(1)),
     "slices": lambda z, h, p: torch.cat([z[:, ::2], h[..., -3:], z[:, -1, None]], -1) + z[0] + F.pad(z[:, 2:], (2, 0)),
-    "reordering": lambda z, h, p: z.flip(1) + z.roll(3, 1) + z[:, [1, 0] * 4] + F.glu(z.repeat(1, 2)) + z.T.mT,
+    "reordering": lambda z, h, p: z.flip(1) + z.roll(3, 1) + z[:, np.arange(H) % 2] + F.glu(z.repeat(1, 2)) + z.T.mT,
     "heads": lambda z, h, p: torch.einsum("bnd,de->bne", z.view(z.size(0), 4, -1), p[:4].view(2, 2)).flatten(1),
     "products": lambda z, h, p: (
         torch.addmm(p, z, p.outer(p), beta=2) + (z @ p)[:, None] + (z[..., None] @ h[:, None])[:, 1]
@@ -79,6 +80,10 @@ STEPS = {
     "convolution": lambda z, h, p: F.conv1d(z.view(B, 2, 4), p[:6].view(2, 1, 3), padding=1, groups=2).flatten(1),
     "new tensors": lambda z, h, p: torch.max(z, torch.zeros_like(z)) + h.new_ones(H) * torch.arange(H) + p.expand_as(h),
     "computed weights": lambda z, h, p: z * F.softplus(p) + h @ torch.diag(p).matrix_exp().t(),
+    "views of views": lambda z, h, p: (
+        (z * h).view(B, 2, 4)[:, 1].repeat(1, 2) + z.view(-1)[2:][:H].view(1, H) + h[None][0]
+    ),
+    "not finite": lambda z, h, p: z.masked_fill(z > 1, torch.inf).nan_to_num(posinf=2) * (h > 1).any(1, keepdim=True),
     "in place": written_in_place,
     "accumulated": accumulated,
     "no_grad": partly_without_gradients,
@@ -96,6 +101,26 @@ def test_a_step_agrees_with_the_loop(name):
     agree_with_loop(step, leaf(B, H, **DOUBLE), leaf(T, B, I, **DOUBLE), [Wx, Wr, p], tolerance=1e-9)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rows", [1, B])
+def test_common_spellings_of_a_cell_are_one_kernel(rows):
+    linear, norm = parametrizations.weight_norm(nn.Linear(I + H, 3 * H)), nn.GroupNorm(2, H)
+
+    def step(h, x):
+        a, b, c = linear(torch.cat([x, h], 1)).view(rows, 3, H).unbind(1)
+        h = torch.lerp(h, norm(a), b.sigmoid()) + (c - c.max(1, keepdim=True)[0].detach()).exp().clamp(max=0.8)
+        return h, h
+
+    agree_with_loop(step, leaf(rows, H), leaf(T, rows, I), [*linear.parameters(), *norm.parameters()])
+
+
+def test_a_layer_called_on_one_step():
+    layer = nn.LSTM(I, H)
+    state = leaf(1, B, H), leaf(1, B, H)
+    agree_with_loop(lambda state, x: layer(x[None], state)[::-1], state, leaf(T, B, I), [*layer.parameters()])
+
+
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("library", [nn, ndt])
 @pytest.mark.parametrize("kind", ["LSTMCell", "GRUCell", "RNNCell"])
 def test_a_cell_of_a_library(kind, library):
@@ -121,13 +146,17 @@ def test_a_module_with_parametrised_weights_and_embedded_tokens():
                 nn.RMSNorm(H),
                 nn.GroupNorm(2, H),
                 nn.Dropout(),
+                parametrizations.spectral_norm(nn.Linear(H, H)),
+                nn.BatchNorm1d(H),
             )
 
         def forward(self, h, token):
             h = self.layers(torch.cat([self.embedding(token), h], -1))
             return h, h.argmax(-1)
 
-    cell = Cell().double().eval()
+    cell = Cell().double()
+    cell.layers(3 * torch.randn(9, 2 * H, **DOUBLE))  # moves the running statistics
+    cell.eval()
     agree_with_loop(
         cell, leaf(B, H, **DOUBLE), torch.arange(T * B).view(T, B) % 7, [*cell.parameters()], tolerance=1e-9
     )

@@ -60,10 +60,10 @@ def _suit_kernels(tensors: Sequence[Tensor]) -> bool:
 def _record(step: FlatStep) -> tuple[Recording, Program]:
     """A step that moves a global generator has drawn once for all steps, unless another thread did it."""
     for attempt in range(_TRIES):
-        recording, before = Recording(), generator_states()
+        recording, before = Recording(), generator_states(not attempt)
         with NoDraws() if attempt else contextlib.nullcontext():
-            program = recording.run(step, step.states, step.scanned)
-        moved = [name for name, after in generator_states().items() if after != before[name]]
+            program = recording.run(step)
+        moved = [name for name, after in generator_states(not attempt).items() if after != before[name]]
         if not (moved := [name for name in moved if name != "torch" or not attempt]):
             return recording, program
     raise UnsupportedError(f"the step draws from {moved[0]}, which all steps would share; {ADVICE}")

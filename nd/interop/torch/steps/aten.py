@@ -203,12 +203,26 @@ def _group_norm(out: Tensor, x: Any, weight: Any, bias: Any, *rest: Any) -> Any:
     return F.GroupNormalization(x, weight, bias, num_groups=groups, epsilon=epsilon), None, None
 
 
+def _batch_norm(_: Tensor, x: Any, weight: Any, bias: Any, mean: Any, variance: Any, *rest: Any) -> Any:
+    is_training, _momentum, epsilon = rest
+    if is_training:
+        raise UnsupportedError("it takes statistics of the batch, as in training")
+
+    def by_channel(vector: Any) -> Any:
+        return F.Unsqueeze(vector, [*range(1, x.ndim - 1)]) if x.ndim > 2 else vector
+
+    y = (x - by_channel(mean)) * by_channel((1 if weight is None else weight) / F.Sqrt(variance + epsilon))
+    return y if bias is None else y + by_channel(bias), None, None
+
+
 def _glu(out: Tensor, x: Any, axis: int = -1) -> Any:
     value, gate = _split(out, x, x.shape[axis] // 2, axis)
     return value * F.Sigmoid(gate)
 
 
-_REDUCTIONS = dict(sum="Sum", mean="Mean", prod="Prod", amax="Max", amin="Min", logsumexp="LogSumExp")
+_REDUCTIONS = dict(
+    sum="Sum", mean="Mean", prod="Prod", amax="Max", amin="Min", logsumexp="LogSumExp", any="Max", all="Min"
+)
 
 RULES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["view", "_unsafe_view", "_reshape_alias", "squeeze", "unsqueeze"], _reshape),
@@ -259,5 +273,6 @@ RULES: dict[str, Callable[..., Any]] = {
     "_log_softmax": lambda _, x, axis, half_to_float: F.LogSoftmax(x, axis=axis),
     "native_layer_norm": _layer_norm,
     "native_group_norm": _group_norm,
+    "native_batch_norm": _batch_norm,
     "glu": _glu,
 }

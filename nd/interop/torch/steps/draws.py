@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import pickle
 import random
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from .recording import Recording
 
 ADVICE = "draw for all steps beforehand, and pass that in xs"
+_MT19937_BYTES = 4 * (624 + 1)  # its words, and the position among them
 
 
 def refuse_draw(name: str) -> NoReturn:
@@ -40,13 +43,19 @@ class NoDraws(TorchDispatchMode):
         return operator(*positional, **keywords or {})
 
 
-def generator_states() -> dict[str, object]:
-    """By library, a value that changes with each draw from its global generator."""
-    _, key, *position = np.random.get_state()
+def generator_states(is_quick: bool) -> dict[str, object]:
+    """By library, a value that changes with each draw from its global generator.
+
+    NumPy's own copy takes as long as a step. A quick look at its memory misses only a normal deviate held in reserve.
+    """
+    bits: Any = np.random.get_bit_generator()  # type: ignore[no-untyped-call]
+    is_readable = is_quick and type(bits) is np.random.MT19937
     return {
         "torch": torch.default_generator.get_state().numpy().tobytes(),
         "Python's random": random.getstate(),
-        "numpy.random": (key[0], position),
+        "numpy.random": ctypes.string_at(bits.ctypes.state_address, _MT19937_BYTES)
+        if is_readable
+        else pickle.dumps(np.random.get_state(legacy=False)),
     }
 
 

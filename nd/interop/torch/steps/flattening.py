@@ -1,5 +1,6 @@
 """A user's step over tuples and dicts, as a checked function of flat lists."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ from nd.graph.trees import Tree, flatten, flatten_like, paths, rebuild
 from nd.shapes import show_shape
 
 from ..checks import check_tensor, checked_lengths
+
+_NO_MODE = contextlib.nullcontext()
 
 
 class FlatStep:
@@ -36,9 +39,11 @@ class FlatStep:
         self.lengths = None if lengths is None else checked_lengths(lengths, *self.scanned[0].shape[:2])
         self._check_rows(self._state_names, self.states)
 
-    def __call__(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+    def __call__(self, inputs: Sequence[Tensor], mode: Any = _NO_MODE) -> list[Tensor]:
+        """Only the user's code runs under `mode`."""
         rest = iter(inputs)
-        returned = self._step(rebuild(self._state, rest), rebuild(self._xs, rest))
+        with mode:
+            returned = self._step(rebuild(self._state, rest), rebuild(self._xs, rest))
         if not isinstance(returned, tuple | list) or len(returned) != 2:
             raise ArgumentError(f"the step returns a {type(returned).__name__}, expected the pair (state, y)")
         states = flatten_like(self._state, returned[0], "state")

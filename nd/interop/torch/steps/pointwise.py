@@ -60,6 +60,12 @@ def _elu(x: Any, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> 
     return scaled(y if input_scale == 1 else F.Where(x > 0, x, y), scale)
 
 
+def _finite(x: Any, nan: float | None = None, high: float | None = None, low: float | None = None) -> Any:
+    largest = float(np.finfo(x.dtype).max)
+    y = F.Where(x > largest, largest if high is None else high, F.Where(F.IsNaN(x), nan or 0, x))
+    return F.Where(x < -largest, -largest if low is None else low, y)
+
+
 def _logit(x: Any, eps: float | None = None) -> Any:
     x = x if eps is None else _clamp(x, eps, 1 - eps)
     return F.Log(x / (1 - x))
@@ -98,6 +104,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "exp2": lambda x: F.Exp(x * math.log(2)),
     "log2": lambda x: F.Log(x) / math.log(2),
     "log10": lambda x: F.Log(x) / math.log(10),
+    "nan_to_num": _finite,
     "logit": _logit,
     "lerp": lambda start, end, weight: start + weight * (end - start),
     "addcmul": lambda x, a, b, value=1: x + scaled(a * b, value),

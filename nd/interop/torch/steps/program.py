@@ -1,8 +1,9 @@
 """What a step did, as a value that can be hashed and run again. It holds no tensor."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -49,25 +50,30 @@ class Program(NamedTuple):
         return [values[slot] for slot in self.results]
 
 
-def freeze(value: Any, tensors: list[Tensor]) -> Any:
-    """A form of an argument that can be hashed, and tells 1 from 1.0 and True. Its tensors move to the list."""
-    kind = type(value)
-    if isinstance(value, Tensor):
-        tensors.append(value)
-        return Tensor
-    if kind in _SEQUENCES:
-        return kind, tuple([freeze(each, tensors) for each in value])
-    if kind is slice:
-        return kind, tuple([freeze(each, tensors) for each in (value.start, value.stop, value.step)])
-    if kind is dict:
-        return kind, tuple([freeze(each, tensors) for each in value.items()])
-    return kind, value
+def freeze_arguments(positional: Sequence[Any], keywords: dict[str, Any], tensors: list[Tensor]) -> Any:
+    """A form of them that can be hashed, and tells 1 from 1.0 and True. Their tensors move to the list."""
+    return _freeze(positional, tensors), _freeze(keywords.items(), tensors) if keywords else ()
+
+
+def _freeze(values: Iterable[Any], tensors: list[Tensor]) -> tuple[Any, ...]:
+    frozen: list[Any] = []
+    for value in values:
+        kind = type(value)
+        if issubclass(kind, Tensor) or kind is np.ndarray:
+            tensors.append(torch.tensor(value) if kind is np.ndarray else value)
+            frozen.append(Tensor)
+        elif kind in _SEQUENCES or kind is slice:
+            frozen.append((kind, _freeze((value.start, value.stop, value.step) if kind is slice else value, tensors)))
+        else:
+            frozen.append((kind, value))
+    return tuple(frozen)
 
 
 def invoke(function: Function, arguments: Any, operands: Sequence[Tensor]) -> Any:
     """Call a function on frozen arguments, with these tensors in their places."""
-    positional, keywords = _thaw(arguments, iter(operands))
-    return function(*positional, **keywords)
+    tensors = iter(operands)
+    positional, keywords = ([_thaw(each, tensors) for each in part] for part in arguments)
+    return function(*positional, **dict(keywords))
 
 
 def _thaw(frozen: Any, tensors: Iterator[Tensor]) -> Any:
@@ -76,7 +82,7 @@ def _thaw(frozen: Any, tensors: Iterator[Tensor]) -> Any:
     kind, value = frozen
     if kind is slice:
         return slice(*[_thaw(each, tensors) for each in value])
-    return kind([_thaw(each, tensors) for each in value]) if kind in _SEQUENCES or kind is dict else value
+    return kind([_thaw(each, tensors) for each in value]) if kind in _SEQUENCES else value
 
 
 def tensors_in(result: Any) -> list[Tensor]:

@@ -17,7 +17,8 @@ from torch.overrides import TorchFunctionMode
 from nd import UnsupportedError
 
 from .draws import DRAWS, NoDraws, refuse_draw
-from .program import CPU, Call, Form, Function, Program, freeze, invoke, name_of, tensors_in, zeros
+from .flattening import FlatStep
+from .program import CPU, Call, Form, Function, Program, freeze_arguments, invoke, name_of, tensors_in, zeros
 from .refusals import Line, refuse, users_line
 
 
@@ -77,15 +78,19 @@ class Recording(TorchFunctionMode):
         self._detached: set[int] = set()  # slots made under no_grad
         self._aliases: set[int] = set()  # slots made by detach
 
-    def run(self, step: Callable[[list[Tensor]], list[Tensor]], states: list[Tensor], xs: list[Tensor]) -> Program:
-        """Call the step once, on stand-ins for the states and for a slice of each of xs."""
-        inputs = [self._stand_in((each.shape, each.dtype)) for each in states]
-        inputs += [self._slice((each.shape[1:], each.dtype)) for each in xs]
-        with self:
-            results = tuple([self._slot(each) for each in step(inputs)])
+    def run(self, step: FlatStep) -> Program:
+        """Call the step once, on stand-ins for the states and for a slice of each scanned tensor."""
+        inputs = [self._stand_in((each.shape, each.dtype)) for each in step.states]
+        inputs += [self._slice((each.shape[1:], each.dtype)) for each in step.scanned]
+        try:
+            results = tuple([self._slot(each) for each in step(inputs, self)])
+        except RuntimeError as error:
+            if "TorchScript interpreter" in str(error):  # which drops the message of our refusal
+                raise UnsupportedError("TorchScript cannot be traced; call its plain Python code") from error
+            raise
         del inputs
         self._check_none_is_kept()
-        groups = range(len(states)), self._scanned, self._captured
+        groups = range(len(step.states)), self._scanned, self._captured
         forms = [tuple([(slot, self._forms[slot]) for slot in group]) for group in groups]
         return Program(forms[0], forms[1], forms[2], tuple(self._calls), results)
 
@@ -104,10 +109,10 @@ class Recording(TorchFunctionMode):
         if keywords.get("generator") is not None:
             refuse_draw(name)
         tensors: list[Tensor] = []
-        arguments = freeze((positional, keywords), tensors)
+        arguments = freeze_arguments(positional, keywords, tensors)
         target = _target(name, tensors, keywords)
         if TracedTensor not in map(type, tensors) and self._overwritten.isdisjoint(map(id, tensors)):
-            if target is not None:
+            if target is not None and not _maintains_weights(function):
                 self._check_own(name, target)
             return self._note(name, function(*positional, **keywords), tensors)
         if name in _FACTORIES and TracedTensor not in map(type, tensors[1:]):
@@ -116,7 +121,7 @@ class Recording(TorchFunctionMode):
         if name in _ARITHMETIC and len(tensors) < len(positional) + len(keywords):
             numbers_as_tensors = _with_tensors_for_floats(positional, keywords, tensors)
             tensors = []
-            arguments = freeze(numbers_as_tensors, tensors)
+            arguments = freeze_arguments(*numbers_as_tensors, tensors)
         if target is not None:
             self._prepare_to_write(name, target)
         return self._record(Tensor.detach if name == "data" else function, name, arguments, tensors)
@@ -126,10 +131,6 @@ class Recording(TorchFunctionMode):
         if is_detached and not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled():
             refuse("an autograd.Function", "write a surrogate gradient as soft + (hard - soft).detach()")
         operands, first = tuple([self._slot(each) for each in tensors]), len(self._forms)
-        try:
-            hash(arguments)
-        except TypeError as error:
-            refuse(f"{name} with an argument of {error}", "pass a tensor")
         kind, forms = _results(function, arguments, tuple([self._forms[slot] for slot in operands]))
         self._calls.append(Call(function, arguments, operands, first, is_detached))
         self.lines.append(users_line())
@@ -193,7 +194,7 @@ class Recording(TorchFunctionMode):
             self._check_own(name, target)
             if target._base is not None or id(target) in self._viewed:
                 refuse(f"{name} through a view of a new tensor", "join the parts with torch.cat")
-            copy = self._record(Tensor.clone, "clone", freeze(((target,), {}), []), [target])
+            copy = self._record(Tensor.clone, "clone", freeze_arguments([target], {}, []), [target])
             self._slots[id(target)] = self._slot(copy)
             self._overwritten.add(id(target))
         slot = self._slot(target)
@@ -209,7 +210,12 @@ def _target(name: str, tensors: Sequence[Tensor], keywords: dict[str, Any]) -> T
     return written[0] if written else None
 
 
-def _with_tensors_for_floats(positional: Any, keywords: dict[str, Any], tensors: Sequence[Tensor]) -> Any:
+def _maintains_weights(function: Function) -> bool:
+    """Spectral norm's iteration, and a lazy module's first values. Once serves for all steps."""
+    return function is torch.nn.functional.normalize or getattr(function, "__module__", None) == "torch.nn.init"
+
+
+def _with_tensors_for_floats(positional: Any, keywords: dict[str, Any], tensors: Sequence[Tensor]) -> tuple[Any, Any]:
     dtypes = {each.dtype for each in tensors if each.is_floating_point()} or {torch.get_default_dtype()}
     if len(dtypes) != 1 or not any(isinstance(each, float | np.floating) for each in (*positional, *keywords.values())):
         return positional, keywords

@@ -1,7 +1,8 @@
 """From a program to a model that scans it."""
 
+import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -24,13 +25,31 @@ class _Translated(Tensor):
     example: Tensor
     value: Any
     is_viewed = False
+    whole: "_Translated | None" = None
+    """What it is a view of."""
 
     @staticmethod
     def of(example: Tensor, value: Any) -> Any:
+        if value is not None and (value.shape, value.dtype) != (example.shape, numpy_dtype(example.dtype)):
+            raise UnsupportedError(f"nd would give {Spec(value.dtype, value.shape)}, unlike torch")
         layout = example.shape, example.stride(), example.storage_offset()
         tensor = Tensor._make_wrapper_subclass(_Translated, *layout, dtype=example.dtype, device=example.device)
         tensor.example, tensor.value = example, value
         return tensor
+
+    def become_view(self, source: "_Translated | None") -> None:
+        """Columns of a matrix are read straight from it, since a kernel knows nothing of `view(B, 4, H).unbind(1)`."""
+        self.is_viewed = True
+        if source is None:
+            return
+        self.whole = source if source.whole is None else source.whole
+        matrix, part = self.whole.example, self.example
+        if source is not self.whole and matrix.ndim == part.ndim == 2 and matrix.is_contiguous():
+            start = int(part.storage_offset() - matrix.storage_offset())
+            columns = matrix[:, start : start + part.shape[1]]
+            axes = zip(columns.stride(), part.stride(), part.shape, strict=True)
+            if columns.shape == part.shape and all(ours == theirs or size == 1 for ours, theirs, size in axes):
+                self.value = self.whole.value[:, start : start + part.shape[1]]
 
     @classmethod
     def __torch_dispatch__(cls, operator: Any, _: Any, positional: Any = (), keywords: Any = None) -> Any:
@@ -48,8 +67,10 @@ class _Translated(Tensor):
             return target
         pairs = [(result, made)] if isinstance(result, Tensor) else zip(result, made, strict=True)
         tensors = [_Translated.of(*pair) for pair in pairs]
-        for each in (positional[0], *tensors) if operator.is_view else ():
-            each.is_viewed = True
+        if operator.is_view:
+            positional[0].is_viewed = True
+            for each in tensors:
+                each.become_view(None if name == "detach" else positional[0])
         return tensors[0] if isinstance(result, Tensor) else tensors
 
 
@@ -65,12 +86,23 @@ def _value(tensor: Tensor) -> Any:
     return tensor.value if isinstance(tensor, _Translated) else as_numpy(tensor)
 
 
+@contextlib.contextmanager
+def _without_onednn() -> Iterator[None]:
+    """With it, nn.LSTM is a single operator."""
+    before = torch._C._get_mkldnn_enabled()
+    torch._C._set_mkldnn_enabled(False)
+    try:
+        yield
+    finally:
+        torch._C._set_mkldnn_enabled(before)
+
+
 def _translate_step(program: Program, lines: Sequence[Line], values: Sequence[Any]) -> list[Any]:
     """`functionalize` rewrites what is done in place, through views too, as operators that make new tensors."""
     forms = [form for _, form in (*program.states, *program.scanned, *program.captured)]
     reached: list[int] = []
     try:
-        with torch.inference_mode(False), torch.no_grad():
+        with torch.inference_mode(False), torch.no_grad(), _without_onednn():
             inputs = [_Translated.of(zeros(form), value) for form, value in zip(forms, values, strict=True)]
             return [*map(_value, torch.func.functionalize(program.run)(inputs, reached.append))]
     except nd.Error as error:
