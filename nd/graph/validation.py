@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
-from nd._core.declaration import inputs_of
+from nd._core.declaration import Op, inputs_of, once_per_op
 from nd._core.traits import Control, Iterating
 from nd.errors import ArgumentError, DTypeError, blaming
 from nd.ops.control import Scan
@@ -29,19 +30,29 @@ def _graph(graph: Graph, taken: Kinds) -> Kinds:
     _count("inputs of its subgraph", len(graph.inputs), len(taken))
     sequences = {value for value, is_sequence in zip(graph.inputs, taken, strict=True) if is_sequence}
     for node in graph.nodes:
+        if not node.subgraphs and len(node.inputs) <= _most_inputs(type(node.op)) and sequences.isdisjoint(node.inputs):
+            continue
         with blaming(node.label), blaming(node.op.name):
             made = _node(node, [value in sequences for value in node.inputs])
         sequences.update(present(value for value, is_sequence in zip(node.outputs, made, strict=False) if is_sequence))
     return [value in sequences for value in graph.outputs]
 
 
+@once_per_op
+def _most_inputs(declared: type[Op]) -> float:
+    """-1 for an op that runs itself, since no count alone makes its node right."""
+    if issubclass(declared, Control):
+        return -1
+    inputs = inputs_of(declared)
+    return math.inf if inputs and inputs[-1].variadic else len(inputs)
+
+
 def _node(node: Node, given: Kinds) -> Kinds:
     op = node.op
     _count("subgraphs", len(node.subgraphs), len(op.subgraph_names) if isinstance(op, Control) else 0)
     if not isinstance(op, Control):
-        declared = inputs_of(type(op))
-        if len(given) > len(declared) and not (declared and declared[-1].variadic):
-            raise ArgumentError(f"there are {len(given)} inputs, expected at most {len(declared)}")
+        if len(given) > (most := _most_inputs(type(op))):
+            raise ArgumentError(f"there are {len(given)} inputs, expected at most {most}")
         _expect("input", given, [False] * len(given))
         return ()
     if len(given) < op.own_inputs or not node.subgraphs:

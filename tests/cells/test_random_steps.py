@@ -11,6 +11,7 @@ import pytest
 import nd
 from tests.cells.looping import assert_close
 from tests.cells.random_steps import draw_cell
+from tests.saving.reloading import assert_survives_saving
 
 TOLERANCES = dict(float32=2e-4, float64=1e-9)
 
@@ -53,6 +54,7 @@ def test_any_step_on_generic(seed):
     with nd.use("generic"):
         check_results(cell, cell.scanned(**cell.inputs()))
         check_gradients(cell)
+        assert_survives_saving(traced(cell), cell.inputs())
 
 
 @pytest.mark.parametrize("seed", seeds(5))

@@ -21,6 +21,8 @@ from tests.deeplearning4j.zips import (
     typed,
     zipped,
 )
+from tests.saving.exporting import assert_exports
+from tests.saving.reloading import assert_survives_saving
 
 pytestmark = pytest.mark.usefixtures("on_generic")
 
@@ -33,7 +35,11 @@ simple = functools.partial(recurrent, "SimpleRnn", I, H)
 
 
 def check(entries, inputs, expected, **options):
-    outputs = nd.load(zipped(entries), **options)(*(x.astype("float32") for x in inputs))
+    model = nd.load(zipped(entries), **options)
+    named = {name: x.astype("float32") for name, x in zip(model.inputs, inputs, strict=True)}
+    assert_survives_saving(model, named)
+    assert_exports(model, named)
+    outputs = model(*named.values())
     for got, wanted in zip(outputs, expected, strict=True):
         assert (got.dtype, got.shape) == (np.float32, wanted.shape)
         np.testing.assert_allclose(got, wanted, atol=3e-6, rtol=3e-6)

@@ -1,9 +1,11 @@
 """Load and run damaged .nd files. `python -m tests.saving.damage FOLDER FIRST LAST` tries those seeds."""
 
 import collections
+import contextlib
 import copy
 import faulthandler
 import json
+import os
 import random
 import resource
 import signal
@@ -88,7 +90,10 @@ def main(folder, first, last):
         faulthandler.dump_traceback_later(SECONDS_EACH, exit=True)
         contents, inputs = files[seed % len(files)]
         path.write_bytes(damaged(contents, random.Random(seed)))
-        outcomes[outcome(path, inputs)] += 1
+        # Each change to a cell would compile a kernel. ND_PLATFORM=numba tries that too.
+        is_cell = contents == SAMPLES[1].file.read_bytes() and "ND_PLATFORM" not in os.environ
+        with nd.use("generic") if is_cell else contextlib.nullcontext():
+            outcomes[outcome(path, inputs)] += 1
     print(json.dumps(outcomes))
 
 

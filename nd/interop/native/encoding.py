@@ -43,14 +43,14 @@ def expect(kind: type, what: str, value: Any) -> Any:
     return value
 
 
-def fields(what: str, entry: Any, **kinds: Any) -> list[Any]:
+def fields(what: str, entry: Any, kinds: Mapping[str, type]) -> list[Any]:
     """The values of an object that has these keys and no others. A kind is a type, or `object` for any."""
     if expect(dict, what, entry).keys() != kinds.keys():
         raise ArgumentError(f"{what} has the keys {reprlib.repr(list(entry))}, expected {', '.join(kinds)}")
-    for key, kind in kinds.items():
-        if type(entry[key]) is not kind and kind is not object:
-            expect(kind, f"{key!r} of {what}", entry[key])
-    return [entry[key] for key in kinds]
+    return [
+        value if type(value := entry[key]) is kind or kind is object else expect(kind, f"{key!r} of {what}", value)
+        for key, kind in kinds.items()
+    ]
 
 
 def write_dtype(dtype: np.dtype[Any]) -> str:
@@ -75,7 +75,7 @@ def read_spec(entry: Any, named: Callable[[str], Size]) -> Spec | None:
     """`named` gives the size that a name stands for."""
     if entry is None or entry == "sequence":
         return entry and SEQUENCE
-    dtype, shape = fields("a type", entry, dtype=str, shape=list)
+    dtype, shape = fields("a type", entry, dict(dtype=str, shape=list))
     if len(shape) > MOST_AXES:
         raise UnsupportedError(f"a shape has {len(shape)} axes, expected at most {MOST_AXES}")
     return Spec(read_dtype(dtype), [_read_size(size, named) for size in shape])
@@ -132,7 +132,7 @@ def write_op(op: Op) -> dict[str, Any]:
 
 
 def read_op(entry: Any) -> Op:
-    name, origin, attributes = fields("an op", entry, name=str, origin=str, attributes=dict)
+    name, origin, attributes = fields("an op", entry, dict(name=str, origin=str, attributes=dict))
     declared = _declared(name, origin)
     with blaming(name):
         if unknown := attributes.keys() - attribute_fields(declared).keys():

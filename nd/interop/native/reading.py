@@ -17,7 +17,7 @@ import attrs
 from nd._core.declaration import Op
 from nd._core.limits import out_of_memory
 from nd._core.plugins import require_platform
-from nd.errors import ArgumentError, UnsupportedError, blaming
+from nd.errors import ArgumentError, Error, UnsupportedError, blaming
 from nd.graph import Model
 from nd.graph.interface import Default, Interface
 from nd.graph.limits import MOST_NESTING, MOST_NODES
@@ -43,6 +43,7 @@ _DOCUMENT = dict(
     ops=list,
     graph=dict,
 )
+_NODE = dict(name=str, op=int, inputs=list, outputs=list, platform=object, subgraphs=list)
 _RARE_IN_NODE: dict[str, Any] = dict(platform=None, subgraphs=[])
 
 
@@ -67,7 +68,7 @@ def _current(document: Any) -> dict[str, Any]:
         )
     if version < 1:
         raise ArgumentError(f"the version is {version}, expected 1 or more")
-    return dict(zip(_DOCUMENT, fields(DOCUMENT, document, **_DOCUMENT), strict=True))
+    return dict(zip(_DOCUMENT, fields(DOCUMENT, document, _DOCUMENT), strict=True))
 
 
 def _with_new_streams(ops: Iterable[Any]) -> list[Op]:
@@ -80,7 +81,7 @@ def _constants(archive: Archive, document: dict[str, Any]) -> list[Value]:
     tensors = [constant("", array) for array in archive.tensors(list(map(_tensor_spec, document["tensors"])))]
     values = []
     for entry in document["constants"]:
-        name, number = fields("a constant", entry, name=str, tensor=int)
+        name, number = fields("a constant", entry, dict(name=str, tensor=int))
         tensor = _pick("tensor", tensors, number)
         values.append(Value(name, tensor.spec, tensor.data))
     return values
@@ -115,14 +116,14 @@ class Reader:
         return graph, names, Interface(metadata, by_name, check_structure(graph), document["enforces_axis_names"])
 
     def _default(self, entry: Any) -> Default:
-        name, form, number = fields("a default", entry, name=str, type=object, constant=int)
+        name, form, number = fields("a default", entry, dict(name=str, type=object, constant=int))
         if form == "sequence":
             raise ArgumentError(f"the input {name!r} is a sequence, which can have no default")
         return Default(Value(name, read_spec(form, self._named)), _pick("constant", self._constants, number))
 
     def _graph(self, entry: Any, specs: Sequence[Spec | None] | None, depth: int) -> Graph:
         """Only the model's own graph has `specs`. Every other Spec is inferred, so that none can be a lie."""
-        names, entries, results = fields("a graph", entry, inputs=list, nodes=list, outputs=list)
+        names, entries, results = fields("a graph", entry, dict(inputs=list, nodes=list, outputs=list))
         self._node_count += len(entries)
         if self._node_count > MOST_NODES:
             raise UnsupportedError(f"the model is past the limit of {MOST_NODES:,} nodes")
@@ -139,10 +140,9 @@ class Reader:
         return Graph(inputs, nodes, tuple(self._value(number, own) for number in results))
 
     def _node(self, entry: Any, own: Sequence[Value], depth: int) -> Node:
-        kinds = dict(name=str, op=int, inputs=list, outputs=list, platform=object, subgraphs=list)
         entry = _RARE_IN_NODE | expect(dict, "a node", entry)
-        name, op, inputs, outputs, platform, subgraphs = fields("a node", entry, **kinds)
-        with blaming(f"node {name!r}"):
+        name, op, inputs, outputs, platform, subgraphs = fields("a node", entry, _NODE)
+        try:
             if platform is not None:
                 require_platform(platform)
             return Node(
@@ -151,8 +151,11 @@ class Reader:
                 tuple([None if number is None else self._value(number, own) for number in inputs]),
                 tuple([None if each is None else Value(expect(str, "an output's name", each)) for each in outputs]),
                 platform,
-                tuple([self._graph(each, None, depth + 1) for each in subgraphs]),
+                tuple([self._graph(each, None, depth + 1) for each in subgraphs]) if subgraphs else (),
             )
+        except Error:
+            with blaming(f"node {name!r}"):
+                raise
 
     def _value(self, number: Any, own: Sequence[Value]) -> Value:
         """The constants are numbered first, and then the graph's own values so far. So there can be no cycle."""

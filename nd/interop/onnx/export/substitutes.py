@@ -6,7 +6,6 @@ Each function takes a Builder, the op and its inputs. It returns the output, or 
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -20,10 +19,14 @@ from nd.shapes import is_float
 
 from .elementwise import cast_like
 from .products import product
+from .windows import with_explicit_pads, without_ceil_mode
 
 Function = TypeVar("Function", bound=Callable[..., Value | Op | None])
 
-SUBSTITUTES: dict[str, Callable[..., Value | Op | None]] = {}
+SUBSTITUTES: dict[str, Callable[..., Value | Op | None]] = {
+    **dict.fromkeys(["Conv", "ConvInteger"], with_explicit_pads),
+    **dict.fromkeys(["MaxPool", "AveragePool"], without_ceil_mode),
+}
 
 
 def _substitute(*kinds: str) -> Callable[[Function], Function]:
@@ -194,33 +197,3 @@ def _resize(build: Builder, op: Any, X: Value, *more: Value | None) -> Value | N
     if scales.data is None or (scales.data < 1).any():
         X = _again(build, op, X, roi, build.apply("Min", scales, one), nearest_mode="ceil")
     return _again(build, op, X, roi, build.apply("Max", scales, one), nearest_mode="floor")
-
-
-@_substitute("MaxPool", "AveragePool")
-def _pool(build: Builder, op: Any, X: Value) -> Op | None:
-    """With ceil_mode no window starts in the padding, which this opset's inference overlooks."""
-    strides, _, spans, pads = op._resolved(op.kernel_shape)
-    reaches = [after + stride - 1 for stride, (_, after) in zip(strides, pads, strict=True)]
-    is_miscounted = op.ceil_mode and op.auto_pad == "notset" and any(map(operator.ge, reaches, spans))
-    if not is_miscounted or getattr(op, "count_include_pad", False):
-        return _dilated(build, op, X)
-    after = [min(reach, span - 1) for reach, span in zip(reaches, spans, strict=True)]
-    floored: Op = attrs.evolve(op, ceil_mode=False, pads=[*(before for before, _ in pads), *after])
-    return floored
-
-
-@_substitute("Conv", "ConvInteger")
-def _dilated(build: Builder, op: Any, X: Value, *more: Value | None) -> Op | None:
-    """onnxruntime refuses or misplaces the automatic padding of a dilated window."""
-    if not op.auto_pad.startswith("same") or all(each == 1 for each in op.dilations or ()):
-        return None
-    weights = more[0] and more[0].spec if more else None
-    kernel = op.kernel_shape or (weights.shape[2:] if weights else ["?"])
-    strides = op.strides or [1] * len(kernel)
-    sizes: Any = X.spec.shape[2:] if X.spec else ["?"] * len(kernel)
-    sizes = [1 if stride == 1 else size for size, stride in zip(sizes, strides, strict=True)]  # of no account then
-    if not all(isinstance(size, int) for size in (*kernel, *sizes)):
-        raise UnsupportedError("it has auto_pad, dilations and strides, which onnxruntime runs only on fixed sizes")
-    geometry = op._sliding(tuple(sizes), tuple(kernel))
-    explicit: Op = attrs.evolve(op, auto_pad="notset", pads=geometry.before + geometry.after)
-    return explicit
