@@ -69,7 +69,8 @@ def check(case, path):
             else:
                 rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol  # as ONNX's runner
                 np.testing.assert_allclose(actual.astype(float), expected.astype(float), rtol, case.atol)
-    assert_survives_saving(model, dict(zip(model.inputs, arrays(inputs), strict=True)))
+    if "_expanded" not in case.name:  # those are long graphs of the same ops
+        assert_survives_saving(model, dict(zip(model.inputs, arrays(inputs), strict=True)))
 
 
 def test_node_cases(tmp_path):

@@ -24,9 +24,9 @@ ODD_VALUES = [None, True, False, 1.5, 1e300, 10**30, "", "sequence", [], [[]], {
 
 
 def originals():
-    """The contents of each file, with inputs that suit it."""
+    """The contents of each file, with inputs that suit it. The small ones, which are quick to try, come twice."""
     files = [(saved(nd.load(model)), inputs) for model, inputs in onnx_damage.originals()]
-    return files + [(sample.file.read_bytes(), sample.stored("in")) for sample in SAMPLES]
+    return 2 * files + [(sample.file.read_bytes(), sample.stored("in")) for sample in SAMPLES]
 
 
 def places(tree):

@@ -69,6 +69,9 @@ CHANGES = {
     "'states' must be >= 0": lambda d: op(d, "Loop")["attributes"].update(states=-1),
     "Scan: it has a trip count": lambda d: put(node(d, "Scan")["inputs"], 0, len(d["constants"]) + 2),
     "Scan: it has a trip count or a condition": lambda d: put(node(d, "Scan")["inputs"], 1, len(d["constants"]) + 3),
+    "Scan: it has a trip count or a condition that is not": lambda d: d["defaults"][0].update(
+        constant=node(d, "Scan")["inputs"][1]
+    ),
     "Scan: there is no scanned input": lambda d: op(d, "Scan")["attributes"].update(scanned=[]),
     "Scan: scanned is": lambda d: op(d, "Scan")["attributes"].update(scanned=[["time", False]]),
     "Scan: axis .*7": lambda d: op(d, "Scan")["attributes"].update(scanned=[[7, False]]),

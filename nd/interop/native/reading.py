@@ -113,7 +113,10 @@ class Reader:
             raise ArgumentError(f"the inputs are named {reprlib.repr(inputs)}, expected a different name for each")
         metadata = {key: expect(str, f"the metadata's {key!r}", text) for key, text in document["metadata"].items()}
         by_name = {default.input.name: default for default in defaults}
-        return graph, names, Interface(metadata, by_name, check_structure(graph), document["enforces_axis_names"])
+        has_sequences = check_structure(
+            graph.replacing({stored: fed for fed, stored in defaults}) if defaults else graph
+        )
+        return graph, names, Interface(metadata, by_name, has_sequences, document["enforces_axis_names"])
 
     def _default(self, entry: Any) -> Default:
         name, form, number = fields("a default", entry, dict(name=str, type=object, constant=int))
