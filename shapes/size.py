@@ -11,6 +11,8 @@ from contextvars import ContextVar
 from numbers import Integral
 from typing import NamedTuple, TypeAlias
 
+from .errors import ShapeError
+
 
 class _Quotient(NamedTuple):
     """A floor division that cannot be simplified, kept as one factor of a term."""
@@ -120,7 +122,9 @@ def substitute(size: Size, values: Mapping[str, Size]) -> Size:
         term: Size = coefficient
         for factor in product:
             if isinstance(factor, _Quotient):
-                term *= substitute(factor.numerator, values) // substitute(factor.denominator, values)
+                if (divisor := substitute(factor.denominator, values)) == 0:
+                    raise ShapeError(f"a size is {size}, where {factor.denominator} is 0")
+                term *= substitute(factor.numerator, values) // divisor
             else:
                 term *= values[factor] if factor in values else symbol(factor)
         total += term

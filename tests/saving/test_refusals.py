@@ -95,6 +95,14 @@ def test_a_changed_byte_of_the_graph_or_of_a_weight_is_refused():
             nd.load(CONTENTS[:at] + bytes([CONTENTS[at] ^ 2]) + CONTENTS[at + 1 :])
 
 
+def test_a_size_that_divides_by_zero_is_refused_at_the_call():
+    document, weights = unpack(CONTENTS)
+    document["inputs"][1]["shape"] = [["//", 24, "T"]]
+    model, inputs = nd.load(pack(document, weights)), SAMPLES[0].stored("in")
+    with pytest.raises(nd.ShapeError, match="24//T, where T is 0"):
+        model.run(inputs | {"x": inputs["x"][:0]})
+
+
 def test_other_contents_are_refused(tmp_path):
     document, weights = unpack(CONTENTS)
     true = {"dtype": "bool", "shape": []}
