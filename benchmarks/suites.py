@@ -10,7 +10,7 @@ import numpy as np
 from examples.models import OLD_SILERO, SILERO
 from examples.real_models import MODELS
 
-from . import cells, contests, gradients, models, real, released, serving, startup, streaming, swapped
+from . import cells, contests, deployment, gradients, models, real, released, serving, startup, streaming, swapped
 from .layers import Layer
 from .swapped import Loop
 from .timing import Contest
@@ -163,5 +163,8 @@ def suites(seed: int) -> dict[str, Suite]:
         "threads": Suite("More threads", each(contests.more_threads, PLAIN), ("1 thread",)),
         "scaling": Suite("Ten times the work, per tenth", each(contests.ten_times, PLAIN), ("as it is",)),
         "cliffs": Suite("Inputs that slow other libraries", cliffs, ("usual",)),
+        "denoiser": Suite("A whole model at reduced precision", deployment.DENOISER, ("onnxruntime",)),
+        "pauses": Suite("A prepared stream, with rows joining and leaving", deployment.PAUSES, ("onnxruntime",)),
+        "saved": Suite("A new process that runs a saved model", deployment.STARTS, ("onnxruntime",)),
         "startup": Suite("A new process", starts, ("import numpy",), by_difference=True),
     }

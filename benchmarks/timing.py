@@ -27,6 +27,8 @@ class Runner:
     """For nd, where it is not the table's count."""
     repeats: int = 1
     """How many times over a call does the row's work."""
+    times_itself: bool = False
+    """Whether `call` returns the seconds of the part that counts."""
 
 
 @attrs.frozen
@@ -84,6 +86,8 @@ def distance(array: np.ndarray, reference: np.ndarray) -> float:
 
 def take_turn(runner: Runner, seconds: float = TURN) -> float:
     """The median time of a call. A first call that is short enough to feel the pause is outvoted."""
+    if runner.times_itself:
+        return runner.call()
     call, clock, times = runner.call, time.perf_counter, []
     end = clock() + seconds
     while not times or clock() < end:

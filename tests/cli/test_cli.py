@@ -333,3 +333,19 @@ def test_convert_refuses_a_destination_before_it_reads(command):
         "",
         "nd: m.pt: the suffix is '.pt', expected .nd or .onnx\n",
     )
+
+
+def test_a_run_at_reduced_precision_shows_its_errors(command):
+    arguments = "run", "model.onnx", "x=x.npy", "scale=2.5", "--json"
+    full, reduced = (
+        json.loads(command(*arguments, *more).out) for more in ((), ("--weight-precision=int8", "--errors"))
+    )
+    largest = abs(np.subtract(full["values"]["y"], reduced["values"]["y"])).max()
+    assert largest > 0 and reduced["errors"]["y"]["largest"] == pytest.approx(largest)
+    assert "largest error" in command(*arguments[:-1], "--weight-precision=float16", "--errors").out
+
+
+def test_warmup_of_a_model_names_its_kernels(command):
+    kernels = json.loads(command("warmup", "model.onnx", "--weight-precision", "int8", "--json").out)["kernels"]
+    assert {"product-int8-float32", "run_worker-float32"} <= set(kernels)
+    assert command("warmup", "--shape", "x=1,2,4") == (1, "", "nd: --shape and --weight-precision need a MODEL\n")
