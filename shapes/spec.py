@@ -56,15 +56,18 @@ def _as_shape(sizes: Iterable[SupportsIndex | Expr | str]) -> tuple[Size, ...]:
         )
     except TypeError:
         raise ShapeError(f"shape is {reprlib.repr(sizes)}, expected a tuple of sizes: {_SIZES}") from None
-    if any(isinstance(size, int) and size < 0 for size in shape):
-        raise ShapeError(f"shape is {show_shape(shape)}, expected no negative size: {_SIZES}")
+    for size in shape:
+        if type(size) is not Expr and size < 0:
+            raise ShapeError(f"shape is {show_shape(shape)}, expected no negative size: {_SIZES}")
     return shape
 
 
 def _as_values(values: Iterable[Size | float | str] | None) -> tuple[Any, ...] | None:
-    if not isinstance(values, Iterable | None):
+    if values is None:
+        return None
+    if not isinstance(values, (list, Iterable)):
         raise ShapeError(f"values is {reprlib.repr(values)}, expected a flat sequence")
-    return None if values is None else tuple(symbol(v) if isinstance(v, str) else v for v in values)
+    return tuple([symbol(v) if isinstance(v, str) else v for v in values])
 
 
 @attrs.frozen(repr=False)
@@ -94,7 +97,7 @@ class Spec:
     @property
     def is_concrete(self) -> bool:
         """Whether every size is a number."""
-        return all(isinstance(size, int) for size in self.shape)
+        return Expr not in map(type, self.shape)
 
     @property
     def sizes(self) -> tuple[int, ...]:

@@ -152,11 +152,15 @@ def is_symbolic(*sizes: Any) -> bool:
 
 def minimum(a: Any, b: Any) -> Any:
     """`min`, with no guard."""
+    if type(a) is type(b) is int:
+        return a if a <= b else b
     return a if a is b or _is_at_most(a, b) else b if _is_at_most(b, a) else _apply(_MINIMUM, a, b, min)
 
 
 def maximum(a: Any, b: Any) -> Any:
     """`max`, with no guard."""
+    if type(a) is type(b) is int:
+        return b if a <= b else a
     return b if a is b or _is_at_most(a, b) else a if _is_at_most(b, a) else _apply(_MAXIMUM, a, b, max)
 
 
@@ -169,8 +173,8 @@ def less(a: Any, b: Any) -> Any:
 
 def equal(a: Any, b: Any) -> Any:
     """`a == b` as 0 or 1, with no guard."""
-    if a is b:
-        return 1
+    if a is b or type(a) is type(b) is int:
+        return int(a is b or a == b)
     is_below = (type(a) is not SymInt and a < _low(b)) or (type(b) is not SymInt and b < _low(a))
     return 0 if is_below else _apply(_EQUAL, a, b, _zero)
 

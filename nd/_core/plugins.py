@@ -27,6 +27,7 @@ OP_FAMILIES = (*(f"nd.ops.recurrent.{module}" for module in _RECURRENT), *ONNX_O
 declared_platforms: dict[str, None] = dict.fromkeys(DEFAULT_PLATFORMS)
 """Platforms that exist without an entry point: ours, and any that a kernel has named."""
 
+_import = functools.cache(importlib.import_module)
 _kernel_modules: dict[str, Mapping[str, Collection[str]]] = {}
 
 
@@ -83,7 +84,7 @@ def load_kernels(platform: str, declared: type | None = None) -> None:
     """Have a loaded platform register what it has for this op, or for every op."""
     if platform in _kernel_modules:
         for module in kernel_modules(platform, declared):
-            importlib.import_module(module)
+            _import(module)
 
 
 @functools.lru_cache(maxsize=1024)

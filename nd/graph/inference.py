@@ -37,7 +37,7 @@ def input_specs(op: Op, inputs: Sequence[Value | None]) -> list[Spec | None]:
 def solve_node(node: Node, specs: Sequence[Spec | None]) -> Call:
     """The call that makes just the outputs that the node has."""
     wanted = tuple([position for position, value in enumerate(node.outputs) if value])
-    known = all(_SYMBOLS.isdisjoint(map(type, spec.shape + (spec.values or ()))) for spec in specs if spec)
+    known = _SYMBOLS.isdisjoint([type(size) for spec in specs if spec for size in spec.shape + (spec.values or ())])
     call = _solve_once(node.op, tuple(specs), wanted) if known else None
     # A size that depends on the data must not be shared with another node.
     return call if call and all(spec.is_concrete for spec in call.outputs.values()) else _solve(node.op, specs, wanted)
