@@ -58,7 +58,9 @@ def main(arguments: list[str] | None = None) -> None:
         raise SystemExit(f"pip could not fetch {SILERO}, which holds the model") from None
 
     frames = speech.frames_of(samples)
-    speech_probabilities(model, frames[:1])  # the first call compiles and packs, so it is not timed
+    start = time.perf_counter()
+    model.prepare({"input": nd.Spec("float32", frames[:1].shape), "sr": SAMPLE_RATE})
+    preparing = time.perf_counter() - start
     shown = frames if len(frames) < LONG else track(frames, "Listening", console=Console(stderr=True), transient=True)
     start = time.perf_counter()
     probabilities = speech_probabilities(model, shown)
@@ -77,6 +79,7 @@ def main(arguments: list[str] | None = None) -> None:
         f"\nSilero VAD, with its LSTM on {lstm_platform(model, frames[0])}: {len(frames):,} frames in "
         f"{seconds * 1e3:,.1f} ms, {duration / seconds:,.0f} times faster than real time"
     )
+    console.print(f"Preparing it took {preparing:.2f} s beforehand", style="dim")
 
 
 if __name__ == "__main__":

@@ -158,11 +158,15 @@ class _ProgressBar:
             self._progress.stop()
 
     def _show(self, label: str) -> None:
-        from rich import console, errors, progress
+        from rich import console, errors, progress, table
 
-        name = progress.TextColumn("{task.description}", markup=False)
-        columns = "Compiling", progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn(), name
-        shown = progress.Progress(*columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False)
+        name = progress.TextColumn(
+            "{task.description}", markup=False, table_column=table.Column(ratio=1, no_wrap=True, overflow="crop")
+        )
+        columns = "Compiling", progress.BarColumn(20), progress.MofNCompleteColumn(), progress.TimeElapsedColumn(), name
+        shown = progress.Progress(
+            *columns, console=console.Console(stderr=True), transient=True, expand=True, redirect_stdout=False
+        )
         self._task = shown.add_task(label, total=self._total)
         with contextlib.suppress(errors.LiveError):
             shown.start()

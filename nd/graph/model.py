@@ -167,13 +167,13 @@ class Model(Composite):
         `state` maps inputs to the outputs that are fed back to them. For those, a new row starts from zeros, or from
         its array in `initial`, which holds one row. The first chunk sets the number of rows, unless `rows` does.
         """
-        from .streams.feedback import Feedback
+        from .streams.feedback import Feedback, may_leave_rows_idle
         from .streams.stream import Stream
 
         state, initial = {} if state is None else state, {} if initial is None else initial
-        model = self._variant(
-            {n: None for each in (state, time) if isinstance(each, Mapping) for n in each}
-        )._for_streams
+        model = self._variant({n: None for each in (state, time) if isinstance(each, Mapping) for n in each})
+        if time is not None or model._interface.defaults or may_leave_rows_idle(model._source):
+            model = model._for_streams  # otherwise the stream shares this model's plans, prepared ones too
         with blaming("stream"):
             check_names(state, model.inputs, (), "state")
             if not state and time is None:

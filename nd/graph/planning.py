@@ -63,7 +63,7 @@ class Planner:
         # The cache refers to the graph and not to the planner, so that dropping a model frees its weights at once.
         self._routes = functools.lru_cache(MOST_PLANS)(functools.partial(_route, graph))
         self._plans: dict[object, Plans] = {}
-        self._is_prepared = False
+        self.is_prepared = False
 
     def run_planned(self, arrays: tuple[Any, ...]) -> Any:
         """The outputs, if a plan takes these inputs just as they are, and otherwise None."""
@@ -75,14 +75,14 @@ class Planner:
         if (made := self.run_planned(arrays)) is not None:
             return made
         # A copy takes less time than a plan for other strides.
-        if self._is_prepared and (made := self.run_planned(tuple([np.asarray(a, order="C") for a in arrays]))):
+        if self.is_prepared and (made := self.run_planned(tuple([np.asarray(a, order="C") for a in arrays]))):
             return made
         plan = self._plan(arrays)
         return self.plans().run_new(plan, arrays, self._times)
 
     def plan_ahead(self, arrays: tuple[Array, ...], is_likely: bool) -> tuple[Instance, bool]:
         """The plan for these arrays, and whether it is new. Calls try a likely one first."""
-        self._is_prepared = True
+        self.is_prepared = True
         if (found := self.plans().find(arrays)) and not is_likely:
             return found, False
         instance = found or Instance(self._plan(arrays))

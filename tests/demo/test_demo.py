@@ -46,6 +46,7 @@ def test_the_demo_prints_segments_a_picture_and_the_platform(capsys):
     demo.main([])
     shown = capsys.readouterr().out
     assert "Speech from 0.23 s to 2.85 s" in shown and "LSTM on numba" in shown and "▁" in shown and "█" in shown
+    assert "Preparing it took" in shown
 
 
 def test_a_moment_of_silence_has_no_speech(tmp_path, capsys):

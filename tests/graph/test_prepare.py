@@ -92,6 +92,17 @@ def test_strided_inputs_need_no_plan_of_their_own(planned):
     assert np.array_equal(model(x, h)[0], model(x.copy(), h.copy())[0]) and not planned
 
 
+def test_a_stream_of_a_prepared_model_is_prepared(planned):
+    model = traced()
+    model.prepare(dict(x=new(1, 1, 5)))
+    planned.clear()
+    stream = model.stream(state=dict(h="output1"))
+    stream.run(dict(x=new(1, 1, 5)))
+    stream.join(4)
+    stream.run(dict(x=new(1, 5, 5)))
+    assert not planned
+
+
 def test_chosen_outputs_are_prepared(planned):
     model = traced()
     model.prepare(outputs=(wanted := list(model.outputs)[1:]))

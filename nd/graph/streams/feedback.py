@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
 
+from nd._core.declaration import input_names
 from nd._core.limits import check_fit
 from nd.errors import ArgumentError, DTypeError, Error, ShapeError, blaming, suggest
 from nd.ops.tensor.rules import replaced
@@ -31,6 +33,13 @@ def keeping_idle_state(graph: Graph) -> Graph:
     return Graph(graph.inputs, map(change, graph.nodes), graph.outputs)
 
 
+def may_leave_rows_idle(graph: Graph) -> bool:
+    """Whether a layer is given lengths. If none is, `keeping_idle_state` changes no result."""
+    layers = (node for node in graph.all_nodes() if hasattr(node.op, "keep_idle_state"))
+    named = (dict(itertools.zip_longest(input_names(type(node.op)), node.inputs)) for node in layers)
+    return any(inputs.get("seqLen", True) for inputs in named)
+
+
 class Feedback:
     """A `Stepper`. `sources` has the output for each input that is fed back."""
 
@@ -41,7 +50,6 @@ class Feedback:
         self.slots = {name: fed_back(model, name, output, initial.get(name)) for name, output in sources.items()}
         self.chunk_names = dict.fromkeys(name for name in model.inputs if name not in sources)
         self._unbroadcast: set[object] = set()  # which sizes were 1, in the chunks that were found to fit
-        self._is_prepared = False
         self._lone: dict[str, int | None] = {}
         """Where the chunk and the outputs have their row, if the model takes just one at a time."""
         self._lone_outputs = {name: lone_row_axis(spec) for name, spec in model.outputs.items()}
@@ -59,7 +67,7 @@ class Feedback:
         model = self._model
         if self._lone:
             return self._lone_rows({name: model._read_one(name, inputs[name]) for name in self.chunk_names})
-        if self._is_prepared and (found := self._rows_by_trial(inputs)) is not None:
+        if model._planner.is_prepared and (found := self._rows_by_trial(inputs)) is not None:
             return found
         known = model._match(inputs)
         named = [spec.shape[s.axis] for n, s in self.slots.items() if s.axis is not None and (spec := known[n])]
@@ -92,7 +100,6 @@ class Feedback:
         given = {name: self._one_row(name, each) for name, each in inputs.items()} if self._lone else inputs
         starts = {name: slot.start for name, slot in self.slots.items() if slot.axis is None}
         self._model.prepare({**given, **starts})
-        self._is_prepared = True
 
     def checked(self, state: Mapping[str, Any]) -> State:
         arrays = {name: self._model._read_one(name, array).copy() for name, array in state.items()}
