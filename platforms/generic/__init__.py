@@ -8,7 +8,7 @@ supply_kernels(
         "recurrent": ["recurrent.layers"],
         "tensor.elementwise": ["tensor.unary", "tensor.binary", "tensor.fused"],
         "tensor.indexing": ["tensor.indexing"],
-        "tensor.layout": ["tensor.layout", "tensor.slicing", "tensor.sources"],
+        "tensor.layout": ["tensor.layout", "tensor.slicing", "tensor.sources", "tensor.unary"],
         "tensor.matrices": ["tensor.matrices", "tensor.einsum"],
         "tensor.normalization": ["tensor.normalization"],
         "tensor.quantization": ["tensor.quantization"],
