@@ -31,8 +31,8 @@ def release() -> tempfile.TemporaryDirectory[str]:
 
 @functools.cache
 def worker(tree: Path) -> subprocess.Popen[bytes]:
-    """It imports the nd of its working folder, and ends when this process does."""
-    command, environment = [sys.executable, "-m", __name__], os.environ | {"PYTHONPATH": str(ROOT)}
+    """It imports the nd of this tree, and ends when this process does."""
+    command, environment = [sys.executable, "-m", __name__], os.environ | {"PYTHONPATH": f"{tree}:{ROOT}"}
     return subprocess.Popen(command, cwd=tree, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 

@@ -48,7 +48,7 @@ def generator_states(is_quick: bool) -> dict[str, object]:
 
     NumPy's own copy takes as long as a step. A quick look at its memory misses only a normal deviate held in reserve.
     """
-    bits: Any = np.random.get_bit_generator()  # type: ignore[no-untyped-call]
+    bits: Any = np.random.get_bit_generator()  # type: ignore[attr-defined]
     is_readable = is_quick and type(bits) is np.random.MT19937
     return {
         "torch": torch.default_generator.get_state().numpy().tobytes(),
