@@ -189,7 +189,11 @@ def _broadcast(chunks: Chunks, source: Any, spec: Spec) -> Timed:
     return attrs.evolve(steps, chunk=made, is_uniform=True)
 
 
-class Expanding(Temporal, Separable):
+class Repeating(Temporal, Separable):
+    """The op repeats its first input, so that an axis of size 1 may become one of time."""
+
+
+class Expanding(Repeating):
     def axis_labels(self, call: Call) -> AxisLabels:
         (source, _), outputs = super().axis_labels(call)
         shape = call.inputs[1] and call.inputs[1].values
@@ -200,7 +204,7 @@ class Expanding(Temporal, Separable):
         return [_broadcast(chunks, inputs[0], call.outputs["output"])]
 
 
-class Tiling(Temporal, Separable):
+class Tiling(Repeating):
     def mixed_axes(self, *inputs: Any) -> Iterable[int]:
         return [axis for axis, count in enumerate(inputs[1].values or [0] * inputs[0].ndim) if count != 1]
 
@@ -231,7 +235,10 @@ class Counting(Temporal):
             raise Unstreamable("it counts to a limit that does not follow the length of the sequence")
         steps = chunks.generated(spec, 0)
         start, _, delta = inputs
-        counts = chunks.apply("Cast", chunks.indices(steps), to=spec.dtype)
+        indices = chunks.indices(steps)
+        if chunks.at_edges:  # a node that checks its values would refuse those before the start
+            indices = chunks.apply("Max", indices, 0)
+        counts = chunks.apply("Cast", indices, to=spec.dtype)
         return [steps.holding(chunks.apply("Add", chunks.apply("Mul", counts, delta), start))]
 
 

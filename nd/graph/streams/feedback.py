@@ -67,6 +67,8 @@ class Feedback:
         model = self._model
         if self._lone:
             return self._lone_rows({name: model._read_one(name, inputs[name]) for name in self.chunk_names})
+        if all(slot.axis is None for slot in self.slots.values()):
+            return 1
         if model._planner.is_prepared and (found := self._rows_by_trial(inputs)) is not None:
             return found
         known = model._match(inputs)

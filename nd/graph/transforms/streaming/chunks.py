@@ -68,6 +68,8 @@ class ChunkWriter:
         """The next value of each."""
         self.conditions: dict[Condition, None] = {}
         self.fixed_lengths: dict[tuple[Size, Fraction], Size] = {}
+        self.repeated: dict[Value, list[int]] = {}
+        """The axes along which a value without time is known to be the same throughout."""
         self.period = 1
         self.lead_in = 1
         """The steps before the sequence from which every value must be run, so that it misses none of its own."""

@@ -40,10 +40,12 @@ def aligned(chunks: ChunkWriter, values: Sequence[Timed]) -> list[Timed]:
 
 
 def stretched(chunks: ChunkWriter, value: Value, axis: int, x: Timed) -> Value:
-    """A chunk of a constant that a file of a fixed length has for each step: it is the same for all, or counts them."""
+    """A chunk of a value that a file of a fixed length has for each step: it is the same for all, or counts them."""
+    count = chunks.sizes(replaced((1,) * value.spec.ndim, axis, chunks.count(x)))  # type: ignore[arg-type,union-attr]
+    if axis in chunks.repeated.get(value, ()):
+        return chunks.apply("Expand", chunks.apply("Slice", value, [0], [1], [axis]), count)
     if value.data is not None and value.data.size:
         first, second = (value.data.take([at], axis) for at in (0, 1))
-        count = chunks.sizes(replaced((1,) * first.ndim, axis, chunks.count(x)))  # type: ignore[arg-type]
         if (value.data == first).all():
             return chunks.apply("Expand", first, count)
         is_whole = value.data.dtype != bool and not (value.data % 1).any()
@@ -78,4 +80,5 @@ def reshaped(chunks: ChunkWriter, x: Timed, spec: Spec | None) -> Timed:
             x = chunks.windows(x, group, group)
         x = chunks.upsampled(x, x.chunk, ratio.numerator)
     chunk = chunks.apply("Reshape", x.chunk, chunks.sizes(replaced(spec.shape, axis, -1)))
-    return attrs.evolve(x, chunk=chunk, axis=axis, outer=outer, inner=inner)
+    is_uniform = x.is_uniform and (before, after) == (math.prod(spec.shape[:axis]) * x.outer, rest * x.inner)
+    return attrs.evolve(x, chunk=chunk, axis=axis, outer=outer, inner=inner, is_uniform=is_uniform)

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import attrs
 
 from nd._core.declaration import is_defined
-from nd._core.timing import Last, Timed, Unstreamable, varies
+from nd._core.timing import Last, Timed, Unstreamable, increasing, varies
 from nd._core.traits import Control, Iterating, MayBeIdle, Reshaping, Separable, Temporal
 from nd.call import Call
 from nd.errors import Error, UnsupportedError
 from nd.ops.tensor.rules import replaced
+from nd.ops.tensor.streamed_steps import Repeating
 from nd.shapes import Expr, Size, Spec
 
 from ...definitions import expand_definitions
@@ -86,10 +87,8 @@ class Walk:
 
     def _node(self, node: Node, given: list[Any]) -> Sequence[Any]:
         op: Any = node.op
-        if (
-            isinstance(op, Control)
-            and (chosen := op.chosen(*[x and x.spec for x in given[: op.own_inputs]])) is not None
-        ):
+        chosen = op.chosen(*[x and x.spec for x in given[: op.own_inputs]]) if isinstance(op, Control) else None
+        if chosen is not None:
             return self.graph(node.subgraphs[chosen], given[op.own_inputs :])
         earlier = next((each.error for each in given if isinstance(each, Refused)), None)
         try:
@@ -97,7 +96,7 @@ class Walk:
         except Error as error:
             return [Refused(earlier or refusal(node, f"it takes no other length: {error}"), None)] * len(node.outputs)
         if all(v is None or v.data is not None or (v.spec and v.spec.values is not None) for v in whole):
-            return whole
+            return [value and _with_signs_known(value) for value in whole]
         if not earlier:
             self.chunks.start(node)
             self.chunks.only_feeds_back = node in self.only_feeding_back
@@ -134,11 +133,8 @@ class Walk:
         if any(isinstance(each, Ending) for each in given):
             raise Unstreamable("it gives what only the end of the sequence tells, and earlier steps depend on that")
         reads_border = isinstance(op, Temporal) and op.reads_borders
-        way = (
-            call
-            and not (is_measured and isinstance(op, Temporal))
-            and passage(call, {at: x.axis for at, x in enumerate(given) if x in timed})
-        )
+        axes = {at: x.axis for at, x in enumerate(given) if x in timed}
+        way = passage(call, axes) if call and not (is_measured and isinstance(op, Temporal)) else None
         given = [chunks.settled(x) if x in timed and (way or not reads_border) else x for x in given]
         chunks.exposed = {each for each in plain if each in self.origins and self.origins[each] <= self.exposed}
         made: Sequence[Any]
@@ -156,9 +152,7 @@ class Walk:
         elif call and isinstance(op, Separable):
             raise Unstreamable("it works along time, and needs the whole sequence at once")
         else:
-            raise Unstreamable(
-                "it may need the whole sequence at once; its op has no definition that tells how it treats time"
-            )
+            raise Unstreamable("it may need the whole sequence, as its op has no definition or rule for chunks")
         self.read_plainly.update(*(self.origins.get(each, ()) for each in plain if each not in chunks.firsts))
         return [new and self._labelled(node, old, new, given) for old, new in zip(made, whole, strict=False)]
 
@@ -189,6 +183,9 @@ class Walk:
             value and Value(value.name, value.spec and Spec(value.spec.dtype, value.spec.shape)) for value in whole
         )
         self.chunks.build.nodes.append(attrs.evolve(node, inputs=inputs, outputs=made, call=None))
+        if isinstance(node.op, Repeating) and given[0].spec and (spec := whole[0].spec):
+            source = (1,) * (spec.ndim - given[0].spec.ndim) + given[0].spec.shape
+            self.chunks.repeated[made[0]] = [axis for axis, size in enumerate(source) if size == 1]
         if origins:
             self.origins |= dict.fromkeys(present(made), origins)
         if ending:
@@ -217,9 +214,8 @@ class Walk:
         if isinstance(call.op, Reshaping) or self._rows not in (shape := call.inputs[0].shape):
             return
         is_kept = all(self._rows in spec.shape for spec in call.outputs.values())
-        self.mixes_rows |= not passage(call, {0: shape.index(self._rows)}) and not (
-            is_kept and isinstance(call.op, MayBeIdle)
-        )
+        if not (is_kept and isinstance(call.op, MayBeIdle)):  # such as a slice of all rows
+            self.mixes_rows |= not passage(call, {0: shape.index(self._rows)})
 
 
 def _has_time(given: Any) -> bool:
@@ -227,6 +223,12 @@ def _has_time(given: Any) -> bool:
     return isinstance(given, Timed) or bool(
         isinstance(given, Value) and given.spec and varies(*given.spec.values or ())
     )
+
+
+def _with_signs_known(value: Any) -> Any:
+    if not _has_time(value):
+        return value
+    return Value(value.name, attrs.evolve(value.spec, values=list(map(increasing, value.spec.values))))
 
 
 def _alone(node: Node, given: Sequence[Any]) -> tuple[Graph, list[Any]]:
