@@ -1,12 +1,17 @@
 """ONNX files in uneven chunks give onnxruntime's whole run."""
 
+import io
+import warnings
+
 import numpy as np
 import pytest
+import torch
 
 import nd
 from examples.real_models import MODELS, ZOO
 from tests.onnx.files import onnxruntime_session
 from tests.streaming.chunking import assert_close, assert_streams, cut
+from tests.streaming.networks import Crn, TasNet
 from tests.streaming.random_graphs import CHANNELS, RandomGraph
 
 random = np.random.default_rng(0)
@@ -88,3 +93,17 @@ def test_a_file_that_exposes_the_state_of_one_row_serves_several():
     stream.state = stream.state
     stream.leave([0])
     assert_close(stream.run({"mix": frames[1:, :, 1:2]})["enh"], second[1])
+
+
+def test_files_from_torch():
+    """A Conv-TasNet with a cumulative norm, and a CRN with a GRU along frequency, of free and of fixed shapes."""
+    for network, shape, axes in [(TasNet(), (2, 53), [2]), (Crn(), (2, 11, 9), [1, None])]:
+        x = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+        expected = [each.detach().numpy() for each in network.eval()(x)]
+        for example, free in [(x, {0: "B", 1: "T"}), (x[:1], {})]:
+            with warnings.catch_warnings(action="ignore"):
+                options = dict(input_names=["x"], dynamic_axes={"x": free}, dynamo=False)
+                torch.onnx.export(network, (example,), file := io.BytesIO(), **options)
+            with nd.use("generic"):
+                stream = nd.load(file.getvalue()).stream(time={"x": 1})
+                assert_streams(stream, {"x": x.numpy()}, {"x": 1}, expected, axes, sizes=[1, 9, 4])

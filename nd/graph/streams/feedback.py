@@ -48,8 +48,9 @@ class Feedback:
     def __init__(self, model: Model, sources: Mapping[str, str], initial: Mapping[str, Any]) -> None:
         self._model, self._sources = model, dict(sources)
         self.slots = {name: fed_back(model, name, output, initial.get(name)) for name, output in sources.items()}
-        self.chunk_names = dict.fromkeys(name for name in model.inputs if name not in sources)
+        self.chunk_specs = {name: spec for name, spec in model.inputs.items() if name not in sources}
         self._unbroadcast: set[object] = set()  # which sizes were 1, in the chunks that were found to fit
+        self._tried: tuple[object, int] = None, 0  # the shapes of the last first chunk, and its rows
         self._lone: dict[str, int | None] = {}
         """Where the chunk and the outputs have their row, if the model takes just one at a time."""
         self._lone_outputs = {name: lone_row_axis(spec) for name, spec in model.outputs.items()}
@@ -66,14 +67,14 @@ class Feedback:
         """Files often leave axes unnamed, so the sizes of the chunk are tried in turn."""
         model = self._model
         if self._lone:
-            return self._lone_rows({name: model._read_one(name, inputs[name]) for name in self.chunk_names})
+            return self._lone_rows({name: model._read_one(name, inputs[name]) for name in self.chunk_specs})
         if all(slot.axis is None for slot in self.slots.values()):
             return 1
         if model._planner.is_prepared and (found := self._rows_by_trial(inputs)) is not None:
             return found
         known = model._match(inputs)
         named = [spec.shape[s.axis] for n, s in self.slots.items() if s.axis is not None and (spec := known[n])]
-        tried = [size for name in self.chunk_names if (spec := known[name]) for size in spec.sizes]
+        tried = [size for name in self.chunk_specs if (spec := known[name]) for size in spec.sizes]
         refusals: list[Error] = []
         for rows in dict.fromkeys([size for size in named if isinstance(size, int)] or [*tried, 1]):
             state = {name: slot.new_rows(rows) for name, slot in self.slots.items()}
@@ -115,7 +116,7 @@ class Feedback:
         """A model of fixed shapes serves many rows if all that it takes and gives has an axis of size 1 for them."""
         inputs = self._model.inputs
         axes = {name: lone_row_axis(spec) if spec and spec.ndim > 1 else None for name, spec in inputs.items()}
-        has_rows = any(axes[name] is not None for name in self.chunk_names)
+        has_rows = any(axes[name] is not None for name in self.chunk_specs)
         if has_rows and None not in [*self._lone_outputs.values(), *(axes[name] for name in self.slots)]:
             self.slots = {name: Slot(axes[name], slot.start) for name, slot in self.slots.items()}
             self._lone = axes
@@ -130,12 +131,15 @@ class Feedback:
 
     def _rows_by_trial(self, inputs: Mapping[str, Any]) -> int | None:
         """A run of a plan that is there takes far less time than inference."""
-        model, chunk = self._model, {name: self._model._read_one(name, inputs[name]) for name in self.chunk_names}
-        for rows in dict.fromkeys(size for array in chunk.values() for size in array.shape):
+        model, chunk = self._model, {name: self._model._read_one(name, inputs[name]) for name in self.chunk_specs}
+        if (shapes := [array.shape for array in chunk.values()]) == self._tried[0]:
+            return self._tried[1]
+        for rows in dict.fromkeys(size for shape in shapes for size in shape):
             arrays = chunk | {name: slot.new_rows(rows) for name, slot in self.slots.items()}
             if made := model._planner.run_planned(tuple([np.asarray(x, order="C") for x in model._in_order(arrays)])):
                 outputs = dict(zip(model._output_names, made, strict=True))
                 if all(outputs[output].shape == arrays[name].shape for name, output in self._sources.items()):
+                    self._tried = shapes, rows
                     return int(rows)
         return None
 
@@ -149,7 +153,7 @@ class Feedback:
         return int(max(rows.values()))
 
     def _one_by_one(self, inputs: Mapping[str, Any], state: State, rows: int) -> tuple[dict[str, Any], State]:
-        chunk = {name: self._model._read_one(name, inputs[name]) for name in self.chunk_names}
+        chunk = {name: self._model._read_one(name, inputs[name]) for name in self.chunk_specs}
         if (given := self._lone_rows(chunk)) != rows or not rows:
             raise ShapeError(f"the chunk has {given} rows, expected {rows or 'at least one'}")
         groups = [[row] for row in range(rows)]
@@ -171,12 +175,12 @@ class Feedback:
 
     def _refuse_broadcast(self, inputs: Mapping[str, Any], state: State, rows: int) -> None:
         """A file with unnamed axes would feed a chunk of one row to every row. Alone, that chunk implies one row."""
-        shapes = [np.shape(inputs[name]) for name in self.chunk_names]
+        shapes = [np.shape(inputs[name]) for name in self.chunk_specs]
         if (ones := tuple([tuple([size == 1 for size in shape]) for shape in shapes])) in self._unbroadcast:
             return
         declared = self._model.inputs
         names = {declared[name].shape[slot.axis] for name, slot in self.slots.items() if slot.axis is not None}  # type: ignore[union-attr]
-        for name, shape in zip(self.chunk_names, shapes, strict=True):
+        for name, shape in zip(self.chunk_specs, shapes, strict=True):
             sizes = list(zip(spec.shape if (spec := declared[name]) else [None] * len(shape), shape, strict=True))
             has_rows = any(own in names and size == rows for own, size in sizes)
             if not has_rows and any(own != 1 and size == 1 for own, size in sizes):

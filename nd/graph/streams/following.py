@@ -56,14 +56,14 @@ class Following:
         self._layout = layout_of(model, time, sources)
         self._time, self._sources, self._clock = time, sources, Clock(self._layout, time, sources)
         layout, clock, chunked = self._layout, self._clock, self._layout.chunked
-        self.chunk_names = dict.fromkeys(name for name in model.inputs if name not in sources)
+        self.chunk_specs = {name: spec for name, spec in model.inputs.items() if name not in sources}
         self.why_no_rows = layout.why_no_rows
         self.delay = max((timing.delay for timing in clock.timings.values()), default=0)
-        self._settings = [name for name in self.chunk_names if name not in time]
+        self._settings = [name for name in self.chunk_specs if name not in time]
         """The inputs without time. A flush needs their last values."""
         self._specs, self._axes = dict(layout.specs), dict(layout.axes)
         self._declare_kept_inputs()
-        self._names = [name for name in self._specs if name not in self.chunk_names]
+        self._names = [name for name in self._specs if name not in self.chunk_specs]
         self._has_free_sizes = any(_free(self._specs[name]) for name in (*self._names, *time))
         self._primes_each_row = bool(self._settings or chunked.held or self._has_free_sizes)
         lags = chunked.endings_lag and len(clock.timings) < len(clock.outputs)
@@ -152,7 +152,7 @@ class Following:
 
     def _run_in_groups(self, inputs: Mapping[str, Any], state: State) -> tuple[dict[str, Any], State, Any]:
         clock, steps = self._clock, state[_COUNT].tolist()
-        chunk = {name: self._read(name, inputs[name], len(steps)) for name in self.chunk_names}
+        chunk = {name: self._read(name, inputs[name], len(steps)) for name in self.chunk_specs}
         if self._has_free_sizes and not any(steps):
             self._match(chunk)
             kept = {name: state[name] for name in self._sources}

@@ -46,7 +46,7 @@ class Slot:
 class Stepper(Protocol):
     """Takes all the rows of a state through a chunk."""
 
-    chunk_names: dict[str, None]
+    chunk_specs: dict[str, Spec | None]
     """The inputs that a chunk holds."""
     why_no_rows: str | None
     delay: int

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,8 +10,10 @@ import numpy as np
 
 from nd._core.results import sole_output
 from nd.constants import Array
-from nd.errors import ArgumentError, ShapeError, blaming
+from nd.errors import ArgumentError, Error, ShapeError, blaming
 from nd.ndarray import as_array
+from nd.settings import seed
+from nd.shapes import Spec
 
 from ..feeds import check_names
 from .rows import State, Stepper, taken
@@ -68,7 +71,7 @@ class Stream:
     def run(self, inputs: Mapping[str, Any], rows: Iterable[int] | None = None) -> dict[str, Any]:
         """The model's outputs for the next chunk. With `rows` the chunk holds just those rows, and the others wait."""
         stepper = self._stepper
-        if type(inputs) is not dict or inputs.keys() != stepper.chunk_names.keys():
+        if type(inputs) is not dict or inputs.keys() != stepper.chunk_specs.keys():
             self._check_chunk(inputs)
         if rows is None:
             state = self._state or self._new_state(stepper.first_rows(inputs))
@@ -97,8 +100,16 @@ class Stream:
         It takes what `Model.prepare` takes, without the state, and leaves the state as it is.
         """
         with blaming("stream"):
-            check_names(inputs := {} if inputs is None else inputs, self._stepper.chunk_names, ())
+            check_names(inputs := {} if inputs is None else inputs, self._stepper.chunk_specs, ())
         self._stepper.prepare(inputs)
+        # A rehearsal brings the stream's own code into the caches too. Made-up inputs may well be refused.
+        with contextlib.suppress(Error), seed(0):
+            chunk = {name: _example(inputs.get(name, spec)) for name, spec in self._stepper.chunk_specs.items()}
+            scratch = Stream(self._stepper, None)
+            scratch.run(chunk)
+            if not self._stepper.why_no_rows:
+                scratch.leave(scratch.join())
+            scratch.run(chunk)
 
     def reset(self, rows: Iterable[int] | None = None) -> None:
         """Start these rows afresh while the others run on. With no rows, go back to how the stream was made."""
@@ -139,7 +150,7 @@ class Stream:
 
     def _check_chunk(self, inputs: Mapping[str, Any]) -> None:
         with blaming("stream"):
-            names = self._stepper.chunk_names
+            names = self._stepper.chunk_specs
             if isinstance(inputs, Mapping) and (owned := [name for name in self._stepper.slots if name in inputs]):
                 raise ArgumentError(f"{owned[0]} is given, but the stream holds it; assign to stream.state to set it")
             check_names(inputs, names, names)
@@ -159,6 +170,12 @@ class Stream:
             if not whole or len(set(listed)) != len(listed) or not all(0 <= row < self.rows for row in listed):
                 raise ArgumentError(f"rows is {listed}, expected different whole numbers below {self.rows}, from 0")
         return listed
+
+
+def _example(given: Any) -> Any:
+    if not isinstance(given, Spec):
+        return given
+    return np.zeros([size if isinstance(size, int) else 1 for size in given.shape], given.dtype)
 
 
 def _count(name: str, count: object) -> int:
