@@ -131,7 +131,7 @@ class Spreading(_Windows):
         settings = dict(pads=tuple(np.maximum(pads, 0).ravel().tolist()), auto_pad="notset", output_shape=None)
         op = attrs.evolve(op, output_padding=tuple(np.maximum(-pads[1], 0).tolist()), **settings)
         made = chunks.upsampled(windows, chunks.run(op, [windows.chunk, *inputs[1:]])[0], stride)
-        return [chunks.crop(made, before, later * stride - lengthened)]
+        return [chunks.crop(attrs.evolve(made, spec=call.outputs["Y"]), before, later * stride - lengthened)]
 
 
 class Framing(Temporal, Separable):

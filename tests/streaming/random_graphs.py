@@ -142,6 +142,17 @@ class RandomGraph:
     def strided_pool(self, x):
         return self.pool(x, self.number(2, 3))
 
+    def two_axes(self, x):
+        """A window over time and one more axis, in either order, which changes that axis too."""
+        other = self.pick(2, 3)
+        planes = [self.node("Unsqueeze", self.node(kind, x), [other]) for kind in ("Neg", "Sin", "Cos")]
+        image, kind = self.node("Concat", *planes, axis=other), self.pick("Conv", "ConvTranspose", "AveragePool")
+        kernel, strides = ([self.number(1, most) for _ in range(2)] for most in (3, 2))
+        pads = [self.halves(size - 1)[end] * (kind != "ConvTranspose") for end in (0, 1) for size in kernel]
+        weights = [] if kind == "AveragePool" else [self.floats(CHANNELS, CHANNELS, *kernel)]
+        made = self.node(kind, image, *weights, kernel_shape=kernel, strides=strides, pads=pads)
+        return self.node("ReduceSum", made, [other], keepdims=0)
+
     def thin_out(self, x):
         start, end = (0, END) if self.is_causal else (self.number(0, 2), self.pick(END, -1))
         return self.node("Slice", x, [start], [end], [2], [self.number(1, 2)])
@@ -168,4 +179,4 @@ class RandomGraph:
         branches,
         down_and_up,
     )
-    RESIZING = (spread, strided_conv, strided_pool, thin_out, upsample, shuffle)
+    RESIZING = (spread, strided_conv, strided_pool, two_axes, thin_out, upsample, shuffle)

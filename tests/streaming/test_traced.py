@@ -46,6 +46,11 @@ CASES = {
     "sru": (lambda x: ops.sru(np.transpose(later(x), (1, 2, 0)), WIDE.T[:12, :4], WIDE[0, :8], zeros(x)), [2, 2]),
     "static_rnn": (lambda x: ops.static_rnn(later(x), W, W.T, WIDE[0, :8]), [0, None]),
     "last steps": (lambda x: [later(x)[-1], np.cumsum(x, 0)[-3:-1]], [None, None]),
+    "reflection of a short sequence": (lambda x: ops.Pad(x[6::4], [5, 4], None, [0], mode="reflect"), [0]),
+    "transposed convolution that waits for its end": (
+        lambda x: ops.ConvTranspose(np.transpose(x, (1, 2, 0)), FILTERS[:, :3, :1], strides=[2]),
+        [2],
+    ),
     "fixed steps at both ends": (lambda x: [np.concatenate([zeros(x)[None] + 2, x, zeros(x)[None] - 1])], [0]),
     "attention over features": (lambda x: [nd.math.softmax(x[..., None] @ x[..., None, :]) @ W], [0]),
 }

@@ -294,7 +294,8 @@ class ChunkWriter:
         apply, indices = self.apply, self.indices(x)
         last = apply("Sub", self.length(x.length), 1)
         if reflects:
-            sources = apply("Min", apply("Abs", indices), apply("Sub", apply("Add", last, last), indices))
+            cycle = apply("Max", apply("Add", last, last), 1)  # a short sequence is reflected again and again
+            sources = apply("Min", within := apply("Mod", indices, cycle), apply("Sub", cycle, within))
         else:
             sources = apply("Min", apply("Max", indices, 0), last)
         places = apply("Max", apply("Sub", sources, apply("Gather", indices, [0])), 0)
