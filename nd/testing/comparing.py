@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -31,10 +31,15 @@ class Fault(Exception):
 
 
 class Expectation:
-    """The reference result of a call, from `run`, with which other results are compared."""
+    """The reference result of a call, from `run`, with which other results are compared.
 
-    def __init__(self, case: Case, run: Callable[[Case], Results], op: Op) -> None:
-        self._case, self._run, self._op = case, run, op
+    A result that comes by way of the dtypes `through` is no more precise than they are.
+    """
+
+    def __init__(
+        self, case: Case, run: Callable[[Case], Results], op: Op, through: Iterable[np.dtype[Any]] = ()
+    ) -> None:
+        self._case, self._run, self._op, self._through = case, run, op, tuple(through)
         self.results = {name: array.copy() for name, array in run(case).items()}
 
     def require(self, found: Results, check: str) -> None:
@@ -46,7 +51,8 @@ class Expectation:
             if got.shape != expected.shape or got.dtype != expected.dtype:
                 raise Fault(check, f"{name} is {Spec(got.dtype, got.shape)}, expected {spec}")
             errors = _errors(got, expected)
-            allowed = TOLERANCES.get(expected.dtype.name, 0.0) * _scale(expected) + self._op.allowed_error(spec)
+            tolerance = max(TOLERANCES.get(dtype.name, 0.0) for dtype in (expected.dtype, *self._through))
+            allowed = tolerance * _scale(expected) + self._op.allowed_error(spec)
             worst = errors.max(initial=0)
             if worst > allowed and worst > allowed + 8 * self._sensitivity(name):
                 at = tuple(map(int, np.unravel_index(errors.argmax(), errors.shape)))

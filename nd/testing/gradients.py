@@ -34,7 +34,8 @@ def check_gradients(sampler: Sampler, case: Case, call: Call, platforms: Sequenc
         else None
         for name, array in forward.results.items()
     ]
-    expected = Expectation(case, functools.partial(_pull_back, reference, seeds), call.op)
+    dtypes = [spec.dtype for spec in call.outputs.values()]
+    expected = Expectation(case, functools.partial(_pull_back, reference, seeds), call.op, through=dtypes)
     given = _cast(seeds, forward.results.values())
     names = [*call.input_names[: len(case.inputs)], *(f"the gradient of {name}" for name in forward.results)]
     stored, count = Stored(sampler, names, [*case.inputs, *given]), len(case.inputs)

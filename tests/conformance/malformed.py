@@ -85,7 +85,10 @@ def judge(case, inputs, keywords):
     out = keywords.get("out")
     arrays = [a for a in (*inputs, *(out if isinstance(out, list) else ())) if isinstance(a, np.ndarray)]
     before = [(array, array.tobytes()) for array in arrays if array.size < 10**6]
-    clean = [a.copy() if isinstance(a, np.ndarray) and a.size < 10**6 else a for a in inputs]
+    clean, held = (
+        [a.copy() if isinstance(a, np.ndarray) and a.size < 10**6 else a for a in each]
+        for each in (inputs, out if isinstance(out, list) else ())
+    )
     try:
         made = nd.execute(case.name, inputs, **keywords)
     except nd.Error as error:
@@ -95,7 +98,10 @@ def judge(case, inputs, keywords):
     if sum(array.size for array in made) < 10**6:
         rest = {name: value for name, value in keywords.items() if name not in ("out", "platform", "outputs")}
         binding, clean = bind(case.name, clean, BY_NAME, None, dict(case.attributes))
+        binding.accumulate(clean, held)
         unwrap(binding, clean)  # which gives a Python number the dtype of the arrays beside it
+        while clean and clean[-1] is None:  # a positional call has no place for an input that is a keyword only
+            clean.pop()
         plain = attrs.evolve(case, inputs=clean, attributes=rest, outputs=keywords["outputs"])
         if all(array is None or array.size < 10**6 for array in clean):
             op = nd.registry[case.name]._build(case.attributes)
