@@ -1,6 +1,7 @@
 """Contests on streams that follow time, against calls of the same model that carry no state."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -24,5 +25,6 @@ def deepfilternet(size: tuple[int, int], _: int) -> Contest:
         for _ in range(rows):
             model.run(feeds)
 
-    runners = {"stateless": Runner(stateless), "stream": Runner(functools.partial(stream.run, chunk))}
+    calls: dict[str, Callable[[], object]] = {"stateless": stateless, "stream": functools.partial(stream.run, chunk)}
+    runners = {name: Runner(call, read=None) for name, call in calls.items()}  # only one of them carries state
     return Contest(f"{rows} x {encoder(frames).work}", runners)
