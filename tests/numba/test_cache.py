@@ -85,7 +85,7 @@ def test_comments_and_names_compile_nothing_and_other_kernels_are_not_even_emitt
     installed.edit("platforms/numba/matmul/int8.py", "import numpy as np\n", "import numpy as np  # a comment\n")
     installed.edit("platforms/numba/probe.py", "inner", "renamed")
     assert installed.run(PYTHONHASHSEED=2) == "255 emitted"
-    installed.edit("platforms/numba/recurrent/cells/lstm.py", "1.0", "2.0")
+    installed.edit("platforms/numba/recurrent/kernels/stages.py", "_ROWS_AHEAD = 3", "_ROWS_AHEAD = 2")
     assert installed.run(PYTHONHASHSEED=3) == "255"
 
 
