@@ -31,8 +31,8 @@ class Part(NamedTuple):
     bottom: int | None = None
 
     def of(self, views: Sequence[View]) -> View:
-        view = views[self.source][..., self.start : self.stop]
-        return view if self.bottom is None else view[self.top : self.bottom]
+        view = views[self.source]
+        return (view if self.bottom is None else view[self.top : self.bottom])[..., self.start : self.stop]
 
 
 class Form(NamedTuple):

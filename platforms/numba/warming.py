@@ -11,7 +11,7 @@ from . import machine
 from .matmul.dynamic import dynamic_product
 from .matmul.indirect import Lanes, multiply_windows
 from .matmul.kernel import Form, product
-from .matmul.packing import pack
+from .matmul.packing import pack, pack_stack
 from .recurrent.kernels.driver import sweep
 from .recurrent.kernels.sweeps import run_sweeps
 from .recurrent.kernels.transfer import move_rows
@@ -55,7 +55,7 @@ def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[s
         yield function, np.dtype(np.float32), {}
     yield convolve_rows, np.dtype(np.float32), {}
     for dtype in map(np.dtype, ("float32", "float64")):
-        yield from ((function, dtype, {}) for function in (pack, convolve, apply_chain, softmax_rows))
+        yield from ((function, dtype, {}) for function in (pack, pack_stack, convolve, apply_chain, softmax_rows))
         yield multiply_stacks, dtype, {}
         yield from ((multiply_windows, dtype, {"lanes": lanes}) for lanes in Lanes)
         yield from ((function, dtype, {}) for function in (apply_mixed, fold_axis, find_in_rows, pool_windows))

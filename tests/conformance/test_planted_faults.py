@@ -1,5 +1,6 @@
 """check_op fails when it should. The faulty platforms run generic, and spoil one thing."""
 
+import attrs
 import numpy as np
 import pytest
 
@@ -36,7 +37,7 @@ def swapped_gates(call):
 
 def ignored_activation(call):
     kept = {name: value for name, value in changed_attributes(call.op).items() if not name.startswith("output_")}
-    return generic(nd.call.solve(type(call.op)(**kept), call.inputs, list(call.outputs)))
+    return generic(attrs.evolve(call, op=type(call.op)(**kept)))
 
 
 def wrong_shape(call):

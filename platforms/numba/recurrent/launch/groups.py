@@ -35,27 +35,28 @@ class Group(NamedTuple):
 def run_forward(groups: Iterable[Group], count: int, owner: object = None) -> None:
     """`owner` keeps alive what the arguments point to, for a worker that comes late."""
     for wave, start, stop in _time_slices(groups, count, 1):
-        pool.run(forward_table(wave, pool.available(count), start, stop), owner)
+        pool.run(table_for(wave, pool.available(count), start, stop), owner)
 
 
-def forward_table(groups: Sequence[Group], count: int, start: int, stop: int) -> Table:
+def table_for(groups: Sequence[Group], count: int, start: int, stop: int, order: int = 1) -> Table:
     tasks = []
     for group, first, last in _parts(groups, start, stop):
         if group.team == 1 or count == 1:
-            tasks.append(Task(group.kernel, (*group.arguments, None), first, last, _slice(groups[0], count)))
+            tasks.append(Task(group.kernel, (*group.arguments, None), first, last, order * _slice(groups[0], count)))
         else:
             arguments = (*group.arguments, lambda _, size=group.team: new_tickets(size))
             tasks += [Task(group.kernel, arguments, first, last, stop, member) for member in range(group.team)]
     return Table(tasks, count)
 
 
-def run_backward(groups: Iterable[Group], count: int) -> None:
-    for wave, start, stop in _time_slices(groups, count, -1):
-        tasks = [
-            Task(group.kernel, group.arguments, first, last, -_slice(wave[0], count))
-            for group, first, last in _parts(wave, start, stop)
-        ]
-        pool.run(Table(tasks, count))
+def run_training(groups: Iterable[Group], count: int, order: int) -> None:
+    """Forward if `order` is 1, and backward if it is -1. The groups' arguments are objects, and not their words."""
+    for wave, start, stop in _time_slices(groups, count, order):
+        if count == 1:
+            for group, first, last in _parts(wave, start, stop):
+                group.kernel(*group.arguments, None, first, last, 0)
+        else:
+            pool.run(table_for(wave, pool.available(count), start, stop, order))
 
 
 def _time_slices(groups: Iterable[Group], count: int, order: int) -> Iterator[tuple[list[Group], int, int]]:

@@ -30,7 +30,7 @@ from ...runtime.loader import compiled
 from ...runtime.thread_pool import ANY_DTYPE, pool
 from ..kernels.sweeps import ORDERS, SweepCall, run_sweeps
 from .division import MOST_ROWS, Use, groups_of, stages_of
-from .groups import Group, forward_table, run_forward
+from .groups import Group, run_forward, table_for
 from .parameters import ParameterPacker
 from .sweep import PreparedSweep, as_bytes, compiled_recurrences
 
@@ -192,7 +192,7 @@ class _Division:
             if (tables := frame.recall(self, key)) is None:
                 stages = [list(stage) for stage in self._stages(run, steps, rows, count, Use.REPEATED)]
                 arrays = [array for stage in stages for group in stage for array in group.arguments[-1]]
-                tables = [forward_table(stage, count, 0, steps) for stage in stages]
+                tables = [table_for(stage, count, 0, steps) for stage in stages]
                 frame.keep(self, key, tables, sum(array.nbytes for array in arrays if array is not None))
             for table in tables:
                 pool.run(table, run)

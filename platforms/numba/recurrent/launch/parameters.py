@@ -12,14 +12,15 @@ import numpy as np
 from nd._core.executor.pool import Pool
 from nd._core.sites import picker
 from nd.constants import Array, derived, is_constant
-from nd.ops.recurrent.views import Arrays, View
+from nd.ops.recurrent.views import Arrays, View, joined
 
 from ...language import address_of, buffers
+from ...matmul.packing import Blocks
 from ..weights import low_precision
 from ..weights.layouts import Prepared, packed, packed_transposed, unpacked
 from .geometry import Geometry
 
-Layout = Callable[[Sequence[Array], np.dtype[Any]], Prepared]
+Layout = Callable[[Blocks, np.dtype[Any]], Prepared]
 
 
 class _Layouts(NamedTuple):
@@ -89,6 +90,7 @@ class _Matrix:
     def __init__(self, views: Sequence[View], layouts: _Layouts, dtype: np.dtype[Any]) -> None:
         self._views, self._layouts, self._dtype = views, layouts, dtype
         self.sources, self.key = _sources(views), sys.intern(repr((layouts.name, views)))
+        self._joined = joined(tuple(views))
         self._panels = Pool[_Lent]()
 
     def of(self, arrays: Any) -> Prepared:
@@ -109,8 +111,12 @@ class _Matrix:
             self._panels.keep(_Lent(prepared, weakref.ref(lent.header), nbytes), is_new=last is None)
         return lent
 
-    def _blocks(self, arrays: Arrays) -> list[Array]:
-        return [view.of(arrays) for view in self._views]
+    def _blocks(self, arrays: Arrays) -> Blocks:
+        if len(self._joined) != 1:
+            return [view.of(arrays) for view in self._views]
+        depth, columns = self._views[0].shape
+        stack: Array = self._joined[0].of(arrays).reshape(depth, len(self._views), columns).swapaxes(0, 1)
+        return stack
 
 
 class _Vectors:

@@ -25,7 +25,7 @@ from ..kernels.schedule import FIRST_TIME, LENGTH, ROW
 from ..program import layout_of, programs_for_training
 from .division import Use, groups_of, stages_of
 from .gradients import BACKWARD_CHUNK_ROWS, BackwardBuffers, reused
-from .groups import Group, run_backward, run_forward
+from .groups import Group, run_training
 from .inference import declines
 from .parameters import ParameterPacker
 from .sweep import PreparedSweep, as_bytes, compiled_recurrences
@@ -93,7 +93,7 @@ class _Recorder:
                     yield group
 
         for stage in self._stages:
-            run_forward(groups(stage), count)
+            run_training(groups(stage), count, 1)
         return list(tapes.values())
 
 
@@ -143,10 +143,10 @@ class _Tape:
         kernel, cost = sweep.kernel(sweep.backward).run, _BACKWARD_COST * sweep.row_cost
         buffers = [reused(sweep, schedule) for schedule, _ in self._groups]
         groups = [
-            Group(kernel, (*shared, own.workspace(schedule, tape), None), schedule, cost, BACKWARD_CHUNK_ROWS)
+            Group(kernel, (*shared, own.workspace(schedule, tape)), schedule, cost, BACKWARD_CHUNK_ROWS)
             for (schedule, tape), own in zip(self._groups, buffers, strict=True)
         ]
-        run_backward(groups, threads.threads_for(sweep.steps * sweep.rows * cost))
+        run_training(groups, threads.threads_for(sweep.steps * sweep.rows * cost), -1)
         for group, own in zip(groups, buffers, strict=True):
             own.finish(gradients if group.steps else None)
 

@@ -12,7 +12,7 @@ from nd.constants import Array
 from ...language import TARGET, address_of
 from ...matmul.int8 import Rounding
 from ...matmul.kernel import Form, depth_stride, product_routine
-from ...matmul.packing import Panels, pack_below, pack_beside
+from ...matmul.packing import Blocks, Panels, pack_below, pack_beside
 from ..kernels.weights import Weights
 
 _UNROUNDED = Rounding.pack()
@@ -28,9 +28,9 @@ class Arrangement(enum.Enum):
     APART = enum.auto()
     """Gate after gate, each padded, and each a product of its own."""
 
-    def of(self, blocks: Sequence[Array], dtype: np.dtype[Any]) -> Array:
+    def of(self, blocks: Blocks, dtype: np.dtype[Any]) -> Array:
         """Join the gates' blocks in this order, as one matrix whose rows are whole vectors."""
-        blocks = [np.hstack(blocks)] if self is Arrangement.JOINED else blocks
+        blocks = [np.hstack([*blocks])] if self is Arrangement.JOINED else blocks
         (depth, columns), lanes = blocks[0].shape, TARGET.lanes(dtype)
         vectors = -(-max(columns, 1) // lanes)
         padded = [
@@ -56,13 +56,13 @@ class Prepared(NamedTuple):
     """A `Weights` record and what follows it, which is what the kernel gets."""
     memory: Any
     """The memory that the header points into, which must outlive its use."""
-    refill: Callable[[Sequence[Array]], object] | None = None
+    refill: Callable[[Blocks], object] | None = None
     """For panels that serve one call only: packs the next call's blocks in their place."""
 
 
 def in_panels(
     panels: Panels,
-    blocks: Sequence[Array],
+    blocks: Blocks,
     arrangement: Arrangement,
     form: Form,
     dtype: np.dtype[Any],
@@ -82,18 +82,18 @@ def in_panels(
     return _prepared(fields + rounding, [panels.address + gate * pitch for gate in range(gates)], panels)
 
 
-def packed(arrangement: Arrangement, blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True) -> Prepared:
+def packed(arrangement: Arrangement, blocks: Blocks, dtype: np.dtype[Any], is_kept: bool = True) -> Prepared:
     """Pack the gates' blocks at full precision. Unless `is_kept`, the panels serve one call."""
 
-    def arranged(each: Sequence[Array]) -> Sequence[Array]:
-        return [np.concatenate(each, axis=1)] if arrangement is Arrangement.JOINED else each
+    def arranged(each: Blocks) -> Blocks:
+        return [np.hstack([*each])] if arrangement is Arrangement.JOINED else each
 
     packing = pack_beside(arranged(blocks), dtype, is_kept, in_turn=arrangement is Arrangement.INTERLEAVED)
     prepared = in_panels(packing.panels, blocks, arrangement, Form.PACKED, dtype)
     return prepared if is_kept else prepared._replace(refill=lambda each: packing.fill(arranged(each)))
 
 
-def unpacked(blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
+def unpacked(blocks: Blocks, dtype: np.dtype[Any]) -> Prepared:
     """Let the kernel read the blocks in place, which beats packing for a few steps. Strided rows are packed."""
     stride = blocks[0].strides[0]
     if any(block.strides != (stride, dtype.itemsize) or block.dtype != dtype for block in blocks):
@@ -105,16 +105,20 @@ def unpacked(blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
         depth_pitch=stride,
         **Arrangement.APART.fields(len(blocks), blocks[0].shape[1], dtype),
     )
-    return _prepared(fields + _UNROUNDED, [address_of(block) for block in blocks], blocks)
+    return _prepared(fields + _UNROUNDED, [address_of(block) for block in blocks], [*blocks])
 
 
-def packed_transposed(blocks: Sequence[Array], dtype: np.dtype[Any], is_kept: bool = True) -> Prepared:
+def packed_transposed(blocks: Blocks, dtype: np.dtype[Any], is_kept: bool = True) -> Prepared:
     """Pack the transposes of the gates' blocks, by which the backward pass multiplies."""
-    packing = pack_below([block.T for block in blocks], dtype, is_kept)
+    packing = pack_below(_transposes(blocks), dtype, is_kept)
     panels, pitch = packing.panels, packing.pitch
     fields = Weights.pack(stride=panels.stride, routine=product_routine(Form.PACKED, dtype))
     prepared = _prepared(fields + _UNROUNDED, [panels.address + gate * pitch for gate in range(len(blocks))], panels)
-    return prepared if is_kept else prepared._replace(refill=lambda each: packing.fill([block.T for block in each]))
+    return prepared if is_kept else prepared._replace(refill=lambda each: packing.fill(_transposes(each)))
+
+
+def _transposes(blocks: Blocks) -> Blocks:
+    return blocks.swapaxes(1, 2) if isinstance(blocks, np.ndarray) else [block.T for block in blocks]
 
 
 def _prepared(fields: bytes, addresses: Sequence[int], memory: object) -> Prepared:

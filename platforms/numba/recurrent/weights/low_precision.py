@@ -1,12 +1,11 @@
 """Packing weights as float16 or int8. At a small batch, a step takes as long as reading its weights."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from nd.constants import Array
 from nd.ops.cells.recurrence import Weights
 from nd.ops.recurrent.precision import Coding, Precision
 
@@ -15,14 +14,14 @@ from ...matmul.bytes import pack_bytes
 from ...matmul.dynamic import dynamic_product
 from ...matmul.kernel import Form
 from ...matmul.low_precision import FORMS, pack_rounded
-from ...matmul.packing import Panels
+from ...matmul.packing import Blocks, Panels
 from ...runtime.loader import compiled
 from .layouts import Arrangement, Prepared, in_panels, packed
 
 
 def layout_for(
     weights: Weights, coding: Coding | None
-) -> Callable[[Arrangement, Sequence[Array], np.dtype[Any]], Prepared] | None:
+) -> Callable[[Arrangement, Blocks, np.dtype[Any]], Prepared] | None:
     """The function that packs the matrix, or None if it is multiplied at full precision."""
     if coding and weights.scales:
         return functools.partial(from_codes, coding)
@@ -31,15 +30,13 @@ def layout_for(
     return functools.partial(rounded, weights.precision) if weights.precision in FORMS else None
 
 
-def rounded(precision: Precision, arrangement: Arrangement, blocks: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
+def rounded(precision: Precision, arrangement: Arrangement, blocks: Blocks, dtype: np.dtype[Any]) -> Prepared:
     panels = pack_rounded(arrangement.of(blocks, dtype), precision)
     return in_panels(panels, blocks, arrangement, FORMS[precision], dtype)
 
 
 @np.errstate(all="ignore")
-def from_codes(
-    coding: Coding, arrangement: Arrangement, blocks_and_scales: Sequence[Array], dtype: np.dtype[Any]
-) -> Prepared:
+def from_codes(coding: Coding, arrangement: Arrangement, blocks_and_scales: Blocks, dtype: np.dtype[Any]) -> Prepared:
     """Pack weights that come as int8. Any that the integer kernel could saturate on are multiplied as floats."""
     gates = len(blocks_and_scales) // 2
     blocks, scales = blocks_and_scales[:gates], blocks_and_scales[gates:]
@@ -51,7 +48,7 @@ def from_codes(
     return in_panels(Panels.holding(int8.panels(codes, column_scale)), blocks, arrangement, Form.INT8, dtype, rounding)
 
 
-def from_linear_codes(arrangement: Arrangement, blocks_and_coding: Sequence[Array], dtype: np.dtype[Any]) -> Prepared:
+def from_linear_codes(arrangement: Arrangement, blocks_and_coding: Blocks, dtype: np.dtype[Any]) -> Prepared:
     """Pack weights of all eight bits. The gates' blocks are followed by their scales and then their zero points."""
     gates = len(blocks_and_coding) // 3
     blocks, scales, zeros = (blocks_and_coding[at * gates : (at + 1) * gates] for at in range(3))
