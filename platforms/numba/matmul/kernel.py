@@ -38,6 +38,7 @@ from ..language import (
     subroutine,
     when,
 )
+from ..language.cpu.caches import CACHES
 from ..runtime.loader import compiled
 from . import int8
 
@@ -48,10 +49,7 @@ FEW_ROWS = _MOST_ROWS
 # By the number of registers, the width of a tile of 1 to 6 rows. Its sums and its shorter side must fit in them.
 _TILE_VECTORS = {16: (8, 6, 4, 3, 2, 2), 32: (8, 8, 6, 4, 4, 4)}
 _UNROLL = 4
-# A block of w this many vectors wide and rows deep stays in the second-level cache while every row passes over it.
-_BLOCK_VECTORS = 12
-_BLOCK_DEPTH = 512
-_NEAR_DEPTH = 128  # a w no deeper is likely to be in that cache already, and prefetching would only crowd the first
+_BLOCK_DEPTH = 512  # a strip of a that is this deep stays in the nearest cache
 
 
 class Form(enum.Enum):
@@ -100,6 +98,8 @@ class Product(Record):
     strip: Int
     next_block: Int
     """The distance in vectors to the block of w that comes next, or 0 if that is not to be prefetched."""
+    fetch_step: Int
+    """The bytes of each of that block's panels to prefetch in one turn of a tile's loop."""
 
 
 def product_routine(form: Form, dtype: np.dtype[Any]) -> int:
@@ -167,7 +167,9 @@ def _across_blocks(p: Product, form: Form) -> None:
     w_across = _w_steps(p, form)[0]
     # Three vectors of columns fill a tile of four rows, and would leave half of one of six idle.
     strips = select(vectors.equals(3), round_up(p.rows, 4) // 4, round_up(p.rows, _MOST_ROWS) // _MOST_ROWS)
-    prefetches = (p.depth > _NEAR_DEPTH) & (strips >= 4)  # it takes four strips to fetch a whole block
+    # It takes four strips to fetch a whole block. A small w is likely to be in the second-level cache already.
+    prefetches = (vectors * p.depth * TARGET.vector_bytes > CACHES.second // 2) & (strips >= 4)
+    fetch_step = (depth_stride(form) * _UNROLL + strips - 1) // strips
     for passed in each(0, vectors, block):
         first = select(p.backwards, greatest(vectors - passed - block, 0), passed)
         row = Variable(Int.of(0))
@@ -183,6 +185,7 @@ def _across_blocks(p: Product, form: Form) -> None:
                 out=Matrix(p.out, p.out_stride).at(row.value, first * lanes),
                 next_block=select(prefetches, select(p.backwards, 0 - block, block), 0),
                 strip=strip,
+                fetch_step=fetch_step,
             )
             for rows in cases(height.value, range(1, _MOST_ROWS + 1), first=1):
                 _strip(part, form=form, rows=rows)
@@ -194,12 +197,18 @@ def _vectors(p: Product) -> Int:
 
 
 def _block_width(p: Product) -> Int:
-    """The width of a block of columns in vectors, chosen so that the blocks are about equal."""
-    widest = select(p.depth > _BLOCK_DEPTH // 2, _BLOCK_VECTORS, 2 * _BLOCK_VECTORS)
+    """The width of a block of columns in vectors, chosen so that the blocks are about equal.
+
+    A block stays in the second-level cache, beside the next, while every row passes over it. All of a is read again for
+    each block, so the blocks grow with a.
+    """
+    tile, a_bytes = _TILE_VECTORS[TARGET.registers][-1], p.rows * p.depth * context().dtype.itemsize
+    size = least(greatest(a_bytes, CACHES.second // 8), CACHES.second * 3 // 8)
+    widest = greatest(size // (greatest(p.depth, 1) * TARGET.vector_bytes * tile), 1) * tile
     width = Variable(greatest(_vectors(p), 1))
     with when(width.value > widest):
         blocks = (width.value + widest - 1) // widest
-        width.value = round_up((width.value + blocks - 1) // blocks, 2)
+        width.value = round_up((width.value + blocks - 1) // blocks, tile)
     return width.value
 
 
@@ -266,8 +275,9 @@ def _tile(p: Product, vector: Int, form: Form, rows: int, vectors: int, w_ends: 
                 for _unrolled in range(_UNROLL):
                     advance()
                 if fetches:
-                    ahead.value.prefetch()
-                    ahead.value += depth_stride(form) * _UNROLL // 2
+                    for v in range(vectors):
+                        (ahead.value + v * w_across).prefetch()
+                    ahead.value += p.fetch_step
         for _ in each(0, count % _UNROLL):
             advance()
 
@@ -278,9 +288,9 @@ def _tile(p: Product, vector: Int, form: Form, rows: int, vectors: int, w_ends: 
             else:
                 out.at(r, v * lanes).store_first(last_lanes, total.value)
 
-    # While the strips pass over one block of w, each tile fetches half a panel of the next from far memory.
-    is_far, half_panel = ~p.next_block.equals(0), p.strip // vectors % 2 * p.depth * w_down // 2
-    ahead = Variable(w.value + (p.next_block + p.strip % vectors) * w_across + half_panel)
+    # While the strips pass over one block of w, each fetches its share of every panel of the next from far memory.
+    is_far = ~p.next_block.equals(0)
+    ahead = Variable(w.value + p.next_block * w_across + p.strip * (p.depth // _UNROLL) * p.fetch_step)
 
     if adds_init_last:
         for r in range(rows if form is Form.OUTER else 0):  # a weight's gradient is large, and has left the cache

@@ -20,13 +20,14 @@ from llvmlite import binding as llvm
 from nd._core.preparing import Job, current_compilers
 from nd.errors import UnsupportedError
 
+from ..language.cpu.caches import CACHES
 from ..language.cpu.target import TARGET
 from ..language.entry import ENTRY_SYMBOL, KERNEL_SYMBOL
 from . import cache
 from .fingerprint import fingerprint
 
 _COMPILER = "nd.platforms.numba.language.compiler"
-_ENVIRONMENT = (TARGET, sys.implementation.cache_tag, object.__basicsize__, llvmlite.__version__, np.__version__)
+_ENVIRONMENT = (TARGET, CACHES, sys.implementation.cache_tag, object.__basicsize__, llvmlite.__version__, np.__version__)
 _METH_FASTCALL = 0x80
 
 

@@ -13,6 +13,7 @@ from nd.shapes.symint import less, maximum, minimum, select
 
 from ...language import TARGET
 from ...language.buffers import shape_for
+from ...language.cpu.caches import CACHES
 from ...matmul import int8
 from ...matmul.kernel import FEW_ROWS
 from ..kernels.spans import MOST_PAIRED_ROWS, NARROW_VECTORS, pairs_in_a_team, span_for
@@ -20,7 +21,6 @@ from ..program import Extent, Layout, Program, Section, layout_of
 from ..weights.layouts import Arrangement
 
 _CHUNK_ROWS = 48
-_NEAREST_CACHE = 32 * 1024  # recurrent weights that fit in it get shorter chunks, whose sums then leave them there
 _TERM_COST = 6  # of one element of a term, in multiply-adds of the same time
 
 Shape = tuple[Any, int] | None
@@ -37,6 +37,9 @@ class Geometry:
         shapes = [(len(matrix.gates), *matrix.gates[0].shape) for matrix in recurrence.matrices]
         in_loop = [matrix for matrix, phase in layout.phases.products.items() if phase.section is Section.LOOP]
         self.recurrent_bytes = sum(math.prod(shapes[matrix]) for matrix in in_loop) * dtype.itemsize
+        # Short chunks leave small recurrent weights in the nearest cache. Long ones fetch large weights less often.
+        is_far = sum(map(math.prod, shapes)) * dtype.itemsize > CACHES.second
+        self._usual_chunk = 4 * _CHUNK_ROWS if is_far else _CHUNK_ROWS // (1 + (self.recurrent_bytes < CACHES.first))
         computed = [term.width for term in recurrence.step.terms if term.op not in LEAVES | PRODUCTS]
         elements = sum(self.padded[width] for width in computed if width != ONE)
         self.row_cost = sum(map(math.prod, shapes)) + _TERM_COST * elements + sum(recurrence.widths)
@@ -64,7 +67,7 @@ class Geometry:
 
         A short sweep gets even chunks of whole tiles, since a last chunk of a few would read all of Wx for little.
         """
-        usual, total = _CHUNK_ROWS // (2 if self.recurrent_bytes < _NEAREST_CACHE else 1), self.steps * self.rows
+        usual, total = self._usual_chunk, self.steps * self.rows
         is_short = less(usual, total) * less(total, 4 * usual) * less(self.rows, FEW_ROWS + 1)
         chunks = maximum((total + usual // 2) // usual, 1)
         even = (self.steps + chunks - 1) // chunks * self.rows
