@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..language import (
+    CACHE_LINE,
     NO,
     TARGET,
     Bool,
@@ -294,7 +295,8 @@ def _tile(p: Product, vector: Int, form: Form, rows: int, vectors: int, w_ends: 
 
     if adds_init_last:
         for r in range(rows if form is Form.OUTER else 0):  # a weight's gradient is large, and has left the cache
-            init.at(r).prefetch()
+            for line in range(0, vectors * TARGET.vector_bytes, CACHE_LINE):
+                (init.at(r) + line).prefetch()
         accumulate(int8.packed_depth(p.depth) if is_integer else p.depth)
         for (r, v), start in load_init().items():
             total, scales = sums[r, v], (a.value + r * a_across, w.value + v * w_across)  # which follow the codes
