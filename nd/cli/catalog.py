@@ -9,7 +9,7 @@ from rich.text import Text
 from nd import attributes, kernels
 from nd._core import plugins
 from nd._core.arguments import describe_lists
-from nd._core.declaration import Op, attribute_fields, documentation, inputs_of, is_defined, patterns, typical
+from nd._core.declaration import Op, attribute_fields, documentation, has_rule, inputs_of, is_defined, patterns, typical
 from nd._core.execution import explain
 from nd._core.registry import registry
 from nd.shapes import Spec
@@ -55,7 +55,8 @@ def describe(name: str) -> Answer:
         ("list", "positions"): [*positions.items()],
     }
     title = Text(name, "bold")
-    footer = f"Kernels: {', '.join(serving) or 'none'}. Gradients: {', '.join(gradients) or 'none'}."
+    otherwise = "from other ops" if has_rule(declared) else "none"
+    footer = f"Kernels: {', '.join(serving) or 'none'}. Gradients: {', '.join(gradients) or otherwise}."
     if is_defined(declared):
         footer = f"It is defined by other ops. {footer if serving or gradients else 'It has their kernels.'}"
     facts = dict(name=name, documentation=text, inputs=inputs, outputs=outputs, attributes=fields, positions=positions)

@@ -35,7 +35,10 @@ def inspect(path: Path, shapes: list[str], platform: str | None, weight_precisio
         given = files.by_name(_parse_shape(model, text) for text in shapes)
         inputs, outputs, nodes = model.inputs | given, model.infer(given), model.nodes(given)
     rows = ((". " * len(node.within) + node.name, *_columns(node)) for node in nodes)
-    page = [table(["node", "op", "gives", "platform"], rows), _specs("input", inputs), _specs("output", outputs)]
+    page = [table(["node", "op", "gives", "platform"], rows)]
+    if notes := [(node.name, node.note) for node in nodes if node.note]:
+        page.append(table(["node", "note"], notes))
+    page += [_specs("input", inputs), _specs("output", outputs)]
     return Answer(dict(inputs=inputs, outputs=outputs, nodes=_node_facts(nodes)), page)
 
 

@@ -100,6 +100,11 @@ def test_describe_gives_shapes_attributes_and_platforms(command):
     assert "float (I, 4*H)" in command("describe", "lstmLayer").out
 
 
+def test_describe_counts_a_rule_as_a_gradient(command):
+    assert "Gradients: from other ops." in command("describe", "Gemm").out
+    assert "Gradients: none." in command("describe", "ArgMax").out
+
+
 def test_every_op_can_be_described(command):
     for name in nd.registry:
         assert command("describe", name).out.startswith(name)
@@ -176,6 +181,15 @@ def test_a_fused_node_shows_its_steps(command):
     save_model("chain.onnx", nodes, dict(x=("N",)), ["y"])
     assert "Elementwise(Abs, Sqrt)" in command("inspect", "chain.onnx").out
     assert "Elementwise(Relu)" in command("run", "relu.onnx", "x=[1]", "--profile").out
+
+
+def test_inspect_says_why_a_loop_is_not_one_kernel(command):
+    def running_sums(xs):
+        return nd.scan(lambda h, x: (x + np.cumsum(h, axis=1), None), xs[0], xs)[0]
+
+    nd.trace(running_sums, X).save("loop.nd")
+    assert "step by step, because its CumSum" in command("inspect", "loop.nd").out
+    assert "note" not in command("inspect", "model.onnx").out
 
 
 def test_json_stays_valid_with_nan_and_infinity(command):
