@@ -1,1 +1,1 @@
-"""Recurrent ops: one driver over time and rows, and the equations of each cell once forward and once backward."""
+"""Recurrent ops: the step of any cell is scheduled as a program, which one driver takes through time."""
