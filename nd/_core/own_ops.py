@@ -18,8 +18,8 @@ def execute(op: str | type, inputs: Sequence[Any] = (), /, **keywords: Any) -> A
     return _execution().execute(built_in_first[op] if isinstance(op, str) else op, inputs, **keywords)
 
 
-def vjp(name: str, inputs: Sequence[Any] = (), /, **keywords: Any) -> tuple[Any, Callable[[Sequence[Any]], list[Any]]]:
-    outputs, backward = _execution().vjp(built_in_first[name], inputs, **keywords)
+def vjp(op: object, inputs: Sequence[Any] = (), /, **keywords: Any) -> tuple[Any, Callable[[Sequence[Any]], list[Any]]]:
+    outputs, backward = _execution().vjp(built_in_first[op] if isinstance(op, str) else op, inputs, **keywords)
     return outputs, backward
 
 

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nd import ArgumentError, Model, Op, UnsupportedError, execute, registry, vjp
+from nd import ArgumentError, Model, Op, UnsupportedError, registry
 from nd._core.declaration import attribute_fields, input_names, label_inputs
+from nd._core.own_ops import execute, vjp
 from nd.errors import blaming, suggest
 
 from .autograd import PullBack, apply, no_way_back
@@ -64,7 +65,8 @@ class Function:
         refusal = f"{self._name} has no code in torch"
         if reason := obstacle(tensors, FLOATS | WHOLE):
             raise UnsupportedError(f"{refusal}, so it cannot run {reason}")
-        outputs = apply(_Call(self._target, self._keywords, given, places, names, refusal), tensors)
+        target = self._target if isinstance(self._target, Model) else _declaration(self._target)
+        outputs = apply(_Call(target, self._keywords, given, places, names, refusal), tensors)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def _in_order(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
@@ -88,7 +90,7 @@ class Function:
 class _Call(NamedTuple):
     """A `Computation` on the inputs that are tensors."""
 
-    target: str | type[Op] | Model
+    target: type[Op] | Model
     keywords: Mapping[str, Any]
     inputs: Sequence[Any]
     places: Sequence[int]

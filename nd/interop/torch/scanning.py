@@ -11,7 +11,8 @@ import attrs
 import torch
 from torch import Tensor
 
-from nd import Model, UnsupportedError, vjp
+from nd import Model, UnsupportedError
+from nd._core.own_ops import vjp
 from nd.errors import blaming
 
 from .autograd import PullBack, apply, no_way_back
