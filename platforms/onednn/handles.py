@@ -24,6 +24,7 @@ from .constants import (
     DataType,
     Query,
 )
+from .denormals import flushing_denormals
 from .library import Argument, library
 
 LARGEST_SCRATCHPAD_KEPT = 64 * 2**20
@@ -129,8 +130,9 @@ class Primitive:
         memories = {role: self._memory(role, buffer) for role, buffer in buffers.items() if buffer.size}
         arguments = (Argument * len(memories))(*[Argument(role, m._as_parameter_) for role, m in memories.items()])
         stream = Handle("stream", "stream_create", dnnl.engine, STREAM_IN_ORDER)
-        dnnl.primitive_execute(compiled, stream, len(arguments), arguments)
-        dnnl.stream_wait(stream)
+        with flushing_denormals():
+            dnnl.primitive_execute(compiled, stream, len(arguments), arguments)
+            dnnl.stream_wait(stream)
 
     def _memory(self, role: int, buffer: Array) -> Handle:
         layout = self.layout(role)
