@@ -9,7 +9,8 @@ from llvmlite import ir
 
 from .context import ADDRESS, INT32, VOID, WORD, Code, context, emit, external, suffix
 from .control import Variable, each, either, when
-from .scalars import Int, Number, Value, round_up, word
+from .cpu.target import TARGET
+from .scalars import Int, Number, Value, least, round_up, word
 from .storage import Storage
 from .vectors import Vector, first_lanes, splat, spread
 
@@ -77,17 +78,40 @@ class Pointer(Value):
     def load_first(self, count: Int) -> Vector:
         """The next `count` elements and then zeros. Memory past those is not touched."""
         kind = Storage.FULL.type(context().lanes)
-        operands = [self.typed(kind), INT32(1), first_lanes(count).code, kind(None)]
-        return Vector(external(f"llvm.masked.load.{suffix(kind)}.p0", kind, operands))
+        if TARGET.masks_memory:
+            operands = [self.typed(kind), INT32(1), first_lanes(count).code, kind(None)]
+            return Vector(external(f"llvm.masked.load.{suffix(kind)}.p0", kind, operands))
+        loaded = Variable(splat(0.0))
+        for whole in either(count >= context().lanes):
+            if whole:
+                loaded.value = self.load()
+                continue
+            with when(count > 0):
+                gathered = kind(None)
+                for lane, place in self._clamped_lanes(count):
+                    gathered = emit().insert_element(gathered, place.read(kind.element), lane)
+                loaded.value = Vector(gathered).first(count)
+        return loaded.value
 
     def store_first(self, count: Int, vector: Vector) -> None:
         """Store the first `count` lanes. Memory past those is not touched."""
         for whole in either(count >= context().lanes):  # a masked store is slow on some CPUs, even with a full mask
             if whole:
                 self.store(vector)
-            else:
+            elif TARGET.masks_memory:
                 operands = [vector.code, self.typed(vector.code.type), INT32(1), first_lanes(count).code]
                 external(f"llvm.masked.store.{suffix(vector.code.type)}.p0", VOID, operands)
+            else:
+                with when(count > 0):
+                    for lane, place in self._clamped_lanes(count):
+                        place.write(emit().extract_element(vector.code, lane))
+
+    def _clamped_lanes(self, count: Int) -> list[tuple[Code, Pointer]]:
+        """Each lane that a partial vector may have, with an address that is safe to use without a branch.
+
+        Lanes past `count` share the last element's address. They come first, so that its own store overwrites theirs.
+        """
+        return [(INT32(lane), self.elements(least(count - 1, lane))) for lane in reversed(range(context().lanes - 1))]
 
     def prefetch(self) -> None:
         """Ask for the cache line here. Any address will do, valid or not."""

@@ -33,8 +33,10 @@ from ..language import (
     select,
     splat,
     subroutine,
+    to_int32,
 )
-from ..language.cpu.instructions import BYTE_PAIRS_SATURATE
+from ..language.cpu.instructions import BYTE_OFFSET, BYTE_PAIRS_SATURATE
+from ..language.vectors import multiply_add_int32
 from .packing import Panels
 
 _FLOAT32 = np.dtype(np.float32)
@@ -165,6 +167,8 @@ def _tile(p: ByteProduct, row: Int, first: Int, width: Int, *, rows: int, finish
         totals = [Variable((spilled + (panel * rows + r) * size).load()) for r in range(rows)]
         for place, weights in trailer.remainder():
             _accumulate(totals, [(start + place).broadcast() for start in codes], weights)
+        for total in totals if BYTE_OFFSET else ():
+            total.value = multiply_add_int32(to_int32(splat(-BYTE_OFFSET)), trailer.negated_sums, total.value)
         for r, made in enumerate(finish(p, row, left, trailer, [total.value for total in totals])):
             (p.out + (row + r) * p.out_stride).elements(left).store_first(p.columns - left, made)
 

@@ -25,9 +25,12 @@ from ..language import (
     from_int32,
     round_up,
     splat,
+    to_int32,
     when,
     where,
 )
+from ..language.cpu.instructions import BYTE_OFFSET
+from ..language.vectors import add_int32
 
 LARGEST_WEIGHT = 64
 """The largest magnitude of a weight for which two products with a byte sum within 16 bits."""
@@ -107,4 +110,6 @@ def scaled(total: Vector, row_numbers: Pointer, column_numbers: Pointer, start: 
     """Dequantise an integer sum, by its row's scale and zero point and its columns' scales, and add `start`."""
     row_scale, zero_code = row_numbers.broadcast(), row_numbers.elements(1).broadcast()
     column_scale, column_sum = column_numbers.load(), (column_numbers + TARGET.vector_bytes).load()
+    if BYTE_OFFSET:  # in integers, so that the sum rounds as on any other CPU
+        total = add_int32(total, to_int32(column_sum * BYTE_OFFSET))
     return fma(fma(-zero_code, column_sum, from_int32(total)), row_scale * column_scale, start)

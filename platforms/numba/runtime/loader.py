@@ -27,7 +27,14 @@ from . import cache
 from .fingerprint import fingerprint
 
 _COMPILER = "nd.platforms.numba.language.compiler"
-_ENVIRONMENT = (TARGET, CACHES, sys.implementation.cache_tag, object.__basicsize__, llvmlite.__version__, np.__version__)
+_ENVIRONMENT = (
+    TARGET,
+    CACHES,
+    sys.implementation.cache_tag,
+    object.__basicsize__,
+    llvmlite.__version__,
+    np.__version__,
+)
 _METH_FASTCALL = 0x80
 
 

@@ -1,6 +1,8 @@
 """The CPU that kernels are compiled for, and the vector width that suits it."""
 
+import ctypes
 import os
+import re
 from typing import Any
 
 import attrs
@@ -8,6 +10,8 @@ import numpy as np
 from llvmlite import binding as llvm
 
 from nd.errors import ArgumentError
+
+_AT_HWCAP, _HWCAP_ASIMDDP = 16, 1 << 20  # where Linux says that an Arm CPU has dot products
 
 
 @attrs.frozen
@@ -21,6 +25,16 @@ class Target:
     @property
     def is_x86(self) -> bool:
         return self.triple.startswith("x86")
+
+    @property
+    def is_arm(self) -> bool:
+        """Whether it is 64-bit Arm."""
+        return self.triple.startswith(("aarch64", "arm64"))
+
+    @property
+    def masks_memory(self) -> bool:
+        """Whether there are masked loads and stores. Without them LLVM makes a branch for each lane."""
+        return self.has("avx")
 
     @property
     def registers(self) -> int:
@@ -57,8 +71,9 @@ class Target:
 
 def _detect() -> Target:
     """This CPU, or the one that numba's environment variables name."""
-    cpu = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
-    features = os.environ.get("NUMBA_CPU_FEATURES", "" if cpu == "generic" else _host_features())
+    named = os.environ.get("NUMBA_CPU_NAME")
+    cpu = named or llvm.get_host_cpu_name()
+    features = os.environ.get("NUMBA_CPU_FEATURES", "" if named == "generic" else _host_features())
     if os.environ.get("NUMBA_ENABLE_AVX") == "0":
         features = features.replace("+avx", "-avx").replace("+f16c", "-f16c").replace("+fma", "-fma")
     target = Target(llvm.get_process_triple(), cpu, features, vector_bytes=0)
@@ -71,9 +86,12 @@ def _detect() -> Target:
 
 def _host_features() -> str:
     try:
-        return str(llvm.get_host_cpu_features().flatten())
+        features = llvm.get_host_cpu_features()
     except RuntimeError:  # LLVM cannot list them on every system
-        return ""
+        features = llvm.FeatureMap()
+    if re.match("aarch64.*linux", llvm.get_process_triple()):  # there its list leaves this one out
+        features["dotprod"] = bool(ctypes.CDLL(None).getauxval(_AT_HWCAP) & _HWCAP_ASIMDDP)
+    return str(features.flatten())
 
 
 TARGET = _detect()
