@@ -3,10 +3,9 @@
 import functools
 import numbers
 import os
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ContextDecorator
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Any
 
 from ._core import cgroups
 from ._core.plugins import require_platform
@@ -14,8 +13,6 @@ from ._core.randomness import Streams, current_streams
 from .errors import ArgumentError
 
 __all__ = ["seed", "thread_limit", "threads", "use"]
-
-Value = TypeVar("Value")
 
 _platform: ContextVar[str | None] = ContextVar("nd.platform", default=os.environ.get("ND_PLATFORM") or None)
 _threads: ContextVar[int | None] = ContextVar("nd.threads", default=None)
@@ -26,12 +23,12 @@ preferred_platform = _platform.get
 def use(platform: str) -> AbstractContextManager[None]:
     """Within the block, prefer this platform for every op that it accepts. `ND_PLATFORM` sets the default."""
     require_platform(platform)
-    return _scoped(_platform, platform)
+    return _Scope(_platform, platform)
 
 
 def threads(count: int) -> AbstractContextManager[None]:
     """Within the block, let a call use up to `count` threads. The default is `ND_THREADS`, else the usable cores."""
-    return _scoped(_threads, _thread_count(count, "threads: count"))
+    return _Scope(_threads, _thread_count(count, "threads: count"))
 
 
 def seed(value: int) -> AbstractContextManager[None]:
@@ -41,7 +38,7 @@ def seed(value: int) -> AbstractContextManager[None]:
     """
     if not isinstance(value, numbers.Integral) or int(value) < 0:
         raise ArgumentError(f"seed: value is {value!r}, expected a whole number of 0 or more")
-    return _scoped(current_streams, Streams(int(value)))
+    return _Scope(current_streams, Streams(int(value)))
 
 
 def thread_limit() -> int:
@@ -65,15 +62,25 @@ def _default_threads() -> int:
 
 
 def _thread_count(count: object, name: str) -> int:
+    if type(count) is int and count > 0:
+        return count
     if not str(count).isdecimal() or int(str(count)) < 1:
         raise ArgumentError(f"{name} is {count!r}, expected a whole number of at least 1")
     return int(str(count))
 
 
-@contextmanager
-def _scoped(variable: ContextVar[Value], value: Value) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
+class _Scope(ContextDecorator, AbstractContextManager[None]):
+    """A class, since the torch layers enter one on every pass and a generator takes several times as long."""
+
+    def __init__(self, variable: ContextVar[Any], value: object) -> None:
+        self._variable, self._value = variable, value
+
+    def __enter__(self) -> None:
+        self._token = self._variable.set(self._value)
+
+    def __exit__(self, *_: object) -> None:
+        self._variable.reset(self._token)
+
+    def _recreate_cm(self) -> "_Scope":
+        """Each call of a decorated function has a scope of its own."""
+        return _Scope(self._variable, self._value)

@@ -1,7 +1,7 @@
 """The plumbing that makes kernels and gradients of an engine: an outside platform's, or one of nd's own."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import starmap
 from typing import Any, Protocol, TypeAlias, cast
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from nd._core.declaration import Op
 from nd.call import Call, solve
-from nd.constants import Array, is_constant
+from nd.constants import Array, constant_ids
 from nd.kernels import Runner, gradient, kernel
 from nd.ops.cells.recurrence import Recurrence
 from nd.ops.cells.scanning import is_wanted
@@ -79,10 +79,16 @@ def float_dtype(call: Call, first: Sweep | Recurrence) -> np.dtype[Any]:
 
 
 class EngineCall:
-    """One call shape of a recurrent op on one engine."""
+    """One call shape of a recurrent op on one engine.
 
-    def __init__(self, call: Call, sweeps: Sequence[Sweep] | Sequence[Recurrence], engine: Any) -> None:
+    `matrices` are the positions of the inputs whose gradients the engine can give in Fortran order, if they lie so.
+    """
+
+    def __init__(
+        self, call: Call, sweeps: Sequence[Sweep] | Sequence[Recurrence], engine: Any, matrices: Collection[int] = ()
+    ) -> None:
         self.call, self.engine, self.dtype = call, engine, float_dtype(call, sweeps[0])
+        self._working, self._matrices = working_dtype(self.dtype), matrices
         self.outputs = [(spec.sizes, spec.dtype) for spec in call.outputs.values()]
         coding = sweeps[0].coding
         self.allocate: Callable[..., Array] = np.empty
@@ -90,9 +96,11 @@ class EngineCall:
             self.allocate = coding.zeros if coding else np.zeros
         counts = {view.source for sweep in sweeps for view in (sweep.lengths, sweep.elapsed)}
         self._wanted = [
-            spec.sizes if spec and is_float(spec.dtype) and at not in counts and is_wanted(call, at) else None
+            (at, spec.sizes, spec.dtype)
             for at, spec in enumerate(call.inputs)
+            if spec and is_float(spec.dtype) and at not in counts and is_wanted(call, at)
         ]
+        self._to_cast = [(at, dtype) for at, _, dtype in self._wanted if dtype != self._working]
 
     def __call__(self, *inputs: Array | None) -> list[Array]:
         outputs = [*starmap(self.allocate, self.outputs)]
@@ -102,23 +110,32 @@ class EngineCall:
     def record(self, *inputs: Array | None) -> tuple[list[Array], Sequence[Tape]]:
         outputs = [*starmap(self.allocate, self.outputs)]
         # Views of our own, so that the shapes which were validated cannot change under the backward pass.
-        own = [array if array is None or is_constant(array) else array.view() for array in (*inputs, *outputs)]
+        own = [array if array is None or id(array) in constant_ids else array.view() for array in (*inputs, *outputs)]
         return outputs, self.engine.record(own)
 
     def vjp(self, *inputs: Array | None) -> tuple[list[Array], Runner]:
         outputs, tapes = self.record(*inputs)
-        return outputs, lambda *gradients: self.backward(tapes, gradients)
+        transposed = [at for at in self._matrices if inputs[at].flags.fnc]  # type: ignore[union-attr]
+        return outputs, lambda *gradients: self.backward(tapes, gradients, None, transposed)
 
-    @np.errstate(over="ignore")  # float16 has a short range
-    def backward(self, tapes: Sequence[Tape], given: Arrays, cell_gradient: Array | None = None) -> list[Array | None]:
+    def backward(
+        self, tapes: Sequence[Tape], given: Arrays, cell_gradient: Array | None = None, transposed: Collection[int] = ()
+    ) -> list[Array | None]:
         """The gradient of each input from those of the outputs. None for one that has none, or is not wanted."""
-        working = working_dtype(self.dtype)
-        found = [None if shape is None else np.zeros(shape, working) for shape in self._wanted]
-        gradients = (*found, *[None if each is None else each.astype(working, copy=False) for each in given])
+        working = self._working
+        found: list[Any] = [None] * len(self.call.inputs)
+        for at, shape, _ in self._wanted:
+            found[at] = np.zeros(shape, working, "F" if at in transposed else "C")
+        gradients = (
+            *found,
+            *[each if each is None or each.dtype is working else each.astype(working) for each in given],
+        )
         for tape in tapes:
             tape.backward(gradients, cell_gradient)
-        pairs = zip(found, self.call.inputs, strict=True)
-        return [each.astype(spec.dtype, copy=False) if spec and each is not None else None for each, spec in pairs]
+        for at, dtype in self._to_cast:
+            with np.errstate(over="ignore"):  # float16 has a short range
+                found[at] = found[at].astype(dtype)
+        return found
 
 
 def _backward(call: Call, prepare: Prepare) -> Runner:

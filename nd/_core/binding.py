@@ -71,6 +71,12 @@ class Binding:
     accumulator: int | None
     """The position of the input that, where absent, is the array in `out`."""
 
+    @functools.cached_property
+    def positions(self) -> list[int]:
+        """The position of each value given among the inputs. That of a value which is no input lies past them."""
+        read = {source: at for at, source in enumerate(self.sources) if (at, True) not in self.fed}
+        return [read.get(source, len(self.names)) for source in range(self.given)]
+
     def accumulate(self, arrays: list[Any], out: Any) -> None:
         """Put the array of `out` among the inputs, if the op adds to it."""
         if self.accumulator is not None and arrays[self.accumulator] is None and isinstance(out, list | tuple) and out:

@@ -16,7 +16,7 @@ from nd.shapes import Spec
 
 from . import destinations, dispatch, spellings
 from .binding import BY_NAME, NOT_GIVEN, Binding, bind
-from .declaration import Op, attribute_fields, input_names
+from .declaration import Op, attribute_fields, input_names, once_per_op
 from .dispatch import Explanation
 from .executor.single import constants_among
 from .gradients import Composite, by_graphs, check_gradients, wanted_positions
@@ -24,7 +24,7 @@ from .limits import out_of_memory
 from .operands import unwrap as _unwrap
 from .plugins import require_platform
 from .registry import registry, revision
-from .sites import shape_values, site_for
+from .sites import Site, shape_values, site_for
 from .traced import Traced
 
 _LISTS = (list, tuple)
@@ -113,43 +113,67 @@ def vjp(
     if isinstance(op, Composite):
         return by_graphs().of_model(op, inputs, **keywords)  # type: ignore[no-any-return]
     wrt = keywords.pop("wrt") if "wrt" in keywords and not _has_own(op, "wrt") else None
-    binding, arrays, platform, out = _bind_keywords(op, inputs, keywords)  # type: ignore[arg-type]
-    op, wrap = binding.op.name, _unwrap(binding, arrays)
-    if isinstance(wrap, Traced):
-        raise UnsupportedError(f"{op}: vjp cannot be used while a graph is traced")
+    site, arrays, wrap, out = _gradient_site(op, inputs, keywords)
+    binding, op = site.binding, site.binding.op.name
     if wrt is not None:
         with blaming(op):
             wrt = wanted_positions(wrt, binding.names, arrays)
     try:
-        call, run, _, _ = site_for(binding, platform, arrays).prepared(arrays, "gradient", wrt)
+        call, run, result, _ = site.prepared(arrays, "gradient", wrt)
         targets = None if out is None else destinations.check(call, out)
         # The backward pass may read an input that a target overwrites.
         made, pull_back = run(*(destinations.apart_from(targets, arrays) if targets else arrays))
     except MemoryError as error:
         raise out_of_memory(op, error) from None
     forms = [(array.shape, array.dtype) for array in made]
-    positions = {source: at for at, source in enumerate(binding.sources) if (at, True) not in binding.fed}
 
     def backward(gradients: Sequence[Any]) -> list[Any]:
         with blaming(f"{op} backward"):
-            checked = check_gradients(tuple(call.outputs), forms, gradients)
+            checked = check_gradients(call.outputs, forms, gradients)
         try:
             found = pull_back(*checked)
         except MemoryError as error:
             raise out_of_memory(f"{op} backward", error) from None
-        by_position = {at: each for at, each in enumerate(found) if wrt is None or at in wrt}
-        results = [by_position.get(positions.get(source, -1)) for source in range(binding.given)]
-        return [NDArray(result) if wrap and result is not None else result for result in results]
+        count = len(found)
+        results = [found[at] if at < count and (wrt is None or at in wrt) else None for at in binding.positions]
+        return [each if each is None else NDArray(each) for each in results] if wrap else results
 
     if targets:
         return destinations.result(call, out, destinations.fill(targets, made), wrap), backward
-    return call.result(map(NDArray, made) if wrap else made), backward
+    return tuple.__new__(result, map(NDArray, made) if wrap else made), backward
+
+
+def _gradient_site(op: str | type[Op], inputs: Any, keywords: dict[str, Any]) -> tuple[Site, list[Any], bool, Any]:
+    """The site of a call of `vjp`, its inputs in declared order, whether to wrap the results, and its `out`."""
+    outputs, platform = keywords.pop("outputs", None), keywords.pop("platform", None)
+    values = [*inputs, *keywords.values(), None] if type(inputs) in _LISTS else []
+    key: object = (op, None, outputs, platform, preferred_platform(), revision(), *keywords, *map(type, values))
+    try:
+        spelling = spellings.known.get(key)
+        site = spelling and spelling.sites.get(spelling.attributes and spelling.attributes(values))
+    except TypeError:  # something has no hash
+        key = spelling = site = None
+    if spelling and site:
+        arrays = [*spelling.inputs(values)]
+        return site, arrays, bool(spelling.handles and _unwrap(site.binding, arrays)), None
+    names = [*keywords]
+    binding, arrays, _, out = _bind_keywords(op, inputs, keywords | {"outputs": outputs})
+    if isinstance(wrap := _unwrap(binding, arrays), Traced):
+        raise UnsupportedError(f"{binding.op.name}: vjp cannot be used while a graph is traced")
+    site = site_for(binding, platform, arrays)
+    if key and values:
+        spellings.remember(key, site, names, values, arrays)
+    return site, arrays, wrap, out
 
 
 def _has_own(op: str | type[Op], name: str) -> bool:
     """Whether the op has an attribute or an input of this name, which then comes before an option's."""
-    declared = op if isinstance(op, type) else registry[op]
-    return name in attribute_fields(declared) or name in input_names(declared)
+    return name in _own_names(op if isinstance(op, type) else registry[op])
+
+
+@once_per_op
+def _own_names(declared: type[Op]) -> frozenset[str]:
+    return frozenset([*attribute_fields(declared), *input_names(declared)])
 
 
 def _bind_keywords(

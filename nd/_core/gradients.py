@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
+
+from numpy import ndarray
 
 from nd.call import Call
 from nd.constants import Array
@@ -41,7 +43,7 @@ def prepare(call: Call, platform: str | None) -> Runner:
 def wanted_positions(wrt: object, names: Sequence[str], inputs: Sequence[Any]) -> frozenset[int]:
     """The positions of the inputs that `wrt` names. Each of those is an array or a Spec of floats, or is absent."""
     listed = (wrt,) if isinstance(wrt, str) else wrt
-    if not isinstance(listed, list | tuple | set | frozenset):
+    if not isinstance(listed, (list, tuple, set, frozenset)):
         raise ArgumentError(f"wrt is {wrt!r}, expected a list of some of {', '.join(names)}")
     for name in listed:
         if not isinstance(name, str) or name not in names:
@@ -51,14 +53,15 @@ def wanted_positions(wrt: object, names: Sequence[str], inputs: Sequence[Any]) -
     return frozenset(map(names.index, listed))
 
 
-def check_gradients(names: Sequence[str], forms: Sequence[tuple[Any, Any]], gradients: object) -> list[Array | None]:
+def check_gradients(names: Collection[str], forms: Sequence[tuple[Any, Any]], gradients: object) -> list[Array | None]:
     """The gradients of the outputs of these names as arrays, checked against the shape and dtype of each in `forms`."""
-    if not isinstance(gradients, list | tuple) or len(gradients) != len(forms):
+    if not isinstance(gradients, (list, tuple)) or len(gradients) != len(forms):
         got = f"{len(gradients)} gradients" if isinstance(gradients, list | tuple) else f"a {type(gradients).__name__}"
         raise ArgumentError(f"got {got}, expected a list with an array or None for each of {', '.join(names)}")
     checked: list[Array | None] = []
     for name, (shape, dtype), gradient in zip(names, forms, gradients, strict=True):
-        array = None if gradient is None else as_array(gradient, f"the gradient of {name}")
+        is_plain = gradient is None or (type(gradient) is ndarray and gradient.dtype is dtype)
+        array = gradient if is_plain else as_array(gradient, f"the gradient of {name}")
         if array is not None and (array.shape != shape or array.dtype != dtype):
             if array.shape != shape:
                 raise ShapeError(f"the gradient of {name} has shape {array.shape}, expected {shape}")

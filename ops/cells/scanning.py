@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -77,7 +78,7 @@ class CellScan(RangeChecked, CheckingWeights, Op):
         lower = [precision for precision, _ in self.matrices if precision is not Precision.FULL]
         return f"weight_precision={lower[0].value!r} is for inference only" if lower else None
 
-    @property
+    @functools.cached_property
     def checked_inputs(self) -> tuple[int, ...]:  # type: ignore[override]
         halved = [parts for precision, parts in self.matrices if precision is Precision.FLOAT16]
         return tuple({1 + part.source: None for parts in halved for part in parts})

@@ -12,6 +12,7 @@ from .matmul.dynamic import dynamic_product
 from .matmul.indirect import Lanes, multiply_windows
 from .matmul.kernel import Form, product
 from .matmul.packing import pack, pack_stack
+from .recurrent.kernels.adding import add_matrix
 from .recurrent.kernels.driver import sweep
 from .recurrent.kernels.sweeps import run_sweeps
 from .recurrent.kernels.transfer import move_rows
@@ -63,5 +64,5 @@ def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[s
         for form in Form:
             if dtype == np.float32 or form not in (Form.FLOAT16, Form.INT8):
                 yield product, dtype, {"form": form}
-        yield move_rows, dtype, {}
+        yield from ((function, dtype, {}) for function in (move_rows, add_matrix))
         yield from ((sweep, dtype, {"program": program}) for program in built_in_programs(dtype))

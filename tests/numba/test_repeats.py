@@ -71,3 +71,14 @@ def test_x_gives_the_same_bits_however_it_lies(B, direction):
         gathered, _ = nd.vjp("lstmLayer", [view.copy(), *weights], direction=direction, platform="numba")
         got = nd.ops.lstmLayer(view, *weights, direction=direction, platform="numba")
         np.testing.assert_array_equal(got.h, gathered.h)
+
+
+@pytest.mark.parametrize(("I", "H"), [(37, 5), (1, 19), (21, 32)])
+def test_transposed_weights_get_gradients_that_lie_as_they_do(I, H):
+    x, Wx, Wr, b = layer(4, 3, H, I=I)
+    outputs, backward = nd.vjp("lstmLayer", [x, Wx, Wr, b], platform="generic")
+    expected = backward(outputs)
+    got = nd.vjp("lstmLayer", [x, np.asfortranarray(Wx), np.asfortranarray(Wr), b], platform="numba")[1](outputs)
+    assert all(each.flags.f_contiguous for each in got[1:3])
+    for ours, theirs in zip(got, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)

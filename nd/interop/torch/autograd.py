@@ -1,5 +1,6 @@
 """A call of nd's kernels as a node of torch's autograd."""
 
+import functools
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, Protocol, TypeAlias
@@ -42,8 +43,8 @@ def no_way_back(gradients: Sequence[Array | None]) -> NoReturn:
     raise AssertionError("the forward pass was not recorded")
 
 
-_pull_backs: dict[int, PullBack] = {}
-"""By the address of the memory of a handle."""
+_pull_backs: dict[int, tuple[PullBack, object]] = {}
+"""By the address of the memory of a handle. Each comes with the weak reference whose callback removes it."""
 
 
 def _handle_for(pull_back: PullBack) -> Tensor:
@@ -53,8 +54,8 @@ def _handle_for(pull_back: PullBack) -> Tensor:
     """
     memory = np.zeros(1, np.float32)
     handle = torch.from_numpy(memory)
-    _pull_backs[handle.data_ptr()] = pull_back
-    weakref.finalize(memory, _pull_backs.pop, handle.data_ptr()).atexit = False
+    address = handle.data_ptr()
+    _pull_backs[address] = pull_back, weakref.ref(memory, functools.partial(_pull_backs.pop, address))
     return handle
 
 
@@ -83,7 +84,8 @@ class _Kernels(torch.autograd.Function):
         def differentiate() -> tuple[Tensor | None, ...]:
             with threads(torch.get_num_threads()):
                 # A hook that stores saved tensors elsewhere gives back a copy of the handle, and the gates are gone.
-                pull_back = _pull_backs.get(handle.data_ptr()) or computation.on_kernels(tensors, needed)[1]
+                kept = _pull_backs.get(handle.data_ptr())
+                pull_back = kept[0] if kept else computation.on_kernels(tensors, needed)[1]
                 found = pull_back([None if each is None else as_numpy(each.to_dense()) for each in gradients])
             pairs = zip(found, needed, strict=True)
             return tuple(

@@ -14,7 +14,8 @@ _SMALLEST = 128 * 1024
 
 
 class _Block(NamedTuple):
-    memory: Array
+    memory: memoryview
+    """No array, so that views refer to the user and not straight to the block."""
     user: weakref.ref[Array]
     """The array that uses it, or last did."""
 
@@ -30,19 +31,22 @@ _lock = threading.Lock()
 def empty(shape: tuple[int, ...], dtype: Any) -> Array:
     """`np.empty`. The memory is free for another call once the array and all its views are gone."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    if not _SMALLEST <= size <= pool.MOST_BYTES // 4 or not _lock.acquire(blocking=False):
+    if not _SMALLEST <= size <= pool.MOST_BYTES // 4 or not _lock.acquire(False):
         return np.empty(shape, dtype)
     try:
         blocks = _blocks.copy()
-        free = (at for at, (memory, user) in enumerate(blocks) if size <= len(memory) <= 2 * size and user() is None)
-        if (place := next(free, None)) is None:
+        for at in range(len(blocks) - 1, -1, -1):  # the last one used is the likeliest to be in a cache
+            memory, user = blocks[at]
+            if size <= len(memory) <= 2 * size and user() is None:
+                del blocks[at]
+                break
+        else:
             while sum(block.nbytes for block in blocks) + size > pool.MOST_BYTES // 2:
                 del blocks[0]
             _blocks[:] = blocks
             _blocks.make_room(size)
-        memory = np.empty(size, np.uint8) if place is None else blocks.pop(place).memory
-        # Through a memoryview, so that views refer to this array and not straight to the block.
-        array = np.frombuffer(memory.data[:size], dtype)
+            memory = np.empty(size, np.uint8).data
+        array = np.frombuffer(memory[:size], dtype)
         _blocks[:] = [*blocks, _Block(memory, weakref.ref(array))]
     finally:
         _lock.release()

@@ -61,7 +61,7 @@ class Geometry:
         """Whether matrices that are not constants stay unpacked, since all steps together have so few rows."""
         return not self._has_constant_weights and bool(self.steps * self.rows <= FEW_ROWS)
 
-    @property
+    @functools.cached_property
     def chunk_rows(self) -> Any:
         """How many rows, over several steps, are multiplied by Wx at once.
 

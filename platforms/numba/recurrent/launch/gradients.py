@@ -13,6 +13,8 @@ from nd.ops.recurrent.views import Arrays, View, joined
 from ...language import TARGET
 from ...language.buffers import contents, shape_for
 from ...runtime import workspace
+from ...runtime.loader import compiled
+from ..kernels.adding import add_matrix
 from ..kernels.schedule import LENGTH
 from ..program import layout_of
 
@@ -32,10 +34,12 @@ class BackwardBuffers:
         shapes: Any = sweep.buffer_shapes(layout_of(sweep.backward), rows, chunk, 0)[len(sweep.backward.tape) :]
         self._idle, self._vectors = sweep.idle_buffers, np.empty(vectors.shape, dtype)
         self._own: list[Array | None] = [workspace.empty(shape, dtype) for shape in shapes]
-        (line,) = contents(self._vectors)
+        self._add, line = compiled(add_matrix, dtype).run, contents(self._vectors)
         summed = {vector for vector, _ in step.vector_gradients}
         self._totals: list[tuple[Any, Array]] = [
-            (term, line[at]) for vector, at, term in vectors.terms if vector in summed and sweep.is_wanted(term)
+            (term[None], line[:, at])
+            for vector, at, term in vectors.terms
+            if vector in summed and isinstance(term, View) and sweep.is_wanted(term)
         ]
         reached = {outer.matrix for outer in step.matrix_gradients}
         for number, matrix in enumerate(sweep.recurrence.matrices):
@@ -56,12 +60,11 @@ class BackwardBuffers:
         """`job.Workspace`."""
         return schedule, None, None, self._vectors, *tape, *self._own
 
-    @np.errstate(all="ignore")
     def finish(self, gradients: Arrays | None) -> None:
         """Add the sums to the gradients, if any step was taken, and leave these buffers for the next pass."""
         for view, total in self._totals if gradients else ():
             if (gradient := view.of(gradients)) is not None:
-                gradient += total
+                self._add(gradient, total)
         if self.nbytes <= _LARGEST_KEPT:
             self._idle.append(self)
 

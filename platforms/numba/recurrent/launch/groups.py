@@ -31,6 +31,11 @@ class Group(NamedTuple):
     def steps(self) -> int:
         return int(self.schedule.item(0, LENGTH))
 
+    @property
+    def step_cost(self) -> int:
+        """A product with few rows is limited by memory, and takes as long as one with four."""
+        return self.row_cost * max(len(self.schedule), 4)
+
 
 def run_forward(groups: Iterable[Group], count: int, owner: object = None) -> None:
     """`owner` keeps alive what the arguments point to, for a worker that comes late."""
@@ -51,20 +56,21 @@ def table_for(groups: Sequence[Group], count: int, start: int, stop: int, order:
 
 def run_training(groups: Iterable[Group], count: int, order: int) -> None:
     """Forward if `order` is 1, and backward if it is -1. The groups' arguments are objects, and not their words."""
-    for wave, start, stop in _time_slices(groups, count, order):
-        if count == 1:
-            for group, first, last in _parts(wave, start, stop):
-                group.kernel(*group.arguments, None, first, last, 0)
-        else:
+    if count > 1:
+        for wave, start, stop in _time_slices(groups, count, order):
             pool.run(table_for(wave, pool.available(count), start, stop, order))
+        return
+    for group in groups:
+        steps, length = group.steps, threads.BETWEEN_SIGNALS // group.step_cost or 1
+        for start in range(0, steps or 1, length)[::order]:
+            group.kernel(*group.arguments, None, start, min(start + length, steps), 0)
 
 
 def _time_slices(groups: Iterable[Group], count: int, order: int) -> Iterator[tuple[list[Group], int, int]]:
     """A few groups at a time, so that only those need workspaces. Each gets at least one stretch, for its idle rows."""
     waiting = iter(groups)
     while wave := list(itertools.islice(waiting, 2 * count)):
-        # A product with few rows is limited by memory, and takes as long as one with four.
-        step_cost = sum(group.row_cost * max(len(group.schedule), 4) for group in wave)
+        step_cost = sum(group.step_cost for group in wave)
         length = threads.BETWEEN_SIGNALS * min(count, sum(group.team for group in wave)) // step_cost or 1
         for start in range(0, max(group.steps for group in wave) or 1, length)[::order]:
             yield wave, start, start + length

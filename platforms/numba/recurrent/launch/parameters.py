@@ -11,7 +11,7 @@ import numpy as np
 
 from nd._core.executor.pool import Pool
 from nd._core.sites import picker
-from nd.constants import Array, derived, is_constant
+from nd.constants import Array, constant_ids, derived
 from nd.ops.recurrent.views import Arrays, View, joined
 
 from ...language import address_of, buffers
@@ -32,7 +32,8 @@ class _Layouts(NamedTuple):
 class _Lent(NamedTuple):
     """Panels for weights that are not constants, which the next call fills again once this one is done with them."""
 
-    prepared: Any
+    panels: Sequence[Prepared | None]
+    """For each matrix."""
     user: weakref.ref[Array]
     nbytes: int
 
@@ -62,6 +63,7 @@ class ParameterPacker:
         self._matrix_sources = [source for matrix in self._matrices for source in matrix.sources]
         self._reads_in_place = not backward and geometry.reads_in_place
         self._in_place: tuple[object, Any] = (None, None)
+        self._lent = Pool[_Lent]()
         self.key = sys.intern(repr([part.key for part in parts]))
 
     def of(self, arrays: Arrays) -> tuple[Any, ...]:
@@ -80,8 +82,21 @@ class ParameterPacker:
         return parameters
 
     def _build(self, arrays: Arrays) -> tuple[Any, ...]:
-        prepared = [matrix.of(arrays) if matrix.sources else None for matrix in self._matrices]
-        return self.vectors.of(arrays), *[each and each.header for each in prepared], prepared
+        last = self._lent.take()
+        spares = last.panels if last and last.user() is None else itertools.repeat(None)
+        prepared, headers, panels, nbytes = [], [], [], 0
+        for matrix, spare in zip(self._matrices, spares):  # noqa: B905
+            each = matrix.of(arrays, spare) if matrix.sources else None
+            prepared.append(each)
+            headers.append(each and each.header)
+            size = each.memory.memory.size if each and each.refill else 0
+            panels.append(each if 0 < size <= _LARGEST_REFILLED else None)
+            nbytes += size if panels[-1] else 0
+        vectors = self.vectors.of(arrays)
+        if nbytes:
+            vectors = vectors[:]  # the call holds this view for as long as it reads the panels
+            self._lent.keep(_Lent(panels, weakref.ref(vectors), nbytes), is_new=last is None)
+        return vectors, *headers, prepared
 
 
 class _Matrix:
@@ -91,25 +106,19 @@ class _Matrix:
         self._views, self._layouts, self._dtype = views, layouts, dtype
         self.sources, self.key = _sources(views), sys.intern(repr((layouts.name, views)))
         self._joined = joined(tuple(views))
-        self._panels = Pool[_Lent]()
 
-    def of(self, arrays: Any) -> Prepared:
-        sources = [arrays[source] for source in self.sources]
-        if all(map(is_constant, sources)):
-            return derived(sources, self.key, lambda: self._layouts.of_constant(self._blocks(arrays), self._dtype))
-        blocks = self._blocks(arrays)
-        last = self._panels.take()
-        if last and last.user() is None:
-            (prepared := last.prepared).refill(blocks)
+    def of(self, arrays: Any, spare: Any) -> Prepared:
+        """`spare` is None, or what an earlier call got and has done with."""
+        for source in self.sources:
+            if id(arrays[source]) not in constant_ids:
+                break
         else:
-            prepared = self._layouts.of_plain(blocks, self._dtype)
-        if not prepared.refill:
-            return cast(Prepared, prepared)
-        # The call holds this view of the header for as long as it reads the panels.
-        lent = Prepared(prepared.header[:], prepared.memory)
-        if (nbytes := prepared.memory.memory.size) <= _LARGEST_REFILLED:
-            self._panels.keep(_Lent(prepared, weakref.ref(lent.header), nbytes), is_new=last is None)
-        return lent
+            sources = [arrays[source] for source in self.sources]
+            return derived(sources, self.key, lambda: self._layouts.of_constant(self._blocks(arrays), self._dtype))
+        if spare is None:
+            return self._layouts.of_plain(self._blocks(arrays), self._dtype)
+        spare.refill(self._blocks(arrays))
+        return cast(Prepared, spare)
 
     def _blocks(self, arrays: Arrays) -> Blocks:
         if len(self._joined) != 1:

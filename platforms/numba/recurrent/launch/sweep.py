@@ -58,6 +58,7 @@ class PreparedSweep(Geometry):
         """The same for the sizes of one call."""
         resized = copy.copy(self)
         resized.steps, resized.rows = steps, rows
+        vars(resized).pop("chunk_rows", None)
         resized._full_schedules, resized._last_shapes = {}, (None, [])
         return resized
 

@@ -38,7 +38,9 @@ _FIRST_BUFFER = len(Workspace.named(*[None] * 4))
 
 def prepare_training(call: Call) -> EngineCall:
     recurrences = compiled_recurrences(call)
-    return EngineCall(call, recurrences, _Recorder(recurrences, call))
+    sources = {view.source for each in recurrences for matrix in each.matrices for view in matrix.gates}
+    matrices = [at for at, spec in enumerate(call.inputs) if spec and spec.ndim == 2 and at in sources]
+    return EngineCall(call, recurrences, _Recorder(recurrences, call), matrices)
 
 
 class TrainedSweep(PreparedSweep):
@@ -48,6 +50,14 @@ class TrainedSweep(PreparedSweep):
         self.saving_job, self.differentiated = as_bytes(self.forward_job()), recurrence.backward.inputs
         self.idle_buffers: Pool[BackwardBuffers] = Pool()
         self._wanted = call.wrt
+        inputs, firsts, outputs, lasts = self.operand_views
+        self.gradient_views = (*outputs, *lasts, *[inputs[at] for at in self.differentiated], *firsts)
+        """Among a call's gradients: the operands of the backward pass, after the inputs."""
+
+    def place_of_cell_gradient(self) -> int:
+        """Among `gradient_views`. The gradient that reaches c is that of an absent input which is added to c."""
+        step, (*_, outputs, lasts) = self.recurrence.step, self.operand_views
+        return len(outputs) + len(lasts) + self.differentiated.index(step.terms[step.handed("c offset")[0]].index)
 
     def is_wanted(self, view: View | float) -> bool:
         """Whether the view is of an array whose gradient is."""
@@ -131,21 +141,15 @@ class _Tape:
 
     def backward(self, gradients: Arrays, cell_gradient: Array | None = None) -> None:
         sweep = self._sweep
-        _, firsts, outputs, lasts = sweep.operand_views
-        targets = sweep.recurrence.input_gradients(gradients, cell_gradient)
-        operands = (
-            *self._inputs,
-            *[view.of(gradients) for view in (*outputs, *lasts)],
-            *[targets[at] for at in sweep.differentiated],
-            *[view.of(gradients) for view in firsts],
-        )
-        shared = sweep.backward_job, operands, sweep.backward_parameters.of(self._arrays)
+        operands = [view.of(gradients) for view in sweep.gradient_views]
+        if cell_gradient is not None:
+            operands[sweep.place_of_cell_gradient()] = cell_gradient
+        shared = sweep.backward_job, (*self._inputs, *operands), sweep.backward_parameters.of(self._arrays)
         kernel, cost = sweep.kernel(sweep.backward).run, _BACKWARD_COST * sweep.row_cost
-        buffers = [reused(sweep, schedule) for schedule, _ in self._groups]
-        groups = [
-            Group(kernel, (*shared, own.workspace(schedule, tape)), schedule, cost, BACKWARD_CHUNK_ROWS)
-            for (schedule, tape), own in zip(self._groups, buffers, strict=True)
-        ]
+        buffers, groups = [], []
+        for schedule, tape in self._groups:
+            buffers.append(own := reused(sweep, schedule))
+            groups.append(Group(kernel, (*shared, own.workspace(schedule, tape)), schedule, cost, BACKWARD_CHUNK_ROWS))
         run_training(groups, threads.threads_for(sweep.steps * sweep.rows * cost), -1)
         for group, own in zip(groups, buffers, strict=True):
             own.finish(gradients if group.steps else None)
