@@ -27,7 +27,7 @@ _WORDS = {bool: "True or False", int: "a whole number", float: "a number", str: 
 def with_converters(cls: type, fields: "list[attrs.Attribute[Any]]") -> "list[attrs.Attribute[Any]]":
     """An attrs field transformer: each field reads its value as its annotation says."""
     hints = typing.get_type_hints(cls) if any(isinstance(field.type, str) for field in fields) else {}
-    typed = [field.evolve(type=hints.get(field.name, field.type)) for field in fields]
+    typed = [field.evolve(type=hints[field.name]) if field.name in hints else field for field in fields]
     return [field if field.converter else field.evolve(converter=_converter(field)) for field in typed]
 
 

@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 
 from . import shapes
+from ._core import startup
 from ._core.declaration import Op, inputs_of, label_inputs, patterns
 from ._core.registry import is_built_in
 from ._core.results import Result, SingleResult
@@ -25,7 +26,7 @@ MOST_VALUES = 64
 """Inference follows the values of an integer vector up to this length, since it may be a shape."""
 
 
-@attrs.frozen
+@startup.frozen
 class ValueRule:
     """Bounds on the values of one input, and whether they must be whole."""
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
 
 import attrs
 
+from ._core import startup
 from .errors import ArgumentError
 from .shapes import Size
 
@@ -16,7 +16,7 @@ __all__ = ["Arg", "Convention", "Has", "Returns", "required"]
 LISTS = ("iargs", "targs", "bargs", "dargs")
 
 
-@dataclass(frozen=True)
+@startup.frozen
 class Arg:
     """The next argument is the attribute or the input of this name. The name alone stands for `Arg(name)`.
 
@@ -25,16 +25,15 @@ class Arg:
 
     name: str | tuple[str, ...]
     """With several names it takes an argument for each, and `codes` maps tuples of numbers to tuples of values."""
-    _: KW_ONLY
-    required: bool = False
+    required: bool = attrs.field(default=False, kw_only=True)
     """Whether the list must reach this far, although the attribute has a default or the input may be listed."""
-    codes: Sequence[Any] | Mapping[Any, Any] | None = None
+    codes: Sequence[Any] | Mapping[Any, Any] | None = attrs.field(default=None, kw_only=True)
     """The value that each number stands for. A sequence is numbered from 0."""
-    convert: Callable[[Any], Any] | None = None
+    convert: Callable[[Any], Any] | None = attrs.field(default=None, kw_only=True)
     """Makes the value from the number, or from the tuple of those that are left."""
-    when: Callable[[Mapping[str, Any]], bool] | None = None
+    when: Callable[[Mapping[str, Any]], bool] | None = attrs.field(default=None, kw_only=True)
     """The argument takes a place only if this holds for the attributes that are decoded before it."""
-    wins: bool = False
+    wins: bool = attrs.field(default=False, kw_only=True)
     """Whether the argument is used even if the call also lists the input of this name."""
 
     @property
@@ -51,7 +50,7 @@ def required(*names: str) -> list[Arg]:
     return [Arg(name, required=True) for name in names]
 
 
-@dataclass(frozen=True)
+@startup.frozen
 class Has:
     """The next argument says whether this input is present. If it is not, it takes no place in the list of inputs."""
 
@@ -59,14 +58,14 @@ class Has:
     default: bool | None = None
 
 
-@dataclass(frozen=True)
+@startup.frozen
 class Returns:
     """The next argument says whether this output is made."""
 
     output: str
 
 
-@dataclass(frozen=True)
+@startup.frozen
 class LastInputIs:
     """The next argument, if there is one, says whether the last of any number of inputs holds this attribute."""
 

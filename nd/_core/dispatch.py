@@ -6,22 +6,20 @@ import importlib
 from collections.abc import Mapping
 from typing import Any
 
-import attrs
-
 from nd import kernels
 from nd.call import Call
 from nd.errors import UnsupportedError, blaming
 from nd.kernels import Kernel, Purpose, Runner
 from nd.settings import preferred_platform
 
-from . import limits, plugins
+from . import limits, plugins, startup
 from .declaration import Op, is_defined
 
 _DERIVING = ("numba", "generic")
 """The platforms that run a defined op by its definition."""
 
 
-@attrs.frozen(repr=False)
+@startup.frozen(repr=False)
 class Explanation:
     """Which platform runs a call, and each one's answer. `chosen` is None if the call would be refused."""
 

@@ -40,7 +40,7 @@ def check_fit(arrays: Mapping[str, Spec | None]) -> None:
     for name, spec in arrays.items():
         if spec is None:
             continue
-        if spec.ndim > MOST_AXES:
+        if len(spec.shape) > MOST_AXES:
             raise ShapeError(f"{name} has {spec.ndim} axes, expected at most {MOST_AXES}")
         needed = spec.dtype.itemsize * math.prod([size for size in spec.shape if isinstance(size, int) and size])
         if needed > most:

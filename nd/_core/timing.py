@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from fractions import Fraction
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import attrs
 import numpy as np
@@ -14,7 +13,11 @@ from nd.constants import Array
 from nd.errors import UnsupportedError
 from nd.shapes import Expr, Size, Spec, substitute, symbol
 
+from . import startup
 from .declaration import Op
+
+if TYPE_CHECKING:
+    from fractions import Fraction
 
 TO_THE_END = 2**63 - 1
 
@@ -70,6 +73,8 @@ def values_of(size: Size) -> Array:
 
 def cycle_of(size: Size) -> tuple[int, Fraction]:
     """The steps after which a size has always grown by the same amount, and its growth for each step."""
+    from fractions import Fraction  # slow to import, and only a stream needs it
+
     values = values_of(size + STEPS)
     growth = np.diff(values)
     for cycle in (1 + np.flatnonzero(growth[1 : _LONGEST_CYCLE + 1] == growth[0])).tolist():
@@ -101,7 +106,7 @@ class Border(NamedTuple):
     after: Size
 
 
-@attrs.frozen(eq=False)
+@startup.frozen(eq=False)
 class Timed:
     """A value with a time axis. After n steps of input, its chunks have reached step `rate * n + ready[0]`.
 

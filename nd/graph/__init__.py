@@ -2,16 +2,16 @@ import importlib
 from typing import TYPE_CHECKING
 
 from .model import Model
-from .report import NodeReport
 
 __all__ = ["Model", "NodeReport", "Stream", "trace"]
 
 if TYPE_CHECKING:
+    from .report import NodeReport
     from .streams.stream import Stream
     from .tracing import trace
 else:
-    _LATE = {"Stream": ".streams.stream", "trace": ".tracing"}
-    """Imported when first touched, since running a saved model needs neither."""
+    _LATE = {"NodeReport": ".report", "Stream": ".streams.stream", "trace": ".tracing"}
+    """Imported when first touched, since running a saved model needs none."""
 
     def __getattr__(name):
         if name not in _LATE:

@@ -29,7 +29,8 @@ def with_values(name: str, array: Array) -> Spec:
 def input_specs(op: Op, inputs: Sequence[Value | None]) -> list[Spec | None]:
     specs = [value.spec if value else None for value in inputs]
     for position in shape_giving(type(op)):
-        if position < len(inputs) and (value := inputs[position]) and value.data is not None:
+        value = inputs[position] if position < len(inputs) else None
+        if value and value.data is not None and not (value.spec and value.spec.values):
             specs[position] = with_values(value.name, value.data)
     return specs
 

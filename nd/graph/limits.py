@@ -20,6 +20,9 @@ FOLDING_ALLOWANCE = 16 * 2**20
 FOLDED_COPIES = 16
 """...or once one round of it has made the allowance in bytes. The first may also copy the weights this many times."""
 
+MOST_STORED_INDICES = 2**14
+"""A saved file holds an array of indices up to this size in place of the nodes that compute it from constants."""
+
 MOST_STAGES = 32
 """A model is planned anew, for the sizes found, after so many places at which the data decides a shape."""
 

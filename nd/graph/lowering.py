@@ -58,9 +58,9 @@ def lower_graph(
             deferred.append(node)
         else:
             nodes.append((node, is_solved))
-    compiled = {}
+    compiled, choose = {}, functools.cache(dispatch.choose_compiled)
     for node, is_solved in nodes:
-        if is_solved and node.call and (kernel := dispatch.choose_compiled(node.call, node.platform)):
+        if is_solved and node.call and (kernel := choose(node.call, node.platform)):
             compiled[node] = kernel
     table = Table(inputs, next((kernel.machine for kernel in compiled.values()), None))
     lowering = _Lowering(table, graph, subgraph)
@@ -96,6 +96,7 @@ class _Lowering:
         self._table, self._subgraph = table, subgraph
         self._inputs = {value: position for position, value in enumerate(graph.inputs)}
         self.arrays: dict[Value, Buffer | Held] = {}
+        self._check_sizes = functools.cache(dispatch.check_sizes)  # nodes that are alike share a call
 
     def array(self, value: Value | None) -> Any:
         if value is not None and value not in self.arrays:
@@ -113,7 +114,7 @@ class _Lowering:
         """The outputs of a node whose shapes are known."""
         if node.call is None:
             return self.unsolved(node, [value.spec for value in present(node.outputs)])
-        dispatch.check_sizes(node.call)
+        self._check_sizes(node.call)
         if isinstance(node.op, Viewing) and self._table.is_compiled and not outside_platform(node):
             data = self.array(node.inputs[0])
             if isinstance(data, Buffer) or node.op.always_views:

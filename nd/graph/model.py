@@ -32,10 +32,10 @@ from .omitted import complete_inputs
 from .passes.dead import drop_dead_nodes
 from .passes.folding import fold
 from .planning import Planner
-from .report import NodeReport, list_nodes, plain_spec, profile
-from .structure import Graph
+from .structure import Graph, plain_spec
 
 if TYPE_CHECKING:
+    from .report import NodeReport
     from .streams.stream import Stream
 
 _ONE_OUTPUT = result_type("Model", ("output",))
@@ -142,11 +142,15 @@ class Model(Composite):
 
     def nodes(self, inputs: Mapping[str, Any] | None = None) -> list[NodeReport]:
         """The nodes that would run, with their shapes and platforms. Takes what `infer` takes."""
+        from .report import list_nodes
+
         model, specs = self._with_specs(inputs)
         return list(list_nodes(model._planner.specialise(complete_inputs(model._graph, specs))))
 
     def profile(self, inputs: Mapping[str, Any], repeats: int = 10) -> list[NodeReport]:
         """Run the model once to warm it and then `repeats` times, and return the nodes that ran, with their times."""
+        from .report import profile
+
         if not isinstance(repeats, int) or repeats < 1:
             raise ArgumentError(f"profile: repeats is {repeats!r}, expected a whole number of at least 1")
         model = self._variant(inputs)

@@ -20,7 +20,7 @@ from .passes import MODEL_PASSES, PLAN_PASSES, simplify
 from .passes.offers import outside_platform
 from .passes.recurrences import why_not_fused
 from .planning import Planner, Times
-from .structure import Graph, Node, Value, present
+from .structure import Graph, Node, plain_spec, present
 
 
 @attrs.frozen
@@ -41,10 +41,6 @@ class NodeReport:
     """In a profile, the median time of a call. A view takes none, nor a chain that the product before it runs."""
     note: str | None = None
     """For a loop that is not one compiled kernel, why not."""
-
-
-def plain_spec(value: Value) -> Spec | None:
-    return value.spec and Spec(value.spec.dtype, value.spec.shape)
 
 
 def list_nodes(graph: Graph, within: tuple[str, ...] = ()) -> Iterator[NodeReport]:

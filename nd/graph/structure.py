@@ -13,7 +13,7 @@ import numpy as np
 from nd._core.declaration import Op
 from nd._core.registry import built_in_first, is_built_in
 from nd.call import Call, spec_of
-from nd.constants import Array, freeze
+from nd.constants import Array, derived, freeze
 from nd.errors import blaming
 from nd.shapes import Spec
 
@@ -44,7 +44,7 @@ def constant(name: str, array: Array) -> Value:
     if array.size <= _FEW_ELEMENTS:  # known by its contents, since most are sizes and axes that have come before
         if (earlier := _weights.get(key := (array.dtype, array.shape, array.tobytes()))) is None:
             earlier = _weights.setdefault(key, freeze(array))
-        return Value(name, spec_of(earlier), earlier)
+        return Value(name, derived([earlier], Spec, spec_of, earlier), earlier)
     frozen = freeze(array)
     contents = _bytes_of(frozen)
     earlier = _weights.setdefault((frozen.dtype, frozen.shape, zlib.crc32(contents.data)), frozen)
@@ -118,7 +118,11 @@ class Graph:
 
 
 def present(values: Iterable[Value | None]) -> list[Value]:
-    return [value for value in values if value is not None]
+    return [*filter(None, values)]
+
+
+def plain_spec(value: Value) -> Spec | None:
+    return value.spec and Spec(value.spec.dtype, value.spec.shape)
 
 
 class Builder:

@@ -6,14 +6,14 @@ clip(v, k) limits v to [−k, k] when k > 0. A value that sits on such a bound p
 
 from typing import ClassVar, TypeAlias
 
-import attrs
+from nd._core import startup
 
 from .activations import SIGMOID, TANH, Activation
 
 __all__ = ["Cell", "Gru", "Lstm", "Rnn", "Sru"]
 
 
-@attrs.frozen(kw_only=True)
+@startup.frozen(kw_only=True)
 class Lstm:
     """
     a(k, peep) = clip(norm(x @ Wx[k] + h₀ @ Wr[k] + peep) + b[k], gate_clip)    b[f] includes forget_bias
@@ -42,7 +42,7 @@ class Lstm:
     norm_epsilon: float = 1e-5
 
 
-@attrs.frozen(kw_only=True)
+@startup.frozen(kw_only=True)
 class Gru:
     """
     r = gate(clip(x @ Wx[r] + b[r] + h₀ @ Wr[r] + br[r], gate_clip)), and u likewise
@@ -59,7 +59,7 @@ class Gru:
     reset_after: bool = True
 
 
-@attrs.frozen(kw_only=True)
+@startup.frozen(kw_only=True)
 class Rnn:
     """h = candidate(clip(x @ Wx + b + h₀ @ Wr + br, gate_clip))"""
 
@@ -69,7 +69,7 @@ class Rnn:
     gate_clip: float = 0.0
 
 
-@attrs.frozen(kw_only=True)
+@startup.frozen(kw_only=True)
 class Sru:
     """
     x stands for x * mask, and `own` for the H features from highway_start on.

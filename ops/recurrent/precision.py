@@ -3,9 +3,9 @@
 import enum
 from typing import Any
 
-import attrs
 import numpy as np
 
+from nd._core import startup
 from nd.constants import Array, derived
 from nd.errors import ArgumentError
 
@@ -25,7 +25,7 @@ class Precision(enum.StrEnum):
     INT8 = "int8"
 
 
-@attrs.frozen
+@startup.frozen
 class Coding:
     """How a uint8 code stands for a value: code = rint(value * scale + shift). The code of zero is `shift`."""
 

@@ -1,12 +1,14 @@
 """What a new process loads. `python -m benchmarks startup` times it."""
 
 import gc
+import pickle
 
 import numpy as np
 import pytest
 
 import nd
 from nd._core import declaration
+from nd.positional import Has
 from tests.numba.children import run
 
 LATE = {"llvmlite", "rich", "onnx", "torch", "h5py", "nd.graph", "nd.platforms", "nd.quantization", "nd.testing"}
@@ -42,6 +44,7 @@ def test_a_saved_model_loads_only_what_it_runs(tmp_path):
     code = f"import nd, numpy, sys; nd.load({str(path)!r})(numpy.ones((2, 5), 'float32')); print(*sys.modules)"
     unused = ["onnx", "rich", "subprocess", "nd._core.execution", "nd.graph.tracing", "nd.graph.streams"]
     unused += ["nd.ops.tensor.spectra", "nd.platforms.onednn", "nd.platforms.numba.recurrent"]
+    unused += ["nd.graph.report", "nd.graph.passes.loops", "nd.ops.cells", "fractions"]
     assert not set(unused).intersection(run(code).split())
 
 
@@ -86,3 +89,24 @@ def test_the_collector_is_left_as_it_was_found():
     with pytest.raises(nd.Error):
         nd.load(b"no model")
     assert gc.get_threshold() == before
+
+
+def test_what_a_program_has_frozen_stays_frozen(tmp_path):
+    nd.trace(lambda x: x + 1, nd.Spec("float32", (3,))).save(path := tmp_path / "model.nd")
+    code = f"""
+        import gc, nd
+        gc.freeze()
+        before = gc.get_freeze_count()
+        nd.load({str(path)!r})
+        print(gc.get_freeze_count() > before / 2)
+    """
+    assert run(code) == "True\n"
+
+
+def test_a_class_that_is_built_late_is_built_by_unpickling():
+    code = f"""
+        import pickle
+        first, second = (pickle.loads({pickle.dumps(Has("b", True))}) for _ in range(2))
+        print(first == second, first)
+    """
+    assert run(code) == "True Has(input='b', default=True)\n"

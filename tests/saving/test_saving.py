@@ -51,6 +51,20 @@ def test_equal_weights_are_stored_once():
     assert unpack(saved(model))[1] == W.tobytes()
 
 
+def test_shape_arithmetic_is_stored_as_its_result_unless_an_input_can_change_it():
+    text = """g (float[N, 6] x, float[N] z, int64[1] parts) => (float[] y, float[] w, bool same) <int64[1] parts = {2}> {
+        shape = Shape (x)  zero = Constant <value_ints = [0]> ()  one = Constant <value_ints = [1]> ()
+        rows = Gather (shape, zero)  width = Gather (shape, one)  twice = Add (width, width)  y = Expand (one, twice)
+        each = Div (width, parts)  split = Concat <axis = 0> (rows, parts, each)  w = Reshape (x, split)
+        count = Shape (z)  same = Equal (rows, count)
+    }"""
+    model, x = nd.load(parsed(text)), floats(4, 6)
+    calls = dict(x=x, z=floats(4)), dict(x=x, z=floats(5), parts=np.array([3]))
+    assert assert_survives_saving(model, *calls).run(calls[1])["w"].shape == (4, 3, 2)
+    stored = {op["name"] for op in unpack(saved(model))[0]["ops"]}
+    assert stored == {"Shape", "Gather", "Div", "Concat", "Reshape", "Equal"}
+
+
 def test_sizes_keep_their_names_and_formulas():
     N, odd = symbol("N"), symbol("N + 1")
     specs = [nd.Spec("float32", shape) for shape in [(N, odd, "?"), (2 * N + 1, N * odd - 3), ((N + 3) // 2, odd // N)]]

@@ -16,7 +16,7 @@ from nd.kernels import Bound, Kernel, Runner
 from nd.shapes import Spec
 from nd.shapes.symint import SymInt
 
-from .. import dispatch
+from .. import dispatch, startup
 from ..traits import CheckingWeights, Range, RangeChecked
 from .buffers import Buffer
 from .frame import Run
@@ -105,7 +105,7 @@ class _Binding:
         return _Tied(places, [at for at, array in enumerate(places) if is_constant(array)], bound, nbytes)
 
 
-@attrs.frozen
+@startup.frozen
 class _Tied:
     inputs: Sequence[Any]
     constants: Sequence[int]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import attrs
 import numpy as np
 
+from .. import startup
 from .frame import Place, Run
 
 
@@ -25,7 +26,7 @@ class Launches:
     last: int
 
 
-@attrs.define(eq=False)
+@startup.define(eq=False)
 class Derivation:
     """A word that a Python function makes from arrays. See `Table.derive`."""
 
@@ -47,7 +48,7 @@ class Derivation:
             words[use] = word
 
 
-@attrs.define(eq=False)
+@startup.define(eq=False)
 class PythonStep:
     """A call of a Python kernel. The numbers are slots."""
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-import attrs
 import numpy as np
 
 from nd.constants import Array
 from nd.shapes import Spec
 from nd.shapes.symint import Operation, SymInt, equal, surely
 
+from .. import startup
 from .buffers import Buffer, Ints, Storage, dense_strides
 from .frame import Place, Run
 from .inputs import DATA_OFFSET, Inputs, Sizes, address_of
@@ -29,7 +29,7 @@ class Reference(NamedTuple):
         return Reference(self.word, self.skipped + int(skipped))
 
 
-@attrs.define(eq=False)
+@startup.define(eq=False)
 class Held:
     """An array that a Python kernel returns. It is copied into the arena only if a compiled kernel reads it."""
 

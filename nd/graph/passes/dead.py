@@ -17,7 +17,7 @@ def drop_dead_nodes(graph: Graph) -> Graph:
             continue
         if isinstance(node.op, Control):
             node = _trim_subgraphs(node, needed)
-        elif not needed.issuperset(present(node.outputs)):
+        elif len(node.outputs) > 1 and not needed.issuperset(present(node.outputs)):
             node = _trim_outputs(node, needed)
         needed.update(present(node.inputs))
         kept.append(node)

@@ -19,7 +19,7 @@ from nd._core.traits import Control, Decoding, Iterating
 from nd.call import Call
 from nd.errors import Error, UnsupportedError, blaming
 from nd.shapes import Expr, Spec
-from nd.shapes.symint import is_symbolic
+from nd.shapes.symint import SymInt, is_symbolic
 
 from ..inference import bounded, input_specs, solve_node
 from ..limits import FOLDING_ALLOWANCE, MOST_FOLDED_GROWTH, MOST_WIDENINGS
@@ -74,6 +74,8 @@ class _Folder:
     """So far within the outermost loop. None outside any."""
     texts: dict[int, tuple[object, str]] = attrs.Factory(dict)
     """By its id, each op so far with its text. That is empty if its nodes are never merged."""
+    alike: dict[object, tuple[Values, Values, Node | None]] = attrs.Factory(dict)
+    """By its op and the very Specs or arrays that it takes, the inputs and outputs of a node, and it if it stays."""
 
     def graph(self, graph: Graph, inputs: Sequence[Value]) -> Graph:
         now: dict[Any, Any] = dict(zip(graph.inputs, inputs, strict=True))
@@ -85,20 +87,45 @@ class _Folder:
             if self.keeps_specs and (node.call or is_control):
                 nodes.append(node if given == node.inputs else attrs.evolve(node, inputs=given))
                 continue
-            if (made := earlier.get(key := self.identity(node, given))) is None:
-                with blaming(node.label):
-                    made = earlier[key] = (self.control if is_control else self.node)(node, given, nodes)
-            now.update((old, new) for old, new in zip(node.outputs, made, strict=True) if old)
+            work = self.work(node)
+            key = work and (
+                work,
+                *[value if value is None or value.data is None else id(value.data) for value in given],
+            )
+            if not key or (made := earlier.get(key)) is None:
+                try:
+                    made = self.control(node, given, nodes) if is_control else self.repeated(work, node, given, nodes)
+                except Error:
+                    with blaming(node.label):
+                        raise
+                earlier[key] = made
+            now.update(zip(node.outputs, made, strict=True))
+            now[None] = None
         return Graph(tuple(inputs), nodes, tuple(now.get(value, value) for value in graph.outputs))
 
-    def identity(self, node: Node, given: Values) -> object:
-        """Equal for two nodes only if they give the same. An op from outside may draw random numbers unannounced."""
+    def work(self, node: Node) -> object:
+        """Equal for nodes that give the same from the same inputs. None for an outside op, which may draw numbers."""
         if id(op := node.op) not in self.texts:
             self.texts[id(op)] = op, "" if isinstance(op, Control) or not node.kind or is_random(op) else repr(op)
-        if not (text := self.texts[id(op)][1]):
-            return node
-        inputs = [value if value is None or value.data is None else id(value.data) for value in given]
-        return text, node.platform, tuple([value is None for value in node.outputs]), *inputs
+        text = self.texts[id(op)][1]
+        return (text, node.platform, *map(bool, node.outputs)) if text else None
+
+    def repeated(self, work: object, node: Node, given: Values, nodes: list[Node]) -> Values:
+        """`node`, inferred once for all that do the same work on the same Specs, as the blocks of a model do."""
+        if not work or self.keeps_specs:
+            return self.node(node, given, nodes)
+        key = work, *[value and id(value.spec if value.data is None else value.data) for value in given]
+        if key in self.alike:
+            _, earlier, kept = self.alike[key]
+            pairs = zip(node.outputs, earlier, strict=True)
+            made = tuple([old and new and Value(old.name, new.spec, new.data) for old, new in pairs])
+            if kept:
+                nodes.append(Node(node.name, node.op, given, made, node.platform, (), kept.call))
+            return made
+        count, made = len(nodes), self.node(node, given, nodes)
+        if all(_has_no_names(value.spec) for value in present(made)):  # each may stand for a size that data decides
+            self.alike[key] = given, made, nodes[-1] if len(nodes) > count else None
+        return made
 
     def node(self, node: Node, given: Values, nodes: list[Node]) -> Values:
         """The node's outputs. It is added to `nodes` unless they are all known."""
@@ -188,6 +215,10 @@ class _Folder:
         return attrs.evolve(folded, inputs=tuple(v if v.data is None else Value(v.name, v.spec) for v in passed))
 
 
+def _has_no_names(spec: Spec | None) -> bool:
+    return spec is not None and Expr not in map(type, spec.shape + (spec.values or ()))
+
+
 def _infer(node: Node, given: Values) -> Call | None:
     if not all(value.spec for value in given if value):
         return None
@@ -202,7 +233,7 @@ def _infer(node: Node, given: Values) -> Call | None:
 
 def _value(name: str, spec: Spec | None) -> Value:
     """A constant if the Spec has every element as a number."""
-    if spec is None or spec.values is None or Expr in map(type, spec.values) or is_symbolic(*spec.values):
+    if spec is None or spec.values is None or not {Expr, SymInt}.isdisjoint(map(type, spec.values)):
         return Value(name, spec)
     check_fit({name: spec})
     try:

@@ -11,6 +11,8 @@ import attrs
 from nd._core.declaration import Op
 from nd.errors import blaming
 from nd.graph import Model
+from nd.graph.interface import with_axes_apart
+from nd.graph.passes.shape_arithmetic import fold_shape_arithmetic
 from nd.graph.structure import Graph, Node, Value, present
 
 from . import archive
@@ -19,7 +21,7 @@ from .reading import Reader
 
 
 def write(model: Model, file: IO[bytes]) -> None:
-    graph, interface = model._source, model._interface
+    graph, interface = _to_store(model), model._interface
     writer = _Writer([*_values_used(graph), *(default.stored for default in interface.defaults.values())])
     body = writer.graph(graph)
     tensors = {id(array): (at, array) for at, array in enumerate(_distinct(value.data for value in writer.constants))}
@@ -41,6 +43,13 @@ def write(model: Model, file: IO[bytes]) -> None:
     arrays = [array for _, array in tensors.values()]
     Reader(writer.constants, writer.built).model_parts(document)  # so that no file is written which would be refused
     archive.write(file, document, arrays)
+
+
+def _to_store(model: Model) -> Graph:
+    """Most nodes of an exported model compute shapes, and each process that loaded it would go through them again."""
+    graph, fed = model._source, {stored: given for given, stored in model._interface.defaults.values()}
+    widest = attrs.evolve(graph.replacing(fed), inputs=(*graph.inputs, *fed.values()))
+    return fold_shape_arithmetic(graph, widest if model._interface.enforces_axis_names else with_axes_apart(widest))
 
 
 class _Writer:

@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeAlias
 
-import attrs
 import numpy as np
 from llvmlite import ir
+
+from nd._core import startup
 
 from .cpu.target import TARGET
 
@@ -20,7 +21,7 @@ ADDRESS = ir.IntType(8).as_pointer()
 VOID = ir.VoidType()
 
 
-@attrs.frozen
+@startup.frozen
 class Context:
     builder: Code
     dtype: np.dtype[Any]

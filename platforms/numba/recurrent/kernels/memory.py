@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import attrs
 
+from nd._core import startup
 from nd.ops.cells.step import ONE
 
 from ...language import NO, YES, Area, Bool, Int, Matrix, context, either, round_up
@@ -66,7 +67,7 @@ class Memory:
         return Rows(self, buffers, count)
 
 
-@attrs.frozen
+@startup.frozen
 class Rows:
     """The rows of a chunk, or of one step in it."""
 

@@ -16,7 +16,7 @@ So its bits still depend on neither the batch, nor the step's number, nor the th
 
 from collections.abc import Iterator
 
-import attrs
+from nd._core import startup
 
 from ...language import (
     Area,
@@ -60,7 +60,7 @@ def span_for(lanes: int, gates: int, units: int) -> int:
     return max(_SPAN_VECTORS // max(gates, 2), 1) * lanes * (2 if pairs_in_a_team(gates, units) else 1)
 
 
-@attrs.frozen
+@startup.frozen
 class Spans:
     """Computes h₀ @ Wr span by span, with each step reading all of Wr for itself."""
 
@@ -89,7 +89,7 @@ class Spans:
             left.value, right.value = select(is_odd, left.value, area.stop), select(is_odd, area.start, right.value)
 
 
-@attrs.frozen
+@startup.frozen
 class PairedSpans(Spans):
     """Spans in which each step does part of the next one's product. h must follow h₀ in memory, and Wr be interleaved.
 
