@@ -77,6 +77,24 @@ def reduced_precision(layer: Layer, threads: int, data: Data | None = None) -> C
     return Contest(str(layer), runners | {name: attrs.evolve(r, tolerance=INT8_ERROR) for name, r in rough.items()})
 
 
+def in_integers(layer: Layer, threads: int) -> Contest:
+    data = layer.draw()
+    runners = peers.inference(layer, data, threads)
+    for precision, error in {"int8": INT8_ERROR}.items():
+        runner = layers.inference(layer, data, weight_precision=precision)
+        runners[f"nd {precision}"] = attrs.evolve(runner, tolerance=error)
+    return Contest(str(layer), runners)
+
+
+def int8_against_int8(layer: Layer, threads: int) -> Contest:
+    data = layer.draw()
+    runners = {
+        "onnxruntime int8": peers.onnxruntime_int8(layer, data, threads),
+        "nd int8": layers.inference(layer, data, weight_precision="int8"),
+    }
+    return Contest(str(layer), {name: attrs.evolve(runner, tolerance=INT8_ERROR) for name, runner in runners.items()})
+
+
 def more_threads(layer: Layer, _: int) -> Contest:
     runner = layers.inference(layer, layer.draw())
     counts = {"1 thread": 1, "2 threads": 2, "8 threads": 8}

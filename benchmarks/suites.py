@@ -102,6 +102,7 @@ def uneven(seed: int) -> dict[str, Layer]:
 def suites(seed: int) -> dict[str, Suite]:
     precision = each(contests.reduced_precision, {name: PLAIN[name] for name in ("speaker", "speech")})
     precision["silero"] = partial(models.silero_precision, 200)
+    batched = {name: layer for name, layer in PLAIN.items() if layer.B > 1}
 
     whole = each(models.silero_frame, {"silero-6.3": SILERO, "silero-6.2.3": OLD_SILERO})
     whole["silero-sequence"] = partial(models.silero_sequence, 512)
@@ -151,6 +152,8 @@ def suites(seed: int) -> dict[str, Suite]:
         "gradients": Suite("Networks, forward and backward", each(gradients.contest, gradients.NETWORKS), ("torch",)),
         "swapped": Suite("Loops over a swapped torch module", loops, threads=(1, 2)),
         "precision": Suite("Reduced precision, against float32 peers", precision),
+        "integers": Suite("Integer products at a batch, against float32 peers", each(contests.in_integers, batched)),
+        "int8": Suite("LSTM in int8", each(contests.int8_against_int8, PLAIN), ("onnxruntime int8",)),
         "models": Suite("Whole ONNX models", whole),
         "real": Suite("Public models", each(real.contest, {name: name for name in MODELS}), ("onnxruntime",), (1, 2)),
         "serving": Suite("Changing lengths and long graphs", graphs),
