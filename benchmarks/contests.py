@@ -13,7 +13,11 @@ from . import layers, peers
 from .layers import Data, Layer
 from .timing import Contest, Runner
 
-FLOAT16_ERROR, INT8_ERROR = 0.02, 0.5  # only to catch a broken runner: the table shows the real errors
+FLOAT16_ERROR, INT16_ERROR, INT8_ERROR = (
+    0.02,
+    0.02,
+    0.5,
+)  # these catch a broken runner; the table has the errors
 
 
 def with_constants(layer: Layer, threads: int) -> Contest:
@@ -80,7 +84,7 @@ def reduced_precision(layer: Layer, threads: int, data: Data | None = None) -> C
 def in_integers(layer: Layer, threads: int) -> Contest:
     data = layer.draw()
     runners = peers.inference(layer, data, threads)
-    for precision, error in {"int8": INT8_ERROR}.items():
+    for precision, error in {"int16": INT16_ERROR, "int8": INT8_ERROR}.items():
         runner = layers.inference(layer, data, weight_precision=precision)
         runners[f"nd {precision}"] = attrs.evolve(runner, tolerance=error)
     return Contest(str(layer), runners)

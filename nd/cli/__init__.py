@@ -48,7 +48,9 @@ def _parser() -> argparse.ArgumentParser:
     warmup = command(models.warmup)
     warmup("path", metavar="MODEL", type=Path, nargs="?", help="only this model's kernels, cells of its own included")
     for argument in (inspect, run, convert, warmup):
-        argument("--weight-precision", choices=["full", "float16", "int8"], help="of recurrent and dense layers")
+        argument(
+            "--weight-precision", choices=["full", "float16", "int16", "int8"], help="of recurrent and dense layers"
+        )
     for argument in (inspect, run):
         argument("--platform", help="prefer this platform for every op that it accepts")
     for argument in (inspect, warmup):

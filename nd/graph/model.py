@@ -192,7 +192,7 @@ class Model(Composite):
     def with_weight_precision(self, weight_precision: str) -> Model:
         """This model with the constant weights of its recurrent layers and matrix products at another precision.
 
-        That is "float16", "int8" or "full". The weights themselves are kept, so any precision can follow any other.
+        That is "float16", "int16", "int8" or "full". The weights are kept, so any precision can follow any other.
         """
         from .transforms.precision import read_precision, with_weight_precision
 

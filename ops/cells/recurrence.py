@@ -32,7 +32,7 @@ class Weights(NamedTuple):
 
     @property
     def multiplies_integers(self) -> bool:
-        return bool(self.scales or self.linear or self.precision is Precision.INT8)
+        return bool(self.scales or self.linear or self.precision.is_integer)
 
 
 @attrs.frozen(kw_only=True)

@@ -129,8 +129,8 @@ class FloatLayer(AddedInputs, CheckingWeights, Layer):
             check_fits_float16("Wr", inputs[2])
 
     def allowed_error(self, output: Spec) -> float:
-        """The extra error of int8 weights: a tie may round either way, and later steps inherit the difference."""
-        return 0.02 if self.weight_precision is Precision.INT8 else 0.0
+        """The extra error of integers: a tie may round either way, and later steps inherit the difference."""
+        return {Precision.INT8: 0.02, Precision.INT16: 5e-4}.get(self.weight_precision, 0.0)
 
 
 @op("lstmLayer")

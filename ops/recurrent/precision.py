@@ -14,6 +14,7 @@ __all__ = ["Coding", "Precision"]
 LARGEST_CODE = 255
 INT8_WEIGHT_PEAK = 63  # so that two products of a weight and a byte sum within 16 bits, as AVX2 needs
 INT8_ROW_PEAK = 127
+INT16_LENGTH = 32767  # of a row or a column: each element then fits an int16, and their dot product an int32
 FLOAT16_OVERFLOW = 65520.0  # the least magnitude that rounds to infinity
 
 
@@ -23,6 +24,12 @@ class Precision(enum.StrEnum):
     FULL = "full"
     FLOAT16 = "float16"
     INT8 = "int8"
+    INT16 = "int16"
+
+    @property
+    def is_integer(self) -> bool:
+        """Whether the rows that meet the weights are rounded too, and the products are of integers."""
+        return self in (Precision.INT8, Precision.INT16)
 
 
 @startup.frozen
@@ -47,6 +54,17 @@ class Coding:
         """The float32 values that uint8 codes stand for."""
         values: Array = (codes.astype(np.float32) - np.float32(self.shift)) / np.float32(self.scale)
         return values
+
+
+def symmetric_codes(values: Array, precision: Precision, axis: int, are_weights: bool = False) -> tuple[Array, Array]:
+    """Quantise each line along an axis as `Sweep` defines it. Returns the integers, in float64, and the scales."""
+    wide = values.astype(np.float64)
+    if precision is Precision.INT16:
+        size, target = np.sqrt(np.square(wide).sum(axis, keepdims=True)), INT16_LENGTH
+    else:
+        size = np.abs(wide).max(axis, keepdims=True, initial=0)
+        target = INT8_WEIGHT_PEAK if are_weights else INT8_ROW_PEAK
+    return np.rint(wide * target / np.where(size == 0, 1, size)), size / target
 
 
 def finite_range(array: Array) -> tuple[float, float]:

@@ -70,6 +70,7 @@ class Sweep(Schedule):
     - int8: each column of Wx and of Wr becomes rint(w * 63 / max|column|), and each row that is multiplied by them
       (x, h₀, or the GRU's r * h₀) becomes rint(a * 127 / max|row|). The integer product is scaled back by both.
       A row or column of zeros gives zeros, and one with NaN or inf gives NaN. The h that is carried on is not rounded.
+    - int16: the same, with rint(w * 32767 / ‖column‖) and rint(a * 32767 / ‖row‖), by the Euclidean norm.
 
     With a `coding`, x and h0 hold uint8 codes, and Wx and Wr hold int8 that stand for weight / `weight_scales`.
     h is rounded to the value of a code after every step. The outputs h and h_last hold codes if they are uint8, and
@@ -126,7 +127,7 @@ class Sweep(Schedule):
 
     @property
     def multiplies_integers(self) -> bool:
-        return bool(self.coding or self.Wx_coding or self.weight_precision is Precision.INT8)
+        return bool(self.coding or self.Wx_coding or self.weight_precision.is_integer)
 
     @property
     def extent(self) -> tuple[Any, Any]:

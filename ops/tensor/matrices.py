@@ -71,17 +71,19 @@ class Gemm(traits.Differentiable, MultiplyingAndAdding, traits.TakesEpilogue, Op
 
 @op("LowPrecisionMatMul")
 class LowPrecisionMatMul(Multiplying, traits.TakesEpilogue, traits.CheckingWeights, Op):
-    """A @ B with the weights B, a matrix or a stack of them, held in `float16` or `int8`. It has no gradient.
+    """A @ B with the weights B, a matrix or a stack of them, in `float16`, `int16` or `int8`. It has no gradient.
 
     It rounds as a recurrent layer does under `weight_precision`. With float16, B is rounded and the arithmetic is
     float32. With int8, each column of B is scaled to ±63 and each row of A to ±127, and both are rounded to integers.
+    With int16, each is scaled to a Euclidean norm of 32767.
     """
 
-    weight_precision: Literal[Precision.FLOAT16, Precision.INT8]
+    weight_precision: Literal[Precision.FLOAT16, Precision.INT8, Precision.INT16]
     checked_inputs = (1,)
     examples = (
         Example((2, 3, 21), (21, 5), weight_precision="int8"),
         Example((2, 1, 3, 4), (6, 4, 19), weight_precision="int8"),
+        Example((9, 21), (21, 19), weight_precision="int16"),
         Example((4,), (3, 4, 5), weight_precision="float16"),
     )
 
@@ -98,5 +100,5 @@ class LowPrecisionMatMul(Multiplying, traits.TakesEpilogue, traits.CheckingWeigh
             check_fits_float16("B", inputs[1])
 
     def allowed_error(self, output: Spec) -> float:
-        """In int8, an element of A that lies near a tie may round either way."""
-        return 0.05 if self.weight_precision is Precision.INT8 else 0.0
+        """In integers, an element of A that lies near a tie may round either way."""
+        return {Precision.INT8: 0.05, Precision.INT16: 1e-3}.get(self.weight_precision, 0.0)

@@ -16,10 +16,3 @@ def dynamic_codes(x: Array, axis: int | None) -> tuple[Array, Array, Array]:
 
 def _as_code(values: Array) -> Array:
     return np.asarray(np.minimum(np.fmax(values, 0), 255))
-
-
-def symmetric_codes(values: Array, peak: int, axis: int) -> tuple[Array, Array]:
-    """Quantise symmetrically to ±`peak` along an axis. Returns the integers, exact in float64, and their scales."""
-    wide = values.astype(np.float64)
-    largest = np.abs(wide).max(axis, keepdims=True, initial=0)
-    return np.rint(wide * peak / np.where(largest == 0, 1, largest)), largest / peak

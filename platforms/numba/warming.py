@@ -11,6 +11,7 @@ from . import machine
 from .matmul.dynamic import dynamic_product
 from .matmul.indirect import Lanes, multiply_windows
 from .matmul.kernel import Form, product
+from .matmul.low_precision import FORMS
 from .matmul.packing import pack, pack_stack
 from .recurrent.kernels.adding import add_matrix
 from .recurrent.kernels.driver import sweep
@@ -62,7 +63,7 @@ def _every_kernel() -> Iterator[tuple[Callable[..., None], np.dtype[Any], dict[s
         yield from ((function, dtype, {}) for function in (apply_mixed, fold_axis, find_in_rows, pool_windows))
         yield from ((function, dtype, {}) for function in (add_rows, sum_windows, unpool_windows))
         for form in Form:
-            if dtype == np.float32 or form not in (Form.FLOAT16, Form.INT8):
+            if dtype == np.float32 or form not in FORMS.values():
                 yield product, dtype, {"form": form}
         yield from ((function, dtype, {}) for function in (move_rows, add_matrix))
         yield from ((sweep, dtype, {"program": program}) for program in built_in_programs(dtype))

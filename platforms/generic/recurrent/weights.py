@@ -7,10 +7,10 @@ import numpy as np
 
 from nd.constants import Array
 from nd.ops.cells.recurrence import Weights
-from nd.ops.recurrent.precision import INT8_ROW_PEAK, INT8_WEIGHT_PEAK, Precision
+from nd.ops.recurrent.precision import Precision, symmetric_codes
 from nd.ops.recurrent.views import Arrays
 
-from ..rounding import dynamic_codes, symmetric_codes
+from ..rounding import dynamic_codes
 
 
 class FloatGate:
@@ -27,18 +27,18 @@ def gates_of(matrix: Weights, arrays: Arrays, dtype: np.dtype[Any]) -> list[Call
     scales, linear = ([view.of(arrays) for view in views] for views in (matrix.scales, matrix.linear))
     if linear:
         return [*map(_dynamic_product, blocks, linear, linear[len(blocks) :])]
-    if matrix.precision is Precision.INT8:
-        return [*map(_int8_product, blocks)]
+    if matrix.precision.is_integer:
+        return [_integer_product(block, matrix.precision) for block in blocks]
     if matrix.precision is Precision.FLOAT16:
         blocks = [block.astype(np.float16).astype(dtype) for block in blocks]
     return [*map(FloatGate, map(np.divide, blocks, scales) if scales else blocks)]
 
 
-def _int8_product(weights: Array) -> Callable[[Array], Any]:
-    columns, column_scales = symmetric_codes(weights, INT8_WEIGHT_PEAK, axis=0)
+def _integer_product(weights: Array, precision: Precision) -> Callable[[Array], Any]:
+    columns, column_scales = symmetric_codes(weights, precision, axis=0, are_weights=True)
 
     def multiply(a: Array) -> Any:
-        rows, row_scales = symmetric_codes(a, INT8_ROW_PEAK, axis=1)
+        rows, row_scales = symmetric_codes(a, precision, axis=1)
         return rows @ columns * row_scales * column_scales
 
     return multiply

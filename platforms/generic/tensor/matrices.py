@@ -8,9 +8,8 @@ import numpy as np
 from nd.call import Call
 from nd.constants import Array, derived
 from nd.kernels import Runner
-from nd.ops.recurrent.precision import INT8_ROW_PEAK, INT8_WEIGHT_PEAK, Precision
+from nd.ops.recurrent.precision import symmetric_codes
 
-from ..rounding import symmetric_codes
 from .preparing import computes, given, made
 
 
@@ -41,17 +40,17 @@ def _gemm(op: Any, call: Call) -> Runner:
 
 @computes("LowPrecisionMatMul")
 def _low_precision_matmul(op: Any, call: Call) -> Runner:
-    multiply, shape = _matmul(op, call), made(call).sizes
+    multiply, shape, precision = _matmul(op, call), made(call).sizes, op.weight_precision
 
     def in_float16(a: Array, b: Array) -> Any:
         return multiply(a, derived([b], "in float16", lambda: b.astype(np.float16).astype(b.dtype)))
 
-    def in_int8(a: Array, b: Array) -> Any:
-        rows, row_scales = symmetric_codes(np.atleast_2d(a), INT8_ROW_PEAK, -1)
-        columns, column_scales = derived([b], "in int8", symmetric_codes, b, INT8_WEIGHT_PEAK, -2)
+    def in_integers(a: Array, b: Array) -> Any:
+        rows, row_scales = symmetric_codes(np.atleast_2d(a), precision, -1)
+        columns, column_scales = derived([b], f"in {precision}", symmetric_codes, b, precision, -2, True)
         return (multiply(rows, columns) * row_scales * column_scales).reshape(shape)
 
-    return in_float16 if op.weight_precision is Precision.FLOAT16 else in_int8
+    return in_integers if precision.is_integer else in_float16
 
 
 @computes("Einsum")

@@ -2,7 +2,6 @@
 
 from ..language import (
     Int,
-    Matrix,
     Pointer,
     Storage,
     Variable,
@@ -18,7 +17,7 @@ from ..language import (
 )
 from ..language.vectors import multiply_add_int32
 from .bytes import ByteProduct, Trailer, multiply_bytes
-from .int8 import scratch_bytes
+from .codes import code_rows
 from .kernel import Product
 
 DEEPEST = 2**31 // 255**2
@@ -60,7 +59,7 @@ def to_code(x: Vector, scale: Vector, zero: Vector) -> Vector:
 
 def dynamic_product(p: Product) -> None:
     """out = a @ w for the panels of `bytes`, with each row of a quantised for itself in `p.scratch`. No init."""
-    lanes, rows = context().lanes, Matrix(p.scratch, _row_bytes(p.depth))
+    lanes, rows = context().lanes, code_rows(p.scratch, p.depth)
     for row in each(0, p.rows):
         values = p.a + row * p.a_stride
         scale, zero = scale_and_zero_point(values, p.depth)
@@ -70,10 +69,6 @@ def dynamic_product(p: Product) -> None:
             _numbers(rows.at(row), p.depth).elements(index).store(splat(0.0, lanes=1).like(number))
     same = {name: getattr(p, name) for name in ("rows", "columns", "depth", "w", "w_stride", "out", "out_stride")}
     multiply_bytes(ByteProduct.build(a=rows.start, a_stride=rows.stride, backwards=p.backwards, **same), _dequantized)
-
-
-def _row_bytes(depth: Int) -> Int:
-    return depth + scratch_bytes(1, 0)
 
 
 def _numbers(codes: Pointer, depth: Int) -> Pointer:

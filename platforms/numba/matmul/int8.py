@@ -17,20 +17,22 @@ from ..language import (
     Pointer,
     Record,
     Storage,
-    Variable,
     Vector,
     context,
+    dot_of_bytes,
     each,
+    either,
     fma,
     from_int32,
     round_up,
+    select,
     splat,
     to_int32,
-    when,
     where,
 )
 from ..language.cpu.instructions import BYTE_OFFSET
 from ..language.vectors import add_int32
+from .codes import Scaling, code_rows, largest_magnitude, to_integers
 
 LARGEST_WEIGHT = 64
 """The largest magnitude of a weight for which two products with a byte sum within 16 bits."""
@@ -39,7 +41,8 @@ DEEPEST = 2**31 // (255 * LARGEST_WEIGHT)
 """The greatest depth at which a sum is sure to fit an int32."""
 
 _FLOAT32 = np.dtype(np.float32)
-_ROW_SPARE = 32  # bytes for a last vector of codes that overhangs, and for the scale and the zero point
+
+multiply_add = dot_of_bytes
 
 
 class Rounding(Record):
@@ -51,11 +54,6 @@ class Rounding(Record):
     fixed: Bool
     scale: Vector
     shift: Vector
-
-
-def scratch_bytes(rows: int, depth: int) -> int:
-    """The memory that `round_rows` needs."""
-    return rows * (depth + _ROW_SPARE)
 
 
 def panels(codes: Array, column_scale: Array) -> Array:
@@ -72,6 +70,10 @@ def panels(codes: Array, column_scale: Array) -> Array:
     return np.hstack([part.view(np.uint8) for part in flat])
 
 
+def panel_vectors(depth: int) -> int:
+    return -(-depth // 4) + 2
+
+
 def packed_depth(depth: Int) -> Int:
     """The depth in lanes, each of which holds four codes."""
     return round_up(depth, 4) // 4
@@ -85,31 +87,33 @@ def to_code(value: Vector, scale: Vector, shift: Vector) -> Vector:
 
 def round_rows(a: Matrix, rows: Int, depth: Int, rounding: Pointer, scratch: Pointer) -> Matrix:
     """Quantise the rows of a into `scratch`, and return them in the layout that this module describes."""
-    rule, codes, lanes = Rounding(rounding), Matrix(scratch, depth + _ROW_SPARE), context().lanes
-    for row in each(0, rows):
-        scale, shift, has_nan = Variable(rule.scale), Variable(rule.shift), Variable(splat(0.0))
-        with when(~rule.fixed):
-            largest = Variable(splat(0.0))
+    rule, codes, lanes = Rounding(rounding), code_rows(scratch, depth), context().lanes
+    # All scales come first, so that one row's long wait for its scale overlaps another's.
+    for row in each(0, select(rule.fixed, 0, rows)):
+        codes[row, 0] = INT8_ROW_PEAK / largest_magnitude(a.at(row), depth)
+    for is_fixed in either(rule.fixed):
+        for row in each(0, rows):
+            scale, shift = (rule.scale, rule.shift) if is_fixed else (codes[row, 0], splat(128.0))
             for k in each(0, depth, lanes):
-                value = a.at(row, k).load_first(depth - k)
-                largest.value = largest.value.at_least(abs(value))
-                has_nan.value += value * 0.0  # NaN if the row holds NaN or infinity
-            scale.value = INT8_ROW_PEAK / largest.value.fold(Vector.at_least).at_least(1e-36)
-            shift.value, has_nan.value = splat(128.0), has_nan.value.fold(Vector.__add__)
-        for k in each(0, depth, lanes):
-            value = a.at(row, k).load_first(depth - k)
-            centred = where(rule.fixed, value * scale.value, (value * scale.value).rounded())
-            (codes.at(row) + k).store(to_code(centred, splat(1.0), shift.value), Storage.UINT8)
-        numbers = codes.at(row) + 4 * packed_depth(depth)
-        for index, number in enumerate([1.0 / scale.value + has_nan.value, shift.value]):
-            numbers.elements(index).store(splat(0.0, lanes=1).like(number))
+                value, place = a.at(row, k).load_first(depth - k), codes.at(row) + k
+                if is_fixed:
+                    place.store(to_code(value, scale, shift), Storage.UINT8)
+                else:
+                    place.write(to_integers(value * scale, 8, offset=128))
+            numbers = codes.at(row) + 4 * packed_depth(depth)
+            for index, number in enumerate([1.0 / scale, shift]):
+                numbers.elements(index).store(splat(0.0, lanes=1).like(number))
     return codes
 
 
-def scaled(total: Vector, row_numbers: Pointer, column_numbers: Pointer, start: Vector) -> Vector:
-    """Dequantise an integer sum, by its row's scale and zero point and its columns' scales, and add `start`."""
-    row_scale, zero_code = row_numbers.broadcast(), row_numbers.elements(1).broadcast()
+def scaling(column_numbers: Pointer) -> Scaling:
+    """For a panel's sums, by their columns' scales and their row's scale and zero point."""
     column_scale, column_sum = column_numbers.load(), (column_numbers + TARGET.vector_bytes).load()
-    if BYTE_OFFSET:  # in integers, so that the sum rounds as on any other CPU
-        total = add_int32(total, to_int32(column_sum * BYTE_OFFSET))
-    return fma(fma(-zero_code, column_sum, from_int32(total)), row_scale * column_scale, start)
+
+    def scaled(total: Vector, row_numbers: Pointer, start: Vector) -> Vector:
+        row_scale, zero_code = row_numbers.broadcast(), row_numbers.elements(1).broadcast()
+        if BYTE_OFFSET:  # in integers, so that the sum rounds as on any other CPU
+            total = add_int32(total, to_int32(column_sum * BYTE_OFFSET))
+        return fma(fma(-zero_code, column_sum, from_int32(total)), row_scale * column_scale, start)
+
+    return scaled

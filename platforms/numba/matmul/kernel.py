@@ -26,7 +26,6 @@ from ..language import (
     call,
     cases,
     context,
-    dot_of_bytes,
     each,
     either,
     fma,
@@ -39,9 +38,11 @@ from ..language import (
     subroutine,
     when,
 )
+from ..language.cpu.amx import HAS_AMX
 from ..language.cpu.caches import CACHES
 from ..runtime.loader import compiled
-from . import int8
+from . import int8, int16
+from .amx import byte_sums
 
 _MOST_ROWS = 6
 FEW_ROWS = _MOST_ROWS
@@ -62,6 +63,8 @@ class Form(enum.Enum):
     """As PACKED, with w stored as float16."""
     INT8 = "int8"
     """w is in the panels of `int8`, and the rows of a are rounded to bytes first."""
+    INT16 = "int16"
+    """As INT8, with `int16`."""
     ROWS = "rows"
     """w is in rows, `w_stride` apart."""
     OUTER = "outer"
@@ -69,6 +72,10 @@ class Form(enum.Enum):
 
     def __str__(self) -> str:
         return self.value
+
+
+INTEGERS = {Form.INT8: int8, Form.INT16: int16}
+"""For each form that multiplies integers, the module that lays them out, multiplies them and scales their sums."""
 
 
 class Product(Record):
@@ -91,9 +98,9 @@ class Product(Record):
     apart: Int
     """This much of the depth, at its end, is summed from zero and then added to the rest. `kernels.spans` says why."""
     rounding: Pointer
-    """For INT8: an `integers.Rounding`."""
+    """For INT8: an `int8.Rounding`."""
     scratch: Pointer
-    """For INT8: `integers.scratch_bytes` of memory."""
+    """For integers: `codes.scratch_bytes` of memory."""
 
     # The kernel sets these itself, for each strip of rows in a block of columns:
     strip: Int
@@ -132,23 +139,43 @@ def multiply(
 
 def product(whole: Product, *, form: Form) -> None:
     """The kernel. A few rows make one strip across all of w, and more are multiplied block by block."""
-    if form is Form.INT8:
-        codes = int8.round_rows(Matrix(whole.a, whole.a_stride), whole.rows, whole.depth, whole.rounding, whole.scratch)
+    if integers := INTEGERS.get(form):
+        a = Matrix(whole.a, whole.a_stride)
+        codes = integers.round_rows(a, whole.rows, whole.depth, whole.rounding, whole.scratch)
         whole = whole.changed(a=codes.start, a_stride=codes.stride)
     for has_few in either(whole.rows <= _MOST_ROWS):
         if not has_few:
-            _in_blocks(whole, form=form)
+            _on_amx(whole) if form is Form.INT8 and HAS_AMX else _in_blocks(whole, form=form)
             continue
         for rows in cases(whole.rows, range(1, _MOST_ROWS + 1), first=1):
             _strip(whole, form=form, rows=rows)
 
 
 @subroutine
+def _on_amx(p: Product) -> None:
+    a, w, steps = Matrix(p.a, p.a_stride), Matrix(p.w, p.w_stride), int8.packed_depth(p.depth)
+    init, out, columns, has_init = Matrix(p.init, p.init_stride), Matrix(p.out, p.out_stride), p.columns, p.has_init
+    for sums in byte_sums(a, w, p.rows, _vectors(p), steps, p.backwards):
+        column = sums.panel * context().lanes
+        scaled = int8.scaling(w.at(sums.panel) + steps * TARGET.vector_bytes)
+        for is_usual in either(~has_init & (column + context().lanes <= columns)):
+            for row in each(sums.row, sums.row + sums.count):
+                start, numbers = Variable(splat(0.0)), a.at(row) + 4 * steps
+                if is_usual:
+                    out[row, column] = scaled(sums.values[row - sums.row, 0], numbers, start.value)
+                    continue
+                with when(has_init):
+                    start.value = init.at(row, column).load_first(columns - column)
+                total = scaled(sums.values[row - sums.row, 0], numbers, start.value)
+                out.at(row, column).store_first(columns - column, total)
+
+
+@subroutine
 def _in_blocks(whole: Product, *, form: Form) -> None:
     """Cut the depth into blocks. Each adds to the output of the one before."""
-    # The depth stays in one block if part of it is summed apart, and for int8, whose scales follow the codes.
+    # The depth stays in one block if part of it is summed apart, and for integers, whose scales follow the codes.
     deepest = greatest(whole.depth, 1)
-    block_depth = deepest if form is Form.INT8 else select(whole.apart > 0, deepest, _BLOCK_DEPTH)
+    block_depth = deepest if form in INTEGERS else select(whole.apart > 0, deepest, _BLOCK_DEPTH)
     for done in each(0, deepest, block_depth):
         is_first = done.equals(0)
         part = whole.changed(
@@ -164,12 +191,12 @@ def _in_blocks(whole: Product, *, form: Form) -> None:
 
 def _across_blocks(p: Product, form: Form) -> None:
     """Cut the columns into blocks, and pass every strip of rows over one block before the next."""
-    vectors, block, lanes = _vectors(p), _block_width(p), context().lanes
+    vectors, block, lanes = _vectors(p), _block_width(p, form), context().lanes
     w_across = _w_steps(p, form)[0]
     # Three vectors of columns fill a tile of four rows, and would leave half of one of six idle.
     strips = select(vectors.equals(3), round_up(p.rows, 4) // 4, round_up(p.rows, _MOST_ROWS) // _MOST_ROWS)
     # It takes four strips to fetch a whole block. A small w is likely to be in the second-level cache already.
-    prefetches = (vectors * p.depth * TARGET.vector_bytes > CACHES.second // 2) & (strips >= 4)
+    prefetches = (vectors * _panel_bytes(p, form) > CACHES.second // 2) & (strips >= 4)
     fetch_step = (depth_stride(form) * _UNROLL + strips - 1) // strips
     for passed in each(0, vectors, block):
         first = select(p.backwards, greatest(vectors - passed - block, 0), passed)
@@ -197,15 +224,25 @@ def _vectors(p: Product) -> Int:
     return round_up(p.columns, context().lanes) // context().lanes
 
 
-def _block_width(p: Product) -> Int:
+def _steps(p: Product, form: Form) -> Int:
+    """How many multiply-adds make one vector of sums."""
+    steps: Int = INTEGERS[form].packed_depth(p.depth) if form in INTEGERS else p.depth
+    return steps
+
+
+def _panel_bytes(p: Product, form: Form) -> Int:
+    return greatest(_steps(p, form), 1) * depth_stride(form)
+
+
+def _block_width(p: Product, form: Form) -> Int:
     """The width of a block of columns in vectors, chosen so that the blocks are about equal.
 
     A block stays in the second-level cache, beside the next, while every row passes over it. All of a is read again for
     each block, so the blocks grow with a.
     """
-    tile, a_bytes = _TILE_VECTORS[TARGET.registers][-1], p.rows * p.depth * context().dtype.itemsize
+    tile, a_bytes = _TILE_VECTORS[TARGET.registers][-1], p.rows * _steps(p, form) * context().dtype.itemsize
     size = least(greatest(a_bytes, CACHES.second // 8), CACHES.second * 3 // 8)
-    widest = greatest(size // (greatest(p.depth, 1) * TARGET.vector_bytes * tile), 1) * tile
+    widest = greatest(size // (_panel_bytes(p, form) * tile), 1) * tile
     width = Variable(greatest(_vectors(p), 1))
     with when(width.value > widest):
         blocks = (width.value + widest - 1) // widest
@@ -255,10 +292,10 @@ def _tile(p: Product, vector: Int, form: Form, rows: int, vectors: int, w_ends: 
                 total.value = element(init, *place)
         return loaded
 
-    is_integer, adds_init_last = form is Form.INT8, form in (Form.INT8, Form.OUTER)
+    integers, adds_init_last = INTEGERS.get(form), form in (*INTEGERS, Form.OUTER)
     storage = Storage.FLOAT16 if form is Form.FLOAT16 else Storage.FULL
     sums = {place: Variable(splat(0.0)) for place in places} if adds_init_last else load_init()
-    multiply_add = dot_of_bytes if is_integer else fma
+    multiply_add = integers.multiply_add if integers else fma
 
     def advance() -> None:
         starts = [w.value + v * w_across for v in range(vectors)]
@@ -271,7 +308,7 @@ def _tile(p: Product, vector: Int, form: Form, rows: int, vectors: int, w_ends: 
         w.value += w_down
 
     def accumulate(count: Int) -> None:
-        for fetches in either(is_far if rows > 3 and form in (Form.PACKED, Form.FLOAT16) else NO):
+        for fetches in either(is_far if rows > 3 and form not in (Form.ROWS, Form.OUTER) else NO):
             for _ in each(0, count // _UNROLL):
                 for _unrolled in range(_UNROLL):
                     advance()
@@ -291,16 +328,18 @@ def _tile(p: Product, vector: Int, form: Form, rows: int, vectors: int, w_ends: 
 
     # While the strips pass over one block of w, each fetches its share of every panel of the next from far memory.
     is_far = ~p.next_block.equals(0)
-    ahead = Variable(w.value + p.next_block * w_across + p.strip * (p.depth // _UNROLL) * p.fetch_step)
+    ahead = Variable(w.value + p.next_block * w_across + p.strip * (_steps(p, form) // _UNROLL) * p.fetch_step)
 
     if adds_init_last:
         for r in range(rows if form is Form.OUTER else 0):  # a weight's gradient is large, and has left the cache
             for line in range(0, vectors * TARGET.vector_bytes, CACHE_LINE):
                 (init.at(r) + line).prefetch()
-        accumulate(int8.packed_depth(p.depth) if is_integer else p.depth)
+        accumulate(_steps(p, form))
+        # The scales follow the codes.
+        scalings = [integers.scaling(w.value + v * w_across) for v in range(vectors)] if integers else None
         for (r, v), start in load_init().items():
-            total, scales = sums[r, v], (a.value + r * a_across, w.value + v * w_across)  # which follow the codes
-            total.value = int8.scaled(total.value, *scales, start.value) if is_integer else total.value + start.value
+            total, numbers = sums[r, v], a.value + r * a_across
+            total.value = scalings[v](total.value, numbers, start.value) if scalings else total.value + start.value
         store()
         return
     for part in each(0, select(p.apart > 0, 2, 1)):

@@ -22,6 +22,7 @@ from ..language import (
     transposed,
     when,
 )
+from ..language.cpu.amx import TILE_BYTES, TILE_ROWS
 from ..runtime import workspace
 from ..runtime.loader import compiled
 
@@ -29,6 +30,7 @@ Blocks: TypeAlias = Sequence[Array] | Array
 """Matrices of one shape. As one array they are packed by one call."""
 
 _HUGE_PAGE = 2**21
+_OVERREAD = TILE_ROWS * TILE_BYTES  # by `amx.byte_sums`, past the last panel
 
 
 class Panels(NamedTuple):
@@ -49,7 +51,7 @@ class Panels(NamedTuple):
         stride = Panels.stride_for(panel_bytes)
         # NumPy asks the system for huge pages for a large array, but only their aligned part can get them.
         alignment = _HUGE_PAGE if is_kept and count * stride >= _HUGE_PAGE else CACHE_LINE
-        spacious = (np.empty if is_kept else workspace.empty)((count * stride + 2 * alignment,), np.uint8)
+        spacious = (np.empty if is_kept else workspace.empty)((count * stride + 2 * alignment + _OVERREAD,), np.uint8)
         memory = spacious[-address_of(spacious) % alignment :][: count * stride]
         return Panels(memory, address_of(memory), stride)
 

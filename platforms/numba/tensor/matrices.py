@@ -17,6 +17,7 @@ from ..language import CACHE_LINE, TARGET
 from ..language.buffers import shape_for
 from ..machine import lowers
 from ..matmul import int8
+from ..matmul.codes import scratch_bytes
 from ..matmul.indirect import Lanes, multiply_windows
 from ..matmul.kernel import FEW_ROWS, Form, product_routine
 from ..matmul.low_precision import FORMS, pack_rounded, panel_stride
@@ -198,7 +199,7 @@ def _pack_rounded(table: Table, b: Buffer, precision: Precision) -> _Right:
         b_stride=panel_stride(depth, precision),
         rounding=table.record(int8.Rounding.words()),
     )
-    row_words = -(-int8.scratch_bytes(1, depth) // b.dtype.itemsize) if precision is Precision.INT8 else 0
+    row_words = -(-scratch_bytes(1, depth) // b.dtype.itemsize) if precision.is_integer else 0
     return _Right(table.derive(pack_stack, b), fields, (ROWS_AT_ONCE, row_words))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nd.graph.structure import Builder, Value
-from nd.ops.recurrent.precision import INT8_ROW_PEAK, INT8_WEIGHT_PEAK, LARGEST_CODE, Precision
+from nd.ops.recurrent.precision import INT8_ROW_PEAK, INT8_WEIGHT_PEAK, INT16_LENGTH, LARGEST_CODE, Precision
 
 _TINY = np.float32(1e-30)
 """Stands for the range of a row of zeros, whose codes are then zeros too."""
@@ -15,6 +15,8 @@ _TINY = np.float32(1e-30)
 
 def product(build: Builder, a: Any, weights: Any, precision: Precision) -> Value:
     """a @ weights, which are float32 unless the precision is full."""
+    if precision is Precision.INT16:  # ONNX has no product of int16, so the rounded values are multiplied as floats
+        return build.apply("MatMul", _in_int16(build, a, -1), _in_int16(build, weights, -2))
     if precision is not Precision.INT8:
         return build.apply("MatMul", a, rounded(build, weights, precision))
 
@@ -30,6 +32,11 @@ def product(build: Builder, a: Any, weights: Any, precision: Precision) -> Value
     )
     sums = build.apply("Cast", build.apply("MatMulInteger", rows, columns), to="float32")
     return build.apply("Mul", build.apply("Mul", sums, column_scale), row_scale)
+
+
+def _in_int16(build: Builder, values: Any, axis: int) -> Value:
+    step = build.apply("Div", build.apply("ReduceL2", values, [axis]), np.float32(INT16_LENGTH))
+    return build.apply("Mul", build.apply("Round", build.apply("Div", values, build.apply("Max", step, _TINY))), step)
 
 
 def rounded(build: Builder, weights: Any, precision: Precision) -> Any:

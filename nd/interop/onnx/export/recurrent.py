@@ -17,7 +17,6 @@ from nd.graph.structure import Builder, Node, Value
 from nd.interop.weights.layouts import gate_order
 from nd.ops.recurrent.activations import Activation, Function
 from nd.ops.recurrent.cells import Gru, Lstm, Rnn
-from nd.ops.recurrent.precision import Precision
 from nd.ops.recurrent.recurrence import Order, Sweep, sweeps_of
 from nd.ops.recurrent.views import Gates
 from nd.shapes import Spec
@@ -124,7 +123,7 @@ def _fits_layer(sweep: Sweep) -> bool:
         and all(gates and all(gates) for gates in (sweep.Wx, sweep.Wr))
         and _HELD.issuperset([*_used(sweep), *_used(sweep.cell)])
         and all(each.function in _FUNCTIONS for each in _activations(sweep))
-        and sweep.weight_precision is not Precision.INT8
+        and not sweep.weight_precision.is_integer
     )
 
 

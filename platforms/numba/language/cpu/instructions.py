@@ -12,15 +12,15 @@ from ..vectors import Vector, shuffle
 from .target import TARGET
 
 # By lanes: the feature, and its instructions that multiply and add pairs of bytes, then pairs of 16-bit integers.
-_X86_BYTE_PRODUCTS = {
+X86_PRODUCTS = {
     4: ("ssse3", "ssse3.pmadd.ub.sw.128", "sse2.pmadd.wd"),
     8: ("avx2", "avx2.pmadd.ub.sw", "avx2.pmadd.wd"),
     16: ("avx512bw", "avx512.pmaddubs.w.512", "avx512.pmaddw.d.512"),
 }
-_HAS_VNNI = TARGET.has("avx512vnni") or (TARGET.has("avxvnni") and TARGET.vector_bytes < 64)
+HAS_VNNI = TARGET.has("avx512vnni") or (TARGET.has("avxvnni") and TARGET.vector_bytes < 64)
 _HAS_SDOT = TARGET.has("dotprod") and TARGET.vector_bytes == 16
 
-BYTE_PAIRS_SATURATE = TARGET.has(_X86_BYTE_PRODUCTS[TARGET.vector_bytes // 4][0]) and not _HAS_VNNI
+BYTE_PAIRS_SATURATE = TARGET.has(X86_PRODUCTS[TARGET.vector_bytes // 4][0]) and not HAS_VNNI
 """Whether `dot_of_bytes` adds each two neighbouring products in 16 bits."""
 
 BYTE_OFFSET = 128 if _HAS_SDOT else 0
@@ -40,8 +40,8 @@ def dot_of_bytes(unsigned: Vector, signed: Vector, total: Vector) -> Vector:
     builder, lanes = emit(), total.lanes
     as_bytes, shorts, words = (ir.VectorType(ir.IntType(bits), lanes * 32 // bits) for bits in (8, 16, 32))
     left, right = builder.bitcast(unsigned.code, as_bytes), builder.bitcast(signed.code, as_bytes)
-    feature, *names = _X86_BYTE_PRODUCTS[lanes]
-    if _HAS_VNNI:
+    feature, *names = X86_PRODUCTS[lanes]
+    if HAS_VNNI:
         operands = [builder.bitcast(each.code, words) for each in (total, unsigned, signed)]
         summed = external(f"llvm.x86.avx512.vpdpbusd.{32 * lanes}", words, operands)
         return Vector(builder.bitcast(summed, total.code.type))

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+import sys
 from typing import Any
 
 import attrs
@@ -50,7 +51,9 @@ class Target:
     def machine_options(self) -> dict[str, Any]:
         """The arguments of llvmlite's `create_target_machine`, for code that is linked into a running process."""
         relocation = "static" if self.is_x86 else "pic" if self.triple.startswith("powerpc") else "default"
-        return dict(cpu=self.cpu, features=self.features, reloc=relocation, codemodel="jitdefault", jit=True)
+        # LLVM would split vpdpwssd in two, to shorten a wait that a tile's many sums already hide.
+        features = self.features + (",+fast-dpwssd" if self.has("avx512vnni") or self.has("avxvnni") else "")
+        return dict(cpu=self.cpu, features=features, reloc=relocation, codemodel="jitdefault", jit=True)
 
     def machine(self, **options: Any) -> Any:
         """A new LLVM target machine."""
@@ -76,6 +79,8 @@ def _detect() -> Target:
     features = os.environ.get("NUMBA_CPU_FEATURES", "" if named == "generic" else _host_features())
     if os.environ.get("NUMBA_ENABLE_AVX") == "0":
         features = features.replace("+avx", "-avx").replace("+f16c", "-f16c").replace("+fma", "-fma")
+    if "+amx-tile" in features and not _may_use_tiles():
+        features = features.replace("+amx", "-amx")
     target = Target(llvm.get_process_triple(), cpu, features, vector_bytes=0)
     # Any width runs anywhere, since LLVM splits a vector that the CPU lacks.
     lanes = os.environ.get("ND_LANES") or ("16" if target.has("avx512f") else "8" if target.has("avx") else "4")
@@ -92,6 +97,12 @@ def _host_features() -> str:
     if re.match("aarch64.*linux", llvm.get_process_triple()):  # there its list leaves this one out
         features["dotprod"] = bool(ctypes.CDLL(None).getauxval(_AT_HWCAP) & _HWCAP_ASIMDDP)
     return str(features.flatten())
+
+
+def _may_use_tiles() -> bool:
+    """Linux lets a process use AMX's tile registers once it has asked for them."""
+    arch_prctl, request_permission, tile_data = 158, 0x1023, 18
+    return sys.platform == "linux" and not ctypes.CDLL(None).syscall(arch_prctl, request_permission, tile_data)
 
 
 TARGET = _detect()

@@ -14,7 +14,7 @@ from nd.shapes.symint import less, maximum, minimum, select
 from ...language import TARGET
 from ...language.buffers import shape_for
 from ...language.cpu.caches import CACHES
-from ...matmul import int8
+from ...matmul.codes import scratch_bytes
 from ...matmul.kernel import FEW_ROWS
 from ..kernels.spans import MOST_PAIRED_ROWS, NARROW_VECTORS, pairs_in_a_team, span_for
 from ..program import Extent, Layout, Program, Section, layout_of
@@ -81,7 +81,7 @@ class Geometry:
     def forward_shapes(self, layout: Layout, rows: Any, saved_rows: int = 0, team: int = 1) -> list[Shape]:
         """The shape, or None, of each array of the Workspace after the schedule. The tape has `saved_rows`."""
         chunk = minimum(maximum(rows, self.chunk_rows), rows * self.steps)
-        scratch = int8.scratch_bytes(chunk, max(self.recurrence.widths)) // self.dtype.itemsize + 1
+        scratch = scratch_bytes(chunk, max(self.recurrence.widths)) // self.dtype.itemsize + 1
         shapes = self.buffer_shapes(layout, rows, chunk, saved_rows)
         below: Shape = None
         if layout.spanned is not None and self._pairs(rows, team):
