@@ -41,17 +41,9 @@ def byte_sums(a: Matrix, w: Matrix, rows: Int, panels: Int, steps: Int, backward
                     for r, v in block:
                         _SUMS[r][v].clear()
                     starts = [w.at(first + v) for v in range(across)]
-                    ahead = Variable(w.at(first + select(backwards, -_SIDE, _SIDE)))
                     for done in each(0, whole):
                         left = [Matrix(a.at(top) + done * TILE_BYTES, a.stride) for top in tops[:down]]
                         _add_products(left, [Matrix(start + done * _TILE_SIZE, TILE_BYTES) for start in starts])
-                        import os
-
-                        if os.environ.get("PF"):
-                            with when(row < _SIDE * TILE_ROWS):
-                                for v in range(_SIDE):
-                                    for line in range(TILE_ROWS):
-                                        (ahead.value + v * w.stride + done * _TILE_SIZE + line * 64).prefetch()
                     with when(whole * TILE_ROWS < steps):
                         left = [Matrix(tails + r * _TILE_SIZE, TILE_BYTES) for r in range(down)]
                         for r in each(0, height):

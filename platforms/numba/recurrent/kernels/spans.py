@@ -15,10 +15,14 @@ So its bits still depend on neither the batch, nor the step's number, nor the th
 """
 
 from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
 
 from nd._core import startup
 
 from ...language import (
+    TARGET,
     Area,
     Bool,
     Int,
@@ -39,10 +43,10 @@ from .weights import Columns, GateWeights
 MOST_PAIRED_ROWS = 2
 """Steps are paired for at most this many rows. With more, a step is limited by its arithmetic."""
 
-NARROW_VECTORS = 12
-"""A layer with fewer vectors of units is one span."""
-
-_SPAN_VECTORS = 16  # the width of a span, over all gates together
+# Spans are sized in bytes, for each D to fit the nearest cache. They fix the order of sums, so no cache size enters.
+_GRAIN = min(TARGET.vector_bytes, 32)
+_NARROW_BYTES = 12 * _GRAIN  # of a row of units
+_SPAN_BYTES = 16 * _GRAIN  # over all gates together
 
 _FAR_WEIGHTS = 320 * 1024
 """From this many weights in Wr, a team's shares exceed its cores' caches, and it pays to synchronise at every span."""
@@ -53,11 +57,17 @@ def pairs_in_a_team(gates: int, units: int) -> bool:
     return gates * units * units >= _FAR_WEIGHTS
 
 
-def span_for(lanes: int, gates: int, units: int) -> int:
+def is_narrow(dtype: np.dtype[Any], units: int) -> bool:
+    """Whether a layer has so few units that they are one span."""
+    return units * dtype.itemsize < _NARROW_BYTES
+
+
+def span_for(dtype: np.dtype[Any], gates: int, units: int) -> int:
     """The units in a span, which are all of them for a narrow layer."""
-    if units < NARROW_VECTORS * lanes:
+    if is_narrow(dtype, units):
         return max(units, 1)
-    return max(_SPAN_VECTORS // max(gates, 2), 1) * lanes * (2 if pairs_in_a_team(gates, units) else 1)
+    vectors = max(_SPAN_BYTES // TARGET.vector_bytes // max(gates, 2), 1)
+    return vectors * TARGET.lanes(dtype) * (2 if pairs_in_a_team(gates, units) else 1)
 
 
 @startup.frozen

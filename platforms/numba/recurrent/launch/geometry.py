@@ -16,7 +16,7 @@ from ...language.buffers import shape_for
 from ...language.cpu.caches import CACHES
 from ...matmul.codes import scratch_bytes
 from ...matmul.kernel import FEW_ROWS
-from ..kernels.spans import MOST_PAIRED_ROWS, NARROW_VECTORS, pairs_in_a_team, span_for
+from ..kernels.spans import MOST_PAIRED_ROWS, is_narrow, pairs_in_a_team, span_for
 from ..program import Extent, Layout, Program, Section, layout_of
 from ..weights.layouts import Arrangement
 
@@ -49,7 +49,7 @@ class Geometry:
         self.needs_whole_rows = layout.needs_whole_rows or Arrangement.JOINED in self.arrangements
         self._multiplies_integers = any(matrix.multiplies_integers for matrix in recurrence.matrices)
         self._spanned: Any = None if layout.spanned is None or self._multiplies_integers else shapes[layout.spanned][:2]
-        self.span = span_for(TARGET.lanes(dtype), *self._spanned) if self._spanned else max(recurrence.widths)
+        self.span = span_for(dtype, *self._spanned) if self._spanned else max(recurrence.widths)
 
     @property
     def work(self) -> Any:
@@ -75,8 +75,7 @@ class Geometry:
 
     def _arrangement(self, gates: int, units: int) -> Arrangement:
         saves_padding = TARGET.padded(gates * units, self.dtype) < gates * TARGET.padded(units, self.dtype)
-        is_narrow = 0 < units < NARROW_VECTORS * TARGET.lanes(self.dtype)
-        return Arrangement.JOINED if saves_padding and is_narrow else Arrangement.INTERLEAVED
+        return Arrangement.JOINED if saves_padding and units and is_narrow(self.dtype, units) else Arrangement.INTERLEAVED
 
     def forward_shapes(self, layout: Layout, rows: Any, saved_rows: int = 0, team: int = 1) -> list[Shape]:
         """The shape, or None, of each array of the Workspace after the schedule. The tape has `saved_rows`."""
