@@ -188,7 +188,7 @@ def test_inference_takes_no_memory_for_each_step():
     assert peak(40_000) < peak(20_000) + 16_384
 
 
-@pytest.mark.parametrize("precision", ["float16", "int8"])
+@pytest.mark.parametrize("precision", ["float16", "int16", "int8"])
 def test_a_cell_takes_weights_of_lower_precision(precision, tmp_path):
     state, xs = normal(B, H), normal(T, B, I)
     nd.trace(lambda xs: nd.scan(lambda h, x: same(np.tanh(x @ Wx + h @ Wr)), state, xs)[1], xs).save(tmp_path / "m.nd")

@@ -9,7 +9,7 @@ import nd
 from tests.onnx.files import onnxruntime_session, parsed
 
 rng = np.random.default_rng(0)
-TOLERANCES = dict(float16=2e-3, int8=4e-2)
+TOLERANCES = dict(float16=2e-3, int16=1e-3, int8=4e-2)
 
 
 def new(*shape):

@@ -107,6 +107,7 @@ def low_precision_calls(new, axis, T, B, I, H, P):
     yield "gruLayer", gru, dict(weight_precision="int8", reset_after=False), 2e-2
     yield "LowPrecisionMatMul", [new(T, B, I), new(I, H)], dict(weight_precision="float16"), 1e-4
     yield "LowPrecisionMatMul", [new(B, T, I), new(B, I, H)], dict(weight_precision="int8"), 2e-2
+    yield "gruLayer", gru, dict(weight_precision="int16", reset_after=False), 1e-3
     x, hI = (rng.integers(0, 256, shape, np.uint8) for shape in [(T, B, I), (B, H)])
     Wx, Wr = (rng.integers(-64, 64, (rows, 4 * H), np.int8) for rows in (I, H))
     coding = dict(data_scale=120.0, data_shift=125, output_dtype="uint8", hI=hI)

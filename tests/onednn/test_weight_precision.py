@@ -53,17 +53,18 @@ def test_int8_gru_rounds_what_is_multiplied_and_carries_h_whole(reset_after, pla
 
 
 @on_each_platform
-def test_int8_gives_zeros_for_a_zero_row_or_column_and_nan_for_a_row_that_is_not_finite(platform):
+@pytest.mark.parametrize("precision", ["int8", "int16"])
+def test_integers_give_zeros_for_a_zero_row_or_column_and_nan_for_a_row_that_is_not_finite(precision, platform):
     x, Wx, Wr, _ = layer("rnnLayer", T=1, B=4)
     x[0, 0], x[0, 1, 2], x[0, 2, 2], Wx[:, 5] = 0, np.nan, np.inf, 0
-    h = nd.ops.rnnLayer(x, Wx, Wr, weight_precision="int8", platform=platform).h[0]
+    h = nd.ops.rnnLayer(x, Wx, Wr, weight_precision=precision, platform=platform).h[0]
     assert not h[0].any()
     assert np.isnan(h[1:3]).all()
     assert (h[3] == 0).tolist() == [unit == 5 for unit in range(11)]
 
 
 @each_layer
-@pytest.mark.parametrize("precision", ["float16", "int8"])
+@pytest.mark.parametrize("precision", ["float16", "int16", "int8"])
 def test_float64_gradients_and_onednn_are_refused_by_name(op, precision):
     with pytest.raises(nd.DTypeError, match=f"{op}: x is float64, .*weight_precision='{precision}'"):
         nd.infer(op, layer(op, dtype="float64"), weight_precision=precision)

@@ -191,7 +191,7 @@ def test_a_scan_that_counts_its_steps():
 
 
 @pytest.mark.parametrize("reverse", [False, True])
-@pytest.mark.parametrize("precision", ["full", "float16", "int8"])
+@pytest.mark.parametrize("precision", ["full", "float16", "int16", "int8"])
 def test_a_cell_is_a_scan(reverse, precision):
     model = nd.trace(lambda x, lengths, h, c: cell(x, lengths, h, c, reverse), *TAGGER_SPECS)
     calls = tagger_inputs(7, 3) | {"lengths": np.int32([7, 0, 3])}, tagger_inputs(1, 1)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..language import CACHE_LINE, Bool, Int, Matrix, Variable, cases, each, least, on_stack, select, when
+from ..language import CACHE_LINE, Bool, Int, Matrix, cases, each, least, on_stack, select, when
 from ..language.cpu.amx import TILE_BYTES, TILE_ROWS, Tile, using_tiles
 
 _SIDE = 2  # of a block of sums, in tiles

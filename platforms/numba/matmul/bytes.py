@@ -16,9 +16,11 @@ from nd.constants import Array
 
 from ..language import (
     CACHE_LINE,
+    NO,
     TARGET,
     Bool,
     Int,
+    Matrix,
     Pointer,
     Record,
     Variable,
@@ -27,6 +29,7 @@ from ..language import (
     context,
     dot_of_bytes,
     each,
+    either,
     least,
     on_stack,
     round_up,
@@ -35,8 +38,11 @@ from ..language import (
     subroutine,
     to_int32,
 )
+from ..language.cpu.amx import HAS_AMX
 from ..language.cpu.instructions import BYTE_OFFSET, BYTE_PAIRS_SATURATE
 from ..language.vectors import multiply_add_int32
+from .amx import byte_sums
+from .kernel import FEW_ROWS
 from .packing import Panels
 
 _FLOAT32 = np.dtype(np.float32)
@@ -133,8 +139,22 @@ Finish: TypeAlias = Callable[[ByteProduct, Int, Int, Trailer, list[Vector]], lis
 
 
 def multiply_bytes(p: ByteProduct, finish: Finish) -> None:
-    """Emit the product. Every strip of rows passes over one tile's width of w before the next."""
+    """Emit the product."""
     vectors = round_up(p.columns, context().lanes) // context().lanes
+    for is_tall in either(p.rows > FEW_ROWS if HAS_AMX else NO):
+        (_on_amx if is_tall else _in_strips)(p, vectors, finish)
+
+
+def _on_amx(p: ByteProduct, vectors: Int, finish: Finish) -> None:
+    a, w = Matrix(p.a, p.a_stride), Matrix(p.w, p.w_stride)
+    for sums in byte_sums(a, w, p.rows, vectors, round_up(p.depth, 4) // 4, p.backwards):
+        for done in each(0, sums.count, _TILE_ROWS):
+            for rows in cases(least(sums.count - done, _TILE_ROWS), range(1, _TILE_ROWS + 1), first=1):
+                _store(p, sums.row + done, sums.panel, [sums.values[done + r, 0] for r in range(rows)], finish)
+
+
+def _in_strips(p: ByteProduct, vectors: Int, finish: Finish) -> None:
+    """Every strip of rows passes over one tile's width of w before the next."""
     for passed in each(0, vectors, _TILE_VECTORS):
         width = least(vectors - passed, _TILE_VECTORS)
         first = select(p.backwards, vectors - passed - width, passed)
@@ -146,7 +166,7 @@ def multiply_bytes(p: ByteProduct, finish: Finish) -> None:
 @subroutine
 def _tile(p: ByteProduct, row: Int, first: Int, width: Int, *, rows: int, finish: Finish) -> None:
     """Compute `rows` by `width` vectors of sums, from the vector `first` on."""
-    size, lanes = TARGET.vector_bytes, context().lanes
+    size = TARGET.vector_bytes
     codes = [p.a + (row + r) * p.a_stride for r in range(rows)]
     w, steps = p.w + first * p.w_stride, round_up(p.depth, 4) // 4
     spilled = on_stack(size * rows * _TILE_VECTORS + CACHE_LINE).aligned()
@@ -163,14 +183,19 @@ def _tile(p: ByteProduct, row: Int, first: Int, width: Int, *, rows: int, finish
         for at, total in enumerate(total for column in sums for total in column):
             (spilled + at * size).store(total.value)
     for panel in each(0, width):
-        trailer, left = Trailer(w + panel * p.w_stride + steps * size), (first + panel) * lanes
-        totals = [Variable((spilled + (panel * rows + r) * size).load()) for r in range(rows)]
-        for place, weights in trailer.remainder():
-            _accumulate(totals, [(start + place).broadcast() for start in codes], weights)
-        for total in totals if BYTE_OFFSET else ():
-            total.value = multiply_add_int32(to_int32(splat(-BYTE_OFFSET)), trailer.negated_sums, total.value)
-        for r, made in enumerate(finish(p, row, left, trailer, [total.value for total in totals])):
-            (p.out + (row + r) * p.out_stride).elements(left).store_first(p.columns - left, made)
+        _store(p, row, first + panel, [(spilled + (panel * rows + r) * size).load() for r in range(rows)], finish)
+
+
+def _store(p: ByteProduct, row: Int, panel: Int, sums: list[Vector], finish: Finish) -> None:
+    """Add the remainder to some rows' sums with a panel's safe weights, and finish them."""
+    trailer = Trailer(p.w + panel * p.w_stride + round_up(p.depth, 4) // 4 * TARGET.vector_bytes)
+    totals, left = [*map(Variable, sums)], panel * context().lanes
+    for place, weights in trailer.remainder():
+        _accumulate(totals, [(p.a + (row + r) * p.a_stride + place).broadcast() for r in range(len(sums))], weights)
+    for total in totals if BYTE_OFFSET else ():
+        total.value = multiply_add_int32(to_int32(splat(-BYTE_OFFSET)), trailer.negated_sums, total.value)
+    for r, made in enumerate(finish(p, row, left, trailer, [total.value for total in totals])):
+        (p.out + (row + r) * p.out_stride).elements(left).store_first(p.columns - left, made)
 
 
 def _accumulate(sums: list[Variable[Vector]], factors: list[Vector], weights: Vector) -> None:

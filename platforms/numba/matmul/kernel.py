@@ -143,16 +143,20 @@ def product(whole: Product, *, form: Form) -> None:
         a = Matrix(whole.a, whole.a_stride)
         codes = integers.round_rows(a, whole.rows, whole.depth, whole.rounding, whole.scratch)
         whole = whole.changed(a=codes.start, a_stride=codes.stride)
+    on_amx = form is Form.INT8 and HAS_AMX
     for has_few in either(whole.rows <= _MOST_ROWS):
-        if not has_few:
-            _on_amx(whole) if form is Form.INT8 and HAS_AMX else _in_blocks(whole, form=form)
-            continue
-        for rows in cases(whole.rows, range(1, _MOST_ROWS + 1), first=1):
-            _strip(whole, form=form, rows=rows)
+        if has_few:
+            for rows in cases(whole.rows, range(1, _MOST_ROWS + 1), first=1):
+                _strip(whole, form=form, rows=rows)
+        elif on_amx:
+            _on_amx(whole)
+        else:
+            _in_blocks(whole, form=form)
 
 
 @subroutine
 def _on_amx(p: Product) -> None:
+    """Many rows in int8, on a CPU that has tile registers."""
     a, w, steps = Matrix(p.a, p.a_stride), Matrix(p.w, p.w_stride), int8.packed_depth(p.depth)
     init, out, columns, has_init = Matrix(p.init, p.init_stride), Matrix(p.out, p.out_stride), p.columns, p.has_init
     for sums in byte_sums(a, w, p.rows, _vectors(p), steps, p.backwards):
