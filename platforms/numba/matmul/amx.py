@@ -13,10 +13,10 @@ _A, _W = [Tile(4), Tile(5)], [Tile(6), Tile(7)]
 
 
 class Sums(NamedTuple):
-    """The int32 sums of one panel for `count` rows from `row` on. Each row of `values` is one vector."""
+    """The int32 sums of one panel for some rows from `row` on. Each row of `values` is one vector."""
 
     row: Int
-    count: Int
+    rows: Int
     panel: Int
     values: Matrix
 
@@ -46,15 +46,15 @@ def byte_sums(a: Matrix, w: Matrix, rows: Int, panels: Int, steps: Int, backward
                         _add_products(left, [Matrix(start + done * _TILE_SIZE, TILE_BYTES) for start in starts])
                     with when(whole * TILE_ROWS < steps):
                         left = [Matrix(tails + r * _TILE_SIZE, TILE_BYTES) for r in range(down)]
-                        for r in each(0, height):
+                        for line in each(0, height):
                             for padded, top in zip(left, tops, strict=False):
-                                padded[r, 0] = (a.at(top + r) + whole * TILE_BYTES).load_first(steps % TILE_ROWS)
+                                padded[line, 0] = (a.at(top + line) + whole * TILE_BYTES).load_first(steps % TILE_ROWS)
                         _add_products(left, [Matrix(start + whole * _TILE_SIZE, TILE_BYTES) for start in starts])
                     for r, v in block:
                         _SUMS[r][v].store(Matrix(sums + v * _SIDE * _TILE_SIZE, TILE_BYTES).from_(tops[r] - tops[0]))
-                for v in each(0, width):
-                    values = Matrix(sums + v * _SIDE * _TILE_SIZE, TILE_BYTES).from_(row - tops[0])
-                    yield Sums(row, least(rows - row, _SIDE * TILE_ROWS), first + v, values)
+                for panel in each(0, width):
+                    values = Matrix(sums + panel * _SIDE * _TILE_SIZE, TILE_BYTES).from_(row - tops[0])
+                    yield Sums(row, least(rows - row, _SIDE * TILE_ROWS), first + panel, values)
 
 
 def _add_products(a: list[Matrix], w: list[Matrix]) -> None:

@@ -148,8 +148,8 @@ def multiply_bytes(p: ByteProduct, finish: Finish) -> None:
 def _on_amx(p: ByteProduct, vectors: Int, finish: Finish) -> None:
     a, w = Matrix(p.a, p.a_stride), Matrix(p.w, p.w_stride)
     for sums in byte_sums(a, w, p.rows, vectors, round_up(p.depth, 4) // 4, p.backwards):
-        for done in each(0, sums.count, _TILE_ROWS):
-            for rows in cases(least(sums.count - done, _TILE_ROWS), range(1, _TILE_ROWS + 1), first=1):
+        for done in each(0, sums.rows, _TILE_ROWS):
+            for rows in cases(least(sums.rows - done, _TILE_ROWS), range(1, _TILE_ROWS + 1), first=1):
                 _store(p, sums.row + done, sums.panel, [sums.values[done + r, 0] for r in range(rows)], finish)
 
 

@@ -163,7 +163,7 @@ def _on_amx(p: Product) -> None:
         column = sums.panel * context().lanes
         scaled = int8.scaling(w.at(sums.panel) + steps * TARGET.vector_bytes)
         for is_usual in either(~has_init & (column + context().lanes <= columns)):
-            for row in each(sums.row, sums.row + sums.count):
+            for row in each(sums.row, sums.row + sums.rows):
                 start, numbers = Variable(splat(0.0)), a.at(row) + 4 * steps
                 if is_usual:
                     out[row, column] = scaled(sums.values[row - sums.row, 0], numbers, start.value)

@@ -75,9 +75,7 @@ class Geometry:
 
     def _arrangement(self, gates: int, units: int) -> Arrangement:
         saves_padding = TARGET.padded(gates * units, self.dtype) < gates * TARGET.padded(units, self.dtype)
-        return (
-            Arrangement.JOINED if saves_padding and units and is_narrow(self.dtype, units) else Arrangement.INTERLEAVED
-        )
+        return Arrangement.JOINED if saves_padding and is_narrow(self.dtype, units) else Arrangement.INTERLEAVED
 
     def forward_shapes(self, layout: Layout, rows: Any, saved_rows: int = 0, team: int = 1) -> list[Shape]:
         """The shape, or None, of each array of the Workspace after the schedule. The tape has `saved_rows`."""
