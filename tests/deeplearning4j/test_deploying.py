@@ -64,6 +64,15 @@ def test_a_stream_gives_the_last_step_so_far():
     np.testing.assert_allclose(found, CELL.run(X)[:, :, [0, 5, -1]], atol=3e-6)
 
 
+def test_a_stream_keeps_the_last_step_that_is_not_masked():
+    contents, inputs, _ = case(zips.last_step(CELL), mask=MASK)
+    stream = nd.load(contents, masks=True).stream(time={"input": 2, "input_mask": 1})
+    _, *later = chunks(stream, inputs)
+    for found, stop in zip(later, (6, T), strict=True):
+        expected = zips.last_of(CELL.run(X, MASK)[..., :stop], MASK[:, :stop])
+        np.testing.assert_allclose(found, expected, atol=3e-6)
+
+
 def test_a_stream_names_the_layer_that_needs_the_whole_sequence():
     with pytest.raises(nd.UnsupportedError, match="layer0/lstmLayer"):
         loaded("bidirectional")[0].stream(time={"input": 2})

@@ -155,5 +155,11 @@ def last_step(x: Any, mask: Any) -> Flow:
     """The last step of each row of x, [B, T, F], that is not masked."""
     if mask is None:
         return Flow(x[:, -1], FLAT)
-    last = ops.ArgMax(mask.astype(np.float32), axis=1, select_last_index=True)[0]
-    return Flow(ops.GatherND(x, last, batch_dims=1)[0], FLAT)
+
+    def keep(last: Any, given: tuple[Any, Any]) -> tuple[Any, tuple[()]]:
+        return np.where(given[1], given[0], last), ()
+
+    # A stream can carry the state of a scan, but cannot look back for an index.
+    zeros = ops.Expand(np.zeros((), x.dtype), [x.shape[0], x.shape[2]])[0]
+    last, _ = scan(keep, zeros, (x.transpose(1, 0, 2), np.expand_dims(mask, 2).transpose(1, 0, 2)))
+    return Flow(last, FLAT)
