@@ -117,6 +117,9 @@ class Operators:
     def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
         return other // self, other % self
 
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(arithmetic.by_numpy("round", self._array.item), digits)
+
     def __contains__(self, value: object) -> bool:
         return bool(np.any(self == value))
 

@@ -149,6 +149,7 @@ def test_item_assignment():
 def test_conversions():
     array = NDArray(np.array([[1.5, -2.5], [0.0, 4.0]], "float32"))
     assert (float(array[0, 0]), int(array[0, 1]), bool(array[1, :1]), array.max().item()) == (1.5, -2, False, 4.0)
+    assert (round(array[0, 0]), round(array[0, 0] / 4, 1)) == (2, 0.4)
     assert f"{array.sum():.2f}" == "3.00" and "abcd"[array.argmax()] == "d" and 4 in array and 5 not in array
     assert array.astype("int8").tolist() == [[1, -2], [0, 4]] and array.astype("float32", copy=False) is array
     assert [each.tolist() for each in (*divmod(array[0], 2), *divmod(2, array[0, 0]))] == [[0, -2], [1.5, 1.5], 1, 0.5]
