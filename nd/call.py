@@ -177,7 +177,7 @@ def _select(declared: Iterable[str], by_default: Iterable[str], selected: Sequen
     if selected is None:
         return list(by_default)
     declared = list(declared)
-    if not selected:
+    if declared and not selected:
         raise ArgumentError(f"no output is asked for, expected at least one of {', '.join(declared)}")
     for name in selected:
         if name not in declared:

@@ -32,7 +32,7 @@ class Arg:
     convert: Callable[[Any], Any] | None = attrs.field(default=None, kw_only=True)
     """Makes the value from the number, or from the tuple of those that are left."""
     when: Callable[[Mapping[str, Any]], bool] | None = attrs.field(default=None, kw_only=True)
-    """The argument takes a place only if this holds for the attributes that are decoded before it."""
+    """The argument takes a place only if this holds for the attributes before it. One left off has its default."""
     wins: bool = attrs.field(default=False, kw_only=True)
     """Whether the argument is used even if the call also lists the input of this name."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import numbers
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args, get_origin
 
 import attrs
 import numpy as np
@@ -33,6 +33,8 @@ class Decoded(NamedTuple):
     """The inputs that arguments give, each with whether the argument wins over a listed input."""
     last_input: str | None = None
     """The attribute that the last input holds."""
+    assumed: tuple[str, ...] = ()
+    """The attributes whose defaults have decided which arguments take a place."""
 
 
 @functools.lru_cache(maxsize=1024)
@@ -45,7 +47,8 @@ def decode(declared: type[Op], lists: tuple[tuple[Any, ...], ...]) -> tuple[Deco
                 raise ArgumentError(f"{label} is {list(arguments)}, expected {used or 'none'}; give options by keyword")
     found = (reader.attributes, reader.present, reader.returned, reader.wins)
     attributes, present, returned, fed = (tuple(each.items()) for each in found)
-    return Decoded(attributes, present, returned, fed, reader.last_input), tuple(reader.arrays.values())
+    decoded = Decoded(attributes, present, returned, fed, reader.last_input, tuple(reader.attributes.assumed))
+    return decoded, tuple(reader.arrays.values())
 
 
 def encode(op: Op, inputs: Collection[str], outputs: Collection[str]) -> dict[str, tuple[Any, ...]]:
@@ -67,7 +70,7 @@ def encode(op: Op, inputs: Collection[str], outputs: Collection[str]) -> dict[st
                 case Arg(when=when) if when is None or when(values):
                     if any(values.get(name) is None for name in slot.names):
                         return
-                    yield from _numbers(slot, _codes(type(op), label, slot), values)
+                    yield from _numbers(type(op), label, slot, values)
 
     return {label: tuple(arguments(label, slots)) for label, slots in op.convention.lists().items()}
 
@@ -97,9 +100,13 @@ def _codes(declared: type[Op], label: str, slot: Arg) -> Mapping[Any, Any] | Non
     """The value that each number stands for: as the slot says, or else as the attribute's annotation does."""
     if slot.codes is not None:
         return slot.codes if isinstance(slot.codes, Mapping) else dict(enumerate(slot.codes))
-    if slot.convert or label == "dargs":
+    if slot.convert or label == "dargs" or len(slot.names) > 1:
         return None
-    for member in _annotations(declared, slot.names[0]):
+    return _own_codes(_annotations(declared, slot.names[0], slot.takes_rest))
+
+
+def _own_codes(annotations: Sequence[Any]) -> Mapping[Any, Any] | None:
+    for member in annotations:
         if member is np.dtype or getattr(member, "__origin__", None) is np.dtype:
             return DTYPE_CODES
         if (options := choices(member)) and not isinstance(plain(options[0]), numbers.Real):
@@ -112,12 +119,25 @@ def _join(values: object) -> str:
     return "/".join(str(plain(value)) for value in (values if isinstance(values, tuple) else (values,)))
 
 
+class _Attributes(dict[str, Any]):
+    """Those that are decoded so far. A slot's `when` that asks for another gets its default."""
+
+    def __init__(self, declared: type[Op]) -> None:
+        self.fields, self.assumed = attribute_fields(declared), list[str]()
+
+    def __missing__(self, name: str) -> Any:
+        if (default := self.fields[name].default) is attrs.NOTHING:
+            raise ArgumentError(f"{name} decides which arguments follow, so it must be given by position")
+        self.assumed.append(name)
+        return default
+
+
 class _Reader:
     """Reads the lists in turn. What a later list says of a name replaces what an earlier one did."""
 
     def __init__(self, declared: type[Op]) -> None:
         self.declared = declared
-        self.attributes: dict[str, Any] = {}
+        self.attributes = _Attributes(declared)
         self.present: dict[str, bool] = {}
         self.returned: dict[str, bool] = {}
         self.wins: dict[str, bool] = {}
@@ -150,25 +170,37 @@ class _Reader:
                 rest = f"{self.label}[{first}:] is {list(self.arguments[first:])}"
                 raise ArgumentError(f"{rest}, expected the same number for each of {', '.join(sharing)}")
             meanings *= max(count, 1)
-        value: Any = tuple(map(self._take, meanings))
-        if isinstance(slot.name, str) and not slot.takes_rest:
-            (value,) = value
+        taken = tuple(map(self._take, meanings))
         where = f"{self.label}[{first if len(meanings) == 1 else f'{first}:{self.position}'}] ({_join(slot.names)})"
-        is_dtype_code = self.label == "dargs" and isinstance(value, numbers.Integral)
-        if codes := DTYPE_CODES if is_dtype_code else _codes(self.declared, self.label, slot):
-            if value not in codes:
-                options = ", ".join(f"{_join(code)} ({_join(meaning)})" for code, meaning in codes.items())
-                raise ArgumentError(f"{where} is {_join(value)}, expected {options}")
-            value = codes[value]
-        elif slot.convert:
-            value = slot.convert(value)
-        elif bool in _annotations(self.declared, slot.names[0]):
-            value = value != 0
+        is_single = isinstance(slot.name, str) and not slot.takes_rest
+        value: Any
+        if slot.codes is not None and not isinstance(slot.name, str):
+            value = _look_up(where, taken, _codes(self.declared, self.label, slot))
+        elif slot.convert and slot.codes is None:
+            value = slot.convert(taken[0] if is_single else taken)
+        else:
+            value = tuple(
+                self._value(slot, first + at, *each) for at, each in enumerate(zip(meanings, taken, strict=True))
+            )
+            value = value[0] if is_single else value
         for name, each in zip(slot.names, [value] if isinstance(slot.name, str) else value, strict=True):
             if name in attribute_fields(self.declared):
                 self.attributes[name] = each
             else:
                 self.wins[name], self.arrays[name] = slot.wins, self._array(where, each)
+
+    def _value(self, slot: Arg, position: int, name: str, number: Any) -> Any:
+        """What one argument stands for."""
+        annotations = _annotations(self.declared, name, slot.takes_rest)
+        if slot.codes is not None:
+            codes = _codes(self.declared, self.label, slot)
+        elif self.label == "dargs":
+            codes = DTYPE_CODES if isinstance(number, numbers.Integral) else None
+        else:
+            codes = _own_codes(annotations)
+        if codes:
+            return _look_up(f"{self.label}[{position}] ({name})", number, codes)
+        return number != 0 if bool in annotations else number
 
     def _take(self, meaning: str) -> Any:
         name = f"{self.label}[{self.position}] ({meaning})"
@@ -186,16 +218,35 @@ class _Reader:
         return array
 
 
-def _annotations(declared: type[Op], name: str) -> tuple[Any, ...]:
+def _look_up(where: str, number: Any, codes: Any) -> Any:
+    if number not in codes:
+        options = ", ".join(f"{_join(code)} ({_join(meaning)})" for code, meaning in codes.items())
+        raise ArgumentError(f"{where} is {_join(number)}, expected {options}")
+    return codes[number]
+
+
+def _annotations(declared: type[Op], name: str, of_items: bool) -> tuple[Any, ...]:
+    """The types that an attribute may have, and with `of_items` those of its items in place of a tuple's."""
     field = attribute_fields(declared).get(name)
-    return alternatives(field.type) if field else ()
+    members = alternatives(field.type) if field else ()
+    if not of_items:
+        return members
+    return tuple(item for each in members if get_origin(each) is tuple for item in alternatives(get_args(each)[0]))
 
 
-def _numbers(slot: Arg, codes: Mapping[Any, Any] | None, values: Mapping[str, Any]) -> Sequence[Any]:
+def _numbers(declared: type[Op], label: str, slot: Arg, values: Mapping[str, Any]) -> Sequence[Any]:
+    """The arguments of one slot."""
+    if not isinstance(slot.name, str) and slot.codes is None:
+        return [number for name in slot.name for number in _numbers(declared, label, Arg(name), values)]
     value = values[slot.names[0]] if isinstance(slot.name, str) else tuple(values[name] for name in slot.name)
-    if codes is not None:
-        matching = [code for code, meaning in codes.items() if value == meaning]
-        if not matching:
-            raise ArgumentError(f"libnd4j has no number for {_join(slot.names)} = {_join(value)}")
-        value = matching[0]
+    if (codes := _codes(declared, label, slot)) is not None:
+        coded = [_code_of(slot, each, codes) for each in (value if slot.takes_rest else [value])]
+        value = coded[0] if not slot.takes_rest else tuple(coded)
     return [plain(each) for each in (value if isinstance(value, tuple) else [value])]
+
+
+def _code_of(slot: Arg, value: Any, codes: Mapping[Any, Any]) -> Any:
+    for code, meaning in codes.items():
+        if value == meaning:
+            return code
+    raise ArgumentError(f"libnd4j has no number for {_join(slot.names)} = {_join(value)}")

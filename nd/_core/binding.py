@@ -11,7 +11,7 @@ import numpy as np
 
 from nd.constants import Array
 from nd.errors import ArgumentError, ShapeError, UnsupportedError, blaming
-from nd.ndarray import as_array
+from nd.ndarray import NDArray, as_array
 from nd.positional import LISTS
 from nd.shapes import Spec, provably_differ, show_shape
 
@@ -151,6 +151,8 @@ def bind_request(*fields: Any) -> Binding:
     with blaming(declared.name):
         if twice := [name for name, _ in request.attributes if name in by_position]:
             raise ArgumentError(f"{twice[0]} is given both by position and by keyword")
+        if deciding := [name for name, _ in request.attributes if name in decoded.assumed]:
+            raise ArgumentError(f"{deciding[0]} decides which arguments follow, so it must be given by position")
         op = declared._build(by_position | dict(request.attributes))
         listed = _name_listed(request, decoded)
         given = [*listed, *([decoded.last_input] if decoded.last_input else []), *request.named]
@@ -200,7 +202,7 @@ def _sole_value(name: str, given: Any) -> Any:
         raise ArgumentError(f"{name} is missing")
     given = sole_output(given, name)
     spec = given if isinstance(given, Spec) else getattr(given, "spec", None)
-    if spec is None:
+    if spec is None or isinstance(given, NDArray):  # whose own Spec has no values
         array = as_array(given, name)
         spec = Spec(array.dtype, array.shape, array.ravel().tolist() if array.size == 1 else None)
     if provably_differ(spec.size, 1):

@@ -171,7 +171,12 @@ def op(name: str) -> Callable[[type[Declared]], type[Declared]]:
 def check_convention(declared: type[Op]) -> None:
     """Refuse a convention that names what the op lacks, or has a position after one that takes the rest."""
     convention: object = declared.convention
-    for label, slots in convention.lists().items() if isinstance(convention, Convention) else ():
+    if not isinstance(convention, Convention):
+        return
+    if unknown := [name for name in convention.keyword_inputs if name not in input_names(declared)]:
+        expected = f"expected one of {', '.join(input_names(declared))}"
+        raise ArgumentError(f"{declared.name}: the convention's keyword_inputs has {unknown[0]!r}, {expected}")
+    for label, slots in convention.lists().items():
         is_open = True
         for slot in slots:
             takes_rest = isinstance(slot, Arg) and slot.takes_rest

@@ -4,6 +4,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
+import attrs
+
 from nd._core import traits
 from nd._core.arguments import DTYPE_CODES
 from nd._core.declaration import Example, Op, op, synonyms
@@ -211,4 +213,5 @@ class MatmulBp(Backward):
 
     of = Matmul
     takes = ("x", "y", "gY")
+    convention = attrs.evolve(Matmul.convention, keyword_inputs=())
     examples = (Example((2, 3, 4), (2, 4, 5), (2, 3, 5)), Example((4,), (5, 4), (5,), transpose_y=True))

@@ -122,7 +122,9 @@ class Unstack(Op):
 
     def infer(self, x: Spec) -> list[Spec]:
         at = axis_in(x.ndim, self.axis, "x")
-        return [Spec(x.dtype, replaced(x.shape, at))] * need_count(f"axis {at} of x", x.shape[at])
+        count = 0 if x.shape[at] == 0 else need_count(f"axis {at} of x", x.shape[at])
+        return [Spec(x.dtype, replaced(x.shape, at))] * count
 
     def define(self, x: Term) -> Sequence[Term]:
-        return [F.Squeeze(part, [self.axis]) for part in _parts(x, self.axis, len(self.infer(x.spec)))]
+        count = len(self.infer(x.spec))
+        return [F.Squeeze(part, [self.axis]) for part in _parts(x, self.axis, count)] if count else []

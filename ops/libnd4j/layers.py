@@ -235,6 +235,7 @@ class LayerNorm(_PerChannel):
     def normalized(self, x: Term, gain: Term, bias: Term, epsilon: float) -> Term:
         axes, wide = axis_set(self.axes, x.ndim), cast(x, working_dtype(x.dtype))
         centred = wide - F.ReduceMean(wide, axes)
+        centred = centred - F.ReduceMean(centred, axes)  # or the mean's rounding would scale equal values up to ±1
         variance = F.ReduceMean(centred * centred, axes)
         is_flat = variance == 0  # where the slope of the root is infinite
         quotient = centred / (F.Where(is_flat, 0, F.Sqrt(F.Where(is_flat, 1, variance))) + epsilon)

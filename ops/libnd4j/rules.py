@@ -126,7 +126,8 @@ def common_dtype(result: DType, *others: DType) -> DType:
     if all(other == result for other in others):
         return result
     if not is_float(result):
-        return np.dtype(np.float64 if any(map(is_float, others)) else np.int64)
+        is_unsigned = all(each.kind in "bu" for each in (result, *others))
+        return np.dtype(np.float64 if any(map(is_float, others)) else np.uint64 if is_unsigned else np.int64)
     return np.dtype(np.float64) if np.float64 in others else working_dtype(result)
 
 

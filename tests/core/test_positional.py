@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nd
-from nd._core.binding import bind
+from nd._core.binding import bind, encode
 from nd._core.declaration import check_convention
 from nd.positional import Arg, Convention
 
@@ -103,6 +103,55 @@ def test_a_wrong_convention_is_refused_with_the_declaration(iargs, message):
 
     with pytest.raises(nd.ArgumentError, match=message):
         nd.op("wrong")(Wrong)
+
+
+def test_a_keyword_input_must_be_an_input():
+    class Wrong:
+        convention = Convention(keyword_inputs=["z"])
+
+        def infer(self, x):
+            return dict(y=x)
+
+    with pytest.raises(nd.ArgumentError, match="keyword_inputs has 'z', expected one of x"):
+        nd.op("wrong")(Wrong)
+
+
+def test_each_of_several_arguments_is_read_like_a_single_one():
+    @nd.op("several")
+    class Several:
+        flag: bool
+        mode: Literal["sum", "max"]
+        gates: tuple[Literal["tanh", "relu"], ...]
+        signs: tuple[str, ...]
+        dtypes: tuple[np.dtype, ...]
+        convention = Convention(
+            iargs=[Arg(("flag", "mode")), "*gates"], bargs=[Arg("*signs", codes="+-")], dargs=["*dtypes"]
+        )
+
+        def infer(self, x):
+            return dict(y=x)
+
+    op = bind("several", [x], ([2, 1, 1, 0, 1], [], [True, False], [5, "int8"]), None, {})[0].op
+    assert op == Several(flag=True, mode="max", gates=("relu", "tanh", "relu"), signs=("-", "+"), dtypes=("f4", "i1"))
+    lists = encode(op, [x], [])[1]
+    assert (lists["iargs"], lists["bargs"]) == ((1, 1, 1, 0, 1), (1, 0))
+    with pytest.raises(nd.ArgumentError, match=r"iargs\[3\] \(gates\) is 2, expected 0 \(tanh\), 1 \(relu\)"):
+        nd.infer("several", [x], iargs=[0, 0, 0, 2])
+
+
+def test_a_place_can_depend_on_an_attribute_that_is_left_off():
+    @nd.op("leaky")
+    class Leaky:
+        leaks: bool = True
+        slope: float = 0.0
+        convention = Convention(iargs=["leaks"], targs=[Arg("slope", when=lambda given: given["leaks"])])
+
+        def infer(self, x):
+            return dict(y=x)
+
+    assert [bind("leaky", [x], (iargs, [0.5], [], []), None, {})[0].op.slope for iargs in ([], [0])] == [0.5, 0]
+    with pytest.raises(nd.ArgumentError, match="leaks decides which arguments follow"):
+        nd.infer("leaky", [x], targs=[0.5], leaks=False)
 
 
 def test_the_built_in_conventions_name_what_their_ops_have():

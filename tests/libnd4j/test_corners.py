@@ -19,6 +19,7 @@ ROWS = [
     ("multiply", [x.astype("float32"), row], {}, [(x * row).astype("float32")]),
     ("multiply", [x, row > 1], {}, [x * (row > 1)]),
     ("divide", [A([7, -7, 7]), A([2, 2, -2], "int8")], {}, [[3, -3, -3]]),
+    ("divide", [A([2**63 + 2], "uint64"), A(2, "uint8")], {}, [A([2**62 + 1], "uint64")]),
     ("maximum_bp", [ties, A(5.0), x[:, :, 1]], {}, [x[:, :, 1] * (ties == 5), x[:, :, 1].sum()]),
     ("minimum_bp", [ties, A([1.0, 2, 9]), A(2.0)], {}, [[[2.0, 0, 2], [0, 2, 2]], [4.0, 4, 0]]),
     ("multiply_bp", [row, A([1, 2, 3, 4]), row], {}, [row * [1, 2, 3, 4]]),
@@ -31,6 +32,7 @@ ROWS = [
     ("relu", [A([0, 3], "uint8")], dict(t=[-1]), [A([0, 3], "uint8")]),
     ("ReluGrad", [row - 1, row], dict(t=[1.5]), [[0.0, 0, 2, 3]]),
     ("layer_norm", [np.ones((2, 4)), row, row], dict(i=[1]), [[row, row]]),
+    ("layer_norm", [np.full((1, 7), 0.1, "float32"), np.ones(7)], dict(i=[1]), [np.zeros((1, 7), "float32")]),
     ("layer_norm", [A([[1e-12, -1e-12]]), A([1.0, 1])], dict(i=[1]), [[[0.5, -0.5]]]),
     ("layer_norm_bp", [np.ones((3, 4)), row, row, x[0]], dict(i=[1]), [0 * x[0], 0 * row, x[0].sum(0)]),
     ("conv1d", [ints, np.ones((1, 3, 1))], dict(i=[1, 1, 0, 1, 0]), [x.sum(1, keepdims=True)]),
@@ -45,6 +47,7 @@ ROWS = [
     ("Pack", [x, -x], dict(i=[-2]), [np.stack([x, -x], -2)]),
     ("unpack", [x], dict(i=[-1]), list(np.moveaxis(x, -1, 0))),
     ("unstack", [row], dict(i=[0]), list(row)),
+    ("unstack", [empty], dict(i=[1]), []),
     ("reshape", [x], dict(i=[-102, -1, 6]), [x.reshape(4, 6)]),
     ("reshape", [x, A([6.0, -1])], dict(i=[-99]), [x.reshape(6, 4)]),
     ("reshape", [x], dict(i=[-1]), [x.ravel()]),
@@ -122,6 +125,12 @@ def test_strided_slice_is_pythons_index():
             *steps,
         ]  # the first match counts
         check(call("stridedslice", [data], iargs), data[tuple(index)])
+
+
+@pytest.mark.parametrize("wrap", [nd.NDArray, nd.constant])
+def test_the_axis_of_concat_may_be_an_ndarray(wrap):
+    for axis in (0, 2, 1):
+        check(call("concat", [x, x, wrap(A(axis))], b=[True]), np.concatenate([x, x], axis))
 
 
 def test_beta_adds_what_the_output_held():
