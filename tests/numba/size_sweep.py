@@ -167,12 +167,17 @@ def check(op, inputs, keywords, tolerance, gradients=True):
     assert_close([*got, *saved, *our_backward(given)], [*expected, *expected, *backward(given)], tolerance, context)
 
 
-def sweep():
-    """Returns the number of calls checked."""
+def guard_allocations():
+    """For the rest of this process."""
     ours = ("nd.platforms.numba", "nd.platforms.engines")
     plugins.load_kernels("numba")
     guarded.allocate_in([module for name, module in sys.modules.items() if name.startswith(ours)])
     guarded.allocate_in_plans()
+
+
+def sweep():
+    """Returns the number of calls checked."""
+    guard_allocations()
     count = 0
     for axis in BASE_SIZES:
         for size in range(LARGEST + 1):

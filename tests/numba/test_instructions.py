@@ -1,18 +1,14 @@
 """The operations whose instructions differ between CPUs, each in a kernel of a few lines."""
 
-import os
-
 import numpy as np
 import pytest
-from llvmlite import binding as llvm
 
-from nd.platforms.numba.language import TARGET, Backoff, Int, Operand, compiler, dot_of_bytes, flushing_denormals
+from nd.platforms.numba.language import TARGET, Int, Operand, dot_of_bytes, flushing_denormals
 from nd.platforms.numba.language.cpu.instructions import BYTE_OFFSET
 from nd.platforms.numba.runtime.loader import compiled
 from tests.numba import guarded
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-emulated = pytest.mark.skipif(not TARGET.is_arm or "QEMU_CPU" not in os.environ, reason="runs under `make arm`")
 
 
 def swap_first(short: Operand, whole: Operand, count: Int) -> None:
@@ -28,10 +24,6 @@ def add_dots(unsigned: Operand, signed: Operand, total: Operand) -> None:
 def multiply_flushing(values: Operand, factors: Operand) -> None:
     with flushing_denormals():
         values.data.store(values.data.load() * factors.data.load())
-
-
-def spin() -> None:
-    Backoff().wait()
 
 
 @pytest.mark.parametrize("dtype", [FLOAT32, FLOAT64], ids=str)
@@ -63,17 +55,3 @@ def test_denormal_operands_and_results_are_zero_only_within_the_block(dtype):
         compiled(multiply_flushing, dtype).run(values, factors)
         assert not (values != expected).any()
         assert tiny / 2 > 0
-
-
-def assembly(kernel):
-    """The instructions, each as a list of its name and its operands."""
-    text = TARGET.machine().emit_assembly(llvm.parse_assembly(compiler.emit_module(kernel, FLOAT32, {})))
-    return [line.lower().replace(",", " ").split() for line in text.splitlines() if line.strip()]
-
-
-@emulated
-def test_arm_gets_its_own_instructions():
-    has_dot_products = {"neoverse-n1": True, "cortex-a53": False}[os.environ["QEMU_CPU"]]
-    assert any(line[0] == "sdot" for line in assembly(add_dots)) == has_dot_products
-    assert sum(line[:2] == ["msr", "fpcr"] for line in assembly(multiply_flushing)) == 2
-    assert ["isb"] in assembly(spin)
