@@ -82,3 +82,15 @@ def test_transposed_weights_get_gradients_that_lie_as_they_do(I, H):
     assert all(each.flags.f_contiguous for each in got[1:3])
     for ours, theirs in zip(got, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_layers_and_lengths_that_share_memory_keep_their_own_gradients():
+    calls = [
+        (layer(T, B, 19), wrt) for T, B in [(50, 3), (61, 3), (50, 4), (1, 3)] for wrt in (None, ["Wr"], ["x", "b"])
+    ]
+    passes = [
+        [nd.vjp("lstmLayer", inputs, wrt=wrt, platform=on) for on in ("numba", "generic")] for inputs, wrt in calls
+    ]
+    for (outputs, ours), (_, theirs) in passes:
+        for got, expected in zip(ours(outputs), theirs(outputs), strict=True):
+            assert got is expected is None or np.allclose(got, expected, atol=1e-4)

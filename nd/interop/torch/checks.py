@@ -1,6 +1,6 @@
 """Refusing a bad call in nd's words, whether nd or torch was to run it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,20 +21,21 @@ def check_tensor(name: str, tensor: object) -> None:
         raise UnsupportedError(f"{name} is a sparse or nested tensor, expected a dense one")
 
 
-def check_alike(values: Mapping[str, Any], weights: Mapping[str, Any]) -> None:
+def check_alike(names: Sequence[str], values: Sequence[Any], weights: Sequence[Any]) -> None:
     """All must be dense tensors on one device, and the values of the weights' dtype, unless autocast is on."""
-    named = {**values, **weights}
-    for name, tensor in named.items():
-        check_tensor(name, tensor)
-    on_cpu = [tensor.is_cpu for tensor in named.values()]
-    if any(on_cpu) and not all(on_cpu):
-        stray, other = (list(named)[on_cpu.index(each)] for each in (False, True))
-        raise UnsupportedError(f"{stray} is on the device {named[stray].device}, expected the CPU like {other}")
-    dtype = next(iter(weights.values())).dtype
-    for name, tensor in values.items():
+    tensors = [*values, *weights]
+    for at, tensor in enumerate(tensors):
+        check_tensor(names[at], tensor)
+    on_cpu, dtype = tensors[0].is_cpu, weights[0].dtype
+    for at, tensor in enumerate(tensors):
+        if tensor.is_cpu is not on_cpu:
+            stray, other = (at, 0) if on_cpu else (0, at)
+            device = tensors[stray].device
+            raise UnsupportedError(f"{names[stray]} is on the device {device}, expected the CPU like {names[other]}")
+    for at, tensor in enumerate(values):
         if tensor.dtype is not dtype and not (tensor.is_floating_point() and torch._C._is_any_autocast_enabled()):
             raise DTypeError(
-                f"{name} is {tensor.dtype}, expected {dtype} like the parameters; cast it with .to({dtype})"
+                f"{names[at]} is {tensor.dtype}, expected {dtype} like the parameters; cast it with .to({dtype})"
             )
 
 

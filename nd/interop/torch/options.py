@@ -78,8 +78,9 @@ class Options(nn.Module):
 
     def _cell(self) -> Cell:
         nonlinearity = self.nonlinearity if self._op == "rnnLayer" else None
-        values = [getattr(self, name) if self.training or name != "recurrent_dropout" else 0 for name in _OPTIONS]
-        return _cell_of(type(self).__name__, self._op, self.bias, self.proj_size, nonlinearity, *values)
+        values = self.peepholes, self.layer_norm, self.gate_clip, self.cell_clip, self.projection_clip
+        rate = self.recurrent_dropout if self.training else 0
+        return _cell_of(type(self).__name__, self._op, self.bias, self.proj_size, nonlinearity, *values, rate)
 
 
 @functools.lru_cache(maxsize=256, typed=True)
@@ -93,4 +94,4 @@ def _cell_of(module: str, op: str, bias: bool, proj_size: int, nonlinearity: str
     weights = ["Wx", "Wr", *(["b", "br"] if bias else []), *(["Wproj"] if proj_size else [])]
     weights += [name for name, (option, _, _) in _ADDED_PARAMETERS.items() if option in options]
     refusal = f"{module} has {', '.join(options)}, which torch's own layer lacks" if options else None
-    return Cell(op, attributes, weights, refusal)
+    return Cell(op, attributes, tuple(weights), refusal)

@@ -209,8 +209,8 @@ class Recurrent(Options):
         """Check the whole call, and return the parts of `hx`."""
         with blaming(type(self).__name__):
             state = self._state(hx)
-            values = dict(input=_data(input), **dict(zip(self._state_names, state, strict=False)))
-            check_alike(values, dict(zip(weights.names, weights.tensors, strict=True)))
+            names = ["input", *self._state_names[: len(state)], *weights.names]
+            check_alike(names, [_data(input), *state], weights.tensors)
             if not _is_tracing():  # the tracer would warn of each size that is compared
                 self._check_shapes(input, state)
         return state

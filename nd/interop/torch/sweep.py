@@ -1,10 +1,13 @@
 """One direction of one layer on nd's kernels, from weights as torch holds them."""
 
-import itertools
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from nd._core.own_ops import execute, vjp
+from nd._core.sites import Picker, picker
 
 from .autograd import PullBack, no_way_back
 from .tensors import Array
@@ -16,6 +19,8 @@ _INPUTS = {
     "rnnLayer": _SINGLE_STATE,
 }
 _STATES = ("hI", "cI")
+_B, _BR = 2, 3
+"""The places of the biases among the parameters."""
 
 
 class Cell(NamedTuple):
@@ -23,7 +28,7 @@ class Cell(NamedTuple):
 
     op: str
     attributes: dict[str, Any]
-    weights: Sequence[str]
+    weights: tuple[str, ...]
     """The op's names for one direction's parameters, in torch's order."""
     refusal: str | None
     """The start of an error message, if it has options that torch lacks."""
@@ -34,40 +39,56 @@ class Cell(NamedTuple):
         kind = self.op.removesuffix("Layer")
         return f"rnn_{self.attributes['candidate_activation']}" if kind == "rnn" else kind
 
-    def operands(self, parameters: Sequence[Array]) -> dict[str, Any]:
-        """One direction's parameters as the op takes them."""
-        named = {name: each.T for name, each in zip(self.weights, parameters, strict=True)}
-        if self.op == "lstmLayer" and "br" in named:
-            named["b"] = named["b"] + named.pop("br")
-        return named
+    def operands(self, parameters: Sequence[Array]) -> list[Any]:
+        """One direction's parameters as the op takes them. An LSTM gets the sum of its biases, and None for br."""
+        operands: list[Any] = [each.T for each in parameters]
+        if self.op == "lstmLayer" and "br" in self.weights:
+            operands[_B], operands[_BR] = operands[_B] + operands[_BR], None
+        return operands
 
     def sweep(
         self,
         x: Array,
         state: Sequence[Array],
-        operands: dict[str, Any],
+        operands: Sequence[Any],
         lengths: Any,
         needed: Sequence[bool],
         **keywords: Any,
     ) -> tuple[Sequence[Array], PullBack]:
         """The op's outputs, and the way back to x, each state and each parameter, as far as they are `needed`."""
-        order, states = _INPUTS[self.op], _STATES[: len(state)]
-        named = dict(zip(states, state, strict=True), x=x, seqLen=lengths, **operands)
-        inputs = [*map(named.get, order)]
-        if not any(needed):
+        pick, wrt, sources = _wiring(self.op, self.weights, len(state), *needed)
+        inputs = pick((x, *state, *operands, lengths, None))
+        if not wrt:
             return execute(self.op, inputs, **self.attributes, **keywords), no_way_back
-        names = ["x", *states, *self.weights]
-        sources = [name if name in named else "b" for name in names]  # an LSTM is given the sum of its biases
-        wrt = tuple(dict.fromkeys(itertools.compress(sources, needed)))
         outputs, backward = vjp(self.op, inputs, wrt=wrt, **self.attributes, **keywords)
 
         def pull_back(gradients: Sequence[Array | None]) -> list[Array | None]:
-            found = dict(zip(order, backward([*gradients]), strict=False))
-            if "br" not in found and "b" in wrt:
-                found["br"] = found["b"].copy()  # equal, but a caller may scale each in place
-            return [
-                (found[name].T if name in self.weights else found[name]) if is_needed else None
-                for name, is_needed in zip(names, needed, strict=True)
-            ]
+            found = backward(gradients)
+            return [source and source.arrange(found[source.position]) for source in sources]
 
         return outputs, pull_back
+
+
+class _Source(NamedTuple):
+    """Of a tensor's gradient, among those of the op's inputs."""
+
+    position: int
+    arrange: Callable[[Array], Array]
+
+
+@functools.lru_cache(maxsize=1024)
+def _wiring(
+    op: str, weights: tuple[str, ...], states: int, *needed: bool
+) -> tuple[Picker, tuple[str, ...], list[_Source | None]]:
+    """What picks the op's inputs from x, the states, the operands, the lengths and None; `wrt`; and the way back."""
+    order, names = _INPUTS[op], ["x", *_STATES[:states], *weights]
+    places = {name: at for at, name in enumerate([*names, "seqLen"])}
+
+    def source(name: str) -> _Source:
+        if name not in order:  # an LSTM's biases have equal gradients, but a caller may scale each in place
+            return _Source(order.index("b"), np.ndarray.copy)
+        return _Source(order.index(name), np.ndarray.transpose if name in weights else lambda same: same)
+
+    sources = [source(name) if is_needed else None for name, is_needed in zip(names, needed, strict=True)]
+    wrt = tuple({order[each.position]: None for each in sources if each})
+    return picker([places.get(name, -1) for name in order]), wrt, sources

@@ -19,17 +19,17 @@ class Constants:
     """A cache of each direction's operands. A copy or a pickle of it is empty."""
 
     def __init__(self) -> None:
-        self._kept: dict[int, tuple[list[_Snapshot], dict[str, Any]]] = {}
+        self._kept: dict[int, tuple[list[_Snapshot], list[Any]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Constants, ()
 
-    def operands(self, index: int, cell: Cell, parameters: Sequence[Tensor]) -> dict[str, Any]:
+    def operands(self, index: int, cell: Cell, parameters: Sequence[Tensor]) -> list[Any]:
         kept = self._kept.get(index)
         if kept is None or not all(map(_Snapshot.matches, kept[0], parameters)):
             snapshots = [*map(_Snapshot, parameters)]
             plain = cell.operands([*map(as_numpy, parameters)])
-            kept = self._kept[index] = snapshots, {name: constant(each) for name, each in plain.items()}
+            kept = self._kept[index] = snapshots, [each if each is None else constant(each) for each in plain]
         return kept[1]
 
 
@@ -43,7 +43,7 @@ class Weights(NamedTuple):
     are_detached: bool = False
 
 
-def operands(cell: Cell, constants: Constants | None, index: int, parameters: Sequence[Tensor]) -> dict[str, Any]:
+def operands(cell: Cell, constants: Constants | None, index: int, parameters: Sequence[Tensor]) -> list[Any]:
     """One direction's parameters as the op takes them. `index` counts the module's layers and directions."""
     if constants is None:
         return cell.operands([*map(as_numpy, parameters)])

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 BACKWARD_CHUNK_ROWS = 144
 """The depth of the products that give the weights' gradients."""
 
-_LARGEST_KEPT = 512 * 1024
+_LARGEST_KEPT = 2 * 2**20
 """The most bytes of these buffers that a sweep keeps whole. Larger ones go back to the common workspace."""
 
 
@@ -72,6 +72,9 @@ class BackwardBuffers:
 def reused(sweep: TrainedSweep, schedule: Array) -> BackwardBuffers:
     """Buffers that suit this group of rows: an earlier pass's, or new ones."""
     sizes = len(schedule), min(max(len(schedule), BACKWARD_CHUNK_ROWS), sum(schedule[:, LENGTH].tolist()))
-    if (earlier := sweep.idle_buffers.take()) is None:
-        sweep.idle_buffers.make_room(_LARGEST_KEPT)
-    return earlier if earlier and earlier.sizes == sizes else BackwardBuffers(sweep, *sizes)
+    if (earlier := sweep.idle_buffers.take()) and earlier.sizes == sizes:
+        return earlier
+    buffers = BackwardBuffers(sweep, *sizes)
+    if (earlier.nbytes if earlier else 0) < buffers.nbytes <= _LARGEST_KEPT:
+        sweep.idle_buffers.make_room(buffers.nbytes)
+    return buffers

@@ -69,7 +69,7 @@ def lower(table: Table, call: Call, *inputs: Buffer | None) -> list[Buffer]:
             table.fill(output, first.coding.zeros((), output.dtype) if first.coding else 0)
     if rows == 0:
         return outputs
-    sources = _weight_sources(sweeps)
+    sources = weight_sources(sweeps)
     weights = [buffer if at in sources else None for at, buffer in enumerate(inputs[: max(sources, default=-1) + 1])]
     are_constant = all(weight.is_constant for weight in weights if weight)
     prepared = [PreparedSweep(sweep, call, are_constant) for sweep in sweeps]
@@ -95,7 +95,7 @@ def _with_fixed_widths(call: Call) -> tuple[Call, Sequence[Recurrence]]:
     """The call with every size but the steps and the rows as a number, since weights are packed for those."""
     sweeps = compiled_recurrences(call)
     inputs: Any = call.inputs
-    sources = _weight_sources(sweeps)
+    sources = weight_sources(sweeps)
     widths = [size for sweep in sweeps for size in sweep.widths]
     widths += [size for source in sources for size in inputs[source].shape]
     if not is_symbolic(*widths):
@@ -111,7 +111,7 @@ def _with_fixed_widths(call: Call) -> tuple[Call, Sequence[Recurrence]]:
     return call, compiled_recurrences(call)
 
 
-def _weight_sources(sweeps: Sequence[Recurrence]) -> set[int]:
+def weight_sources(sweeps: Sequence[Recurrence]) -> set[int]:
     """The positions of the inputs that hold weights."""
     views: list[View] = []
     for sweep in sweeps:

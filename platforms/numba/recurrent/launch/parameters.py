@@ -38,15 +38,17 @@ class _Lent(NamedTuple):
     nbytes: int
 
 
-_LARGEST_REFILLED = 512 * 1024
+_LARGEST_REFILLED = 2 * 2**20
 """Larger panels go back to the common workspace, since setting them up is little beside filling them."""
 
 
 class ParameterPacker:
     """Lays out `job.Parameters` for one call shape."""
 
-    def __init__(self, geometry: Geometry, transposed: Collection[int] | None = None) -> None:
-        """For a backward pass, `transposed` are the matrices that it multiplies by."""
+    def __init__(
+        self, geometry: Geometry, transposed: Collection[int] | None = None, vectors: "_Vectors | None" = None
+    ) -> None:
+        """For a backward pass, `transposed` are the matrices that it multiplies by, and `vectors` the forward one's."""
         backward = transposed is not None
         self._matrices = [
             _Matrix(
@@ -56,7 +58,7 @@ class ParameterPacker:
             )
             for at, each in enumerate(geometry.recurrence.matrices)
         ]
-        self.vectors = _Vectors(geometry)
+        self.vectors = vectors or _Vectors(geometry)
         parts: list[_Matrix | _Vectors] = [*self._matrices, self.vectors]
         self.sources = [source for part in parts for source in part.sources]
         self._pick = picker(self.sources)

@@ -2,8 +2,9 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 
 from nd._core.executor.pool import Pool
@@ -26,7 +27,7 @@ from ..program import layout_of, programs_for_training
 from .division import Use, groups_of, stages_of
 from .gradients import BACKWARD_CHUNK_ROWS, BackwardBuffers, reused
 from .groups import Group, run_training
-from .inference import declines
+from .inference import declines, weight_sources
 from .parameters import ParameterPacker
 from .sweep import PreparedSweep, as_bytes, compiled_recurrences
 
@@ -48,11 +49,16 @@ class TrainedSweep(PreparedSweep):
         super().__init__(recurrence, call)
         self.saving, self.backward = programs_for_training(recurrence.step, recurrence.backward)
         self.saving_job, self.differentiated = as_bytes(self.forward_job()), recurrence.backward.inputs
-        self.idle_buffers: Pool[BackwardBuffers] = Pool()
         self._wanted = call.wrt
         inputs, firsts, outputs, lasts = self.operand_views
         self.gradient_views = (*outputs, *lasts, *[inputs[at] for at in self.differentiated], *firsts)
         """Among a call's gradients: the operands of the backward pass, after the inputs."""
+        weights = recurrence.widths, tuple(recurrence.matrices), tuple(map(tuple, recurrence.vectors))
+        specs = tuple([call.inputs[at] for at in sorted(weight_sources([recurrence]))])
+        kind = self.saving, self.backward, self.dtype, weights, specs, self.reads_in_place, self._wanted
+        self.parameters, self.backward_parameters, self.idle_buffers = _memory_of(
+            _Kind(kind, self._transposed_matrices(), self)
+        )
 
     def place_of_cell_gradient(self) -> int:
         """Among `gradient_views`. The gradient that reaches c is that of an absent input which is added to c."""
@@ -71,15 +77,37 @@ class TrainedSweep(PreparedSweep):
         outer = product_routine(Form.OUTER, self.dtype)
         return as_bytes(self.job([*read, *added], chunk_rows=BACKWARD_CHUNK_ROWS, outer_product=outer))
 
-    @functools.cached_property
-    def backward_parameters(self) -> ParameterPacker:
+    def _transposed_matrices(self) -> tuple[int, ...]:
+        """Those that the backward pass multiplies by."""
         layout, inputs = layout_of(self.backward), self.recurrence.inputs
 
         def is_needed(matrix: int) -> bool:
             readers = layout.readers(matrix)
             return readers is None or any(self.is_wanted(inputs[self.differentiated[each]]) for each in readers)
 
-        return ParameterPacker(self, transposed=list(filter(is_needed, self.backward.step.products)))
+        return tuple(filter(is_needed, self.backward.step.products))
+
+
+@attrs.frozen
+class _Kind:
+    """All that the memory for a sweep's weights follows from, which the number of steps is not."""
+
+    key: tuple[Any, ...]
+    transposed: tuple[int, ...]
+    example: TrainedSweep = attrs.field(eq=False)
+
+
+class _Memory(NamedTuple):
+    parameters: ParameterPacker
+    backward_parameters: ParameterPacker
+    idle_buffers: Pool[BackwardBuffers]
+
+
+@functools.lru_cache(maxsize=128)
+def _memory_of(kind: _Kind) -> _Memory:
+    """Batches of all lengths share it, so that a new length touches no new pages."""
+    forward = ParameterPacker(kind.example)
+    return _Memory(forward, ParameterPacker(kind.example, kind.transposed, forward.vectors), Pool())
 
 
 class _Recorder:
