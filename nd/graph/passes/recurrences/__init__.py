@@ -1,7 +1,8 @@
 """Turning a loop whose body is a cell into one CellScan, which a platform runs as a single kernel with its gradient.
 
 A cell treats each row of the batch apart. It is made of elementwise ops, products with matrices that stay the same,
-reductions and normalisations of the last axis, and cuts and joins of that axis.
+reductions and normalisations of the last axis, and cuts and joins of that axis. A body whose rows have more axes
+than that is flattened first.
 """
 
 from __future__ import annotations

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from nd._core.traits import Reshaping
 from nd.errors import Error
 from nd.ops.cells.numbering import numbered
 from nd.ops.cells.scanning import CellScan, Form, Part
 from nd.ops.cells.step import ONE
 from nd.shapes.symint import is_symbolic
 
-from ...structure import Builder, Graph, Node, Value, present
+from ...structure import Builder, Graph, Node, Value
 from ..folding import fold
 from ..loops import Parts, is_true
 from .leaves import Leaves, label
+from .needs import Masking, find_masking, needed_nodes, results_of
 from .outside import Outside
 from .reading import Reader
 from .rows import NoCell, Rows, shape_of
-from .segments import Segments, data_of
+from .segments import Segments
 
 
 def as_cell_scan(node: Node, graph: Graph, replaced: dict[Value, Value]) -> list[Node]:
@@ -32,14 +33,27 @@ def as_cell_scan(node: Node, graph: Graph, replaced: dict[Value, Value]) -> list
         raise NoCell("the data decides how many steps it takes")
     if not loop.states:
         raise NoCell("it has no state")
+    masking = find_masking(loop, graph)
     widest = max(loop.states, key=lambda state: len(shape_of(state.taken)))
-    shape, reasons = shape_of(widest.taken), []
+    shape = shape_of(widest.taken)
     for rows in dict.fromkeys([len(shape[:-1]), len(shape)]):  # a state may have no axis of features
-        try:
-            return _Fusion(node, loop, Rows(shape[:rows]), widest.first, graph).nodes(replaced)
-        except NoCell as reason:
-            reasons.append(reason)
-    raise reasons[0]
+        with contextlib.suppress(NoCell):
+            own = masking if rows == 1 else Masking()
+            return _Fusion(node, loop, Rows(shape[:rows]), widest.first, own).nodes(replaced)
+    if any(shape_of(state.given) != shape_of(state.taken) for state in loop.states):
+        raise NoCell("a state changes its shape")
+    return _by_flattening(node, loop, masking, replaced)
+
+
+def _by_flattening(node: Node, loop: Parts, masking: Masking, replaced: dict[Value, Value]) -> list[Node]:
+    from .flattening import flattened  # few cells need it
+
+    flat, made = flattened(node.name, loop, masking), dict[Value, Value]()
+    loop = Parts(attrs.evolve(flat.node, subgraphs=(_folded_body(flat.node),)))
+    first = loop.states[0].first
+    nodes = _Fusion(flat.node, loop, Rows(shape_of(first)[:1]), first, Masking(masking.lengths)).nodes(made)
+    replaced |= flat.outputs
+    return [*flat.before, *nodes, *Graph((), flat.after, ()).replacing(made).nodes]
 
 
 def _folded_body(node: Node) -> Graph:
@@ -56,25 +70,25 @@ def _folded_body(node: Node) -> Graph:
 
 
 class _Fusion:
-    def __init__(self, node: Node, loop: Parts, rows: Rows, model: Any, graph: Graph) -> None:
+    def __init__(self, node: Node, loop: Parts, rows: Rows, model: Any, masking: Masking) -> None:
         self._name, self._loop, self._rows, self._build = node.name, loop, rows, Builder(node.name)
         if model.spec.dtype not in (np.float32, np.float64):
             raise NoCell(f"its state is {model.spec.dtype}, and not float32 or float64")
         self._outside = Outside(loop, self._build)
         self._leaves = Leaves(self._outside, rows, model, model.spec.dtype)
         self._stacked = [each for each in loop.stacked if each.whole]
-        self._results: list[Any] = [*(each.given for each in loop.states), *(each.slice for each in self._stacked)]
+        self._results = results_of(loop)
         for value in (*(state.taken for state in loop.states), *self._results):
             if not value.spec or value.spec.dtype != model.spec.dtype or not rows.has_all(value):
                 raise NoCell(f"{value.name} is {value.spec}, and not rows like those of the state, {model.spec}")
         if any(shape_of(state.given) != shape_of(state.taken) for state in loop.states):
             raise NoCell("a state changes its shape")
-        self._lengths, self._always = self._find_lengths(graph)
+        self._masking = masking
 
     def nodes(self, replaced: dict[Value, Value]) -> list[Node]:
-        loop, leaves, body = self._loop, self._leaves, self._needed_nodes()
+        loop, leaves, body = self._loop, self._leaves, needed_nodes(self._loop, self._outside, self._masking)
         segments = Segments(body, self._rows, [(state.given, state.taken) for state in loop.states], self._outside)
-        reader, firsts = Reader(leaves, segments, self._always), list[Part]()
+        reader, firsts = Reader(leaves, segments, self._masking), list[Part]()
         for state in loop.states:
             source = leaves.first(state.first, self._rows.width(state.taken))
             for span in segments(state.taken):
@@ -104,51 +118,12 @@ class _Fusion:
         )
         wanted: list[Any] = [*(state.last for state in loop.states), *(each.whole for each in self._stacked)]
         made = tuple([value and Value(value.name) for value in wanted])
-        lengths = self._lengths and self._build.apply("Cast", self._lengths, to="int64")
+        lengths = self._masking.lengths and self._build.apply("Cast", self._masking.lengths, to="int64")
         self._build.nodes.append(Node(self._name, op, (lengths, *leaves.arrays), made))
         replaced |= {
             old: self._restored(at, new) for at, (old, new) in enumerate(zip(wanted, made, strict=True)) if new
         }
         return self._build.nodes
-
-    def _needed_nodes(self) -> list[Node]:
-        needed, nodes = set(self._results), []
-        for node in reversed(self._loop.nodes):
-            if any(value in needed and value not in self._outside for value in node.outputs):
-                is_masking = node.kind == "Where" and node.inputs[0] in self._always
-                needed.update(node.inputs[1:2] if is_masking else present(data_of(node)))
-                nodes.append(attrs.evolve(node, outputs=tuple([v if v in needed else None for v in node.outputs])))
-        return nodes[::-1]
-
-    def _find_lengths(self, graph: Graph) -> tuple[Value | None, set[Value]]:
-        """The lengths, if a mask made from them keeps every state and zeroes every output, and what holds that mask."""
-        loop = self._loop
-        masking: Any = loop.scanned and graph.producers().get(loop.scanned[-1].whole)
-        if not masking or masking.kind != "SequenceMask" or masking.inputs[0].spec.dtype.kind not in "iu":
-            return None, set()
-        (mask, walk), is_reversed = (loop.scanned[-1].slice, loop.scanned[-1].walk), self._outside.is_reversed
-        if walk != (0, is_reversed) or self._rows.shape != shape_of(mask)[:1]:
-            return None, set()
-        always = {mask}
-        for node in loop.nodes:
-            is_view = isinstance(node.op, Reshaping) or node.kind == "Gather"
-            if is_view and node.inputs[0] in always and self._holds_rows_of(node, mask):
-                always.update(present(node.outputs))
-        kept = [*(state.taken for state in loop.states), *[None] * len(self._stacked)]
-        for result, old in zip(self._results, kept, strict=True):
-            where: Any = loop.producers.get(result)
-            if not where or where.kind != "Where" or where.inputs[0] not in always:
-                return None, set()
-            condition, _, otherwise = where.inputs
-            is_zero = otherwise.data is not None and not otherwise.data.any()
-            if not (otherwise is old if old else is_zero) or len(shape_of(condition)) != len(shape_of(result)):
-                return None, set()
-        return masking.inputs[0], always
-
-    def _holds_rows_of(self, node: Any, mask: Value) -> bool:
-        if node.kind == "Gather" and (node.op.axis not in (1, -1) or node.inputs[0] is not mask):
-            return False
-        return shape_of(node.outputs[0]) in (self._rows.shape, shape_of(mask))
 
     def _restored(self, at: int, made: Value) -> Value:
         """An output of the CellScan in the shape that the loop gave it."""
@@ -160,9 +135,4 @@ class _Fusion:
                 *([] if self._rows.is_column(result) else [[self._rows.width(result)]]),
             ]
             made = build.apply("Reshape", made, build.apply("Concat", *sizes, axis=0), allowzero=True)
-        if at < count:
-            return made
-        walk, order = self._stacked[at - count].walk, list(range(1, len(shape_of(result)) + 1))
-        order.insert(axis := walk.axis % (len(order) + 1), 0)
-        made = self._outside.in_time_order(made, walk)
-        return build.apply("Transpose", made, perm=order) if axis else made
+        return made if at < count else self._outside.as_stacked(build, made, self._stacked[at - count])

@@ -14,7 +14,7 @@ from nd.ops.cells.writing import Row, Writer
 
 from ...structure import Node, Value, constant
 from .outside import Outside
-from .rows import NoCell, Rows, features, fixed, shape_of
+from .rows import Rows, check_dtype, features, fixed, shape_of
 
 
 def label(start: int, stop: int) -> int:
@@ -31,10 +31,6 @@ class Leaves:
         self.arrays: list[Value] = []
         self.forms: list[Form] = []
         self._array = functools.cache(self._new_array)
-
-    def check_dtype(self, value: Any) -> None:
-        if value.spec is None or value.spec.dtype not in (self.dtype, bool):
-            raise NoCell(f"{value.name} is {value.spec or 'of unknown rank'}, and the cell computes in {self.dtype}")
 
     def leaf(self, value: Value, start: int, stop: int, as_column: bool) -> Row:
         """These columns of a value from outside. If it has only one, that."""
@@ -84,7 +80,7 @@ class Leaves:
     def _in_dtype(self, value: Any) -> Value:
         same = self.outside.same(value)
         if value.spec.dtype.kind == "f":
-            self.check_dtype(value)
+            check_dtype(value, self.dtype)
         return same if value.spec.dtype == self.dtype else self._build.apply("Cast", same, to=self.dtype)
 
     def _vector(self, value: Value) -> tuple[Value, Form]:
@@ -103,7 +99,7 @@ class Leaves:
     def _sequence(self, value: Any, as_column: bool) -> tuple[Value, Form]:
         """The value as [T, B, width], or as [1, B, width] if it is the same on every trip."""
         build, rows, is_fixed = self._build, self.rows.shape, value in self.outside.fixed
-        self.check_dtype(value)
+        check_dtype(value, self.dtype)
         array = build.apply("Unsqueeze", self.outside.same(value), [0]) if is_fixed else self.outside.every(value)
         has_features = not as_column and bool(shape_of(value))
         leading, width = (shape_of(value)[:-1], features(value)) if has_features else (shape_of(value), 1)

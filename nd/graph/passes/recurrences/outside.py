@@ -12,10 +12,15 @@ from nd.ops.cells.writing import ELEMENTWISE
 from nd.shapes import is_float
 
 from ...structure import Builder, Node, Value, present
-from ..loops import Parts
+from ..loops import Parts, Sliced
 from .rows import NoCell, shape_of
 
 _TO_THE_START = -(2**63)
+
+
+def is_reversed(loop: Parts) -> bool:
+    """Whether the fused op runs from the last step."""
+    return bool(loop.scanned) and all(each.walk.is_reversed for each in (*loop.scanned, *loop.stacked))
 
 
 class Outside:
@@ -23,8 +28,7 @@ class Outside:
 
     def __init__(self, loop: Parts, build: Builder) -> None:
         self._loop, self.build = loop, build
-        walks = [each.walk for each in (*loop.scanned, *loop.stacked)]
-        self.is_reversed = bool(loop.scanned) and all(walk.is_reversed for walk in walks)
+        self.is_reversed = is_reversed(loop)
         self._scanned = {each.slice: each for each in loop.scanned}
         self.fixed = {value for node in loop.nodes for value in present(node.inputs) if loop.outside(value)}
         self.fixed |= {each.given for each in loop.states if loop.outside(each.given)}
@@ -41,11 +45,18 @@ class Outside:
     def __contains__(self, value: Value | None) -> bool:
         return value in self.fixed or value in self.stacked
 
-    def in_time_order(self, sequence: Value, walk: Walk) -> Value:
+    def as_stacked(self, build: Builder, sequence: Value, stacked: Sliced) -> Value:
+        """An output of the fused op, with time where and as the loop has it."""
+        order = list(range(1, len(shape_of(stacked.slice)) + 1))
+        order.insert(axis := stacked.walk.axis % (len(order) + 1), 0)
+        sequence = self._in_time_order(build, sequence, stacked.walk)
+        return build.apply("Transpose", sequence, perm=order) if axis else sequence
+
+    def _in_time_order(self, build: Builder, sequence: Value, walk: Walk) -> Value:
         """A time-major sequence in the order in which the fused op has it, from that of `walk`, or the other way."""
         if walk.is_reversed == self.is_reversed:
             return sequence
-        return self.build.apply("Slice", sequence, [-1], [_TO_THE_START], [0], [-1])
+        return build.apply("Slice", sequence, [-1], [_TO_THE_START], [0], [-1])
 
     def _is_taken_out(self, node: Any) -> bool:
         """Only what a cell cannot do is taken out, since the result takes memory for every step."""
@@ -69,9 +80,9 @@ class Outside:
         """The value of each trip, along a new first axis."""
         loop, build = self._loop, self.build
         if scanned := self._scanned.get(value):
-            return self.in_time_order(self._to_front(scanned.whole, scanned.walk.axis), scanned.walk)
+            return self._in_time_order(build, self._to_front(scanned.whole, scanned.walk.axis), scanned.walk)
         if value is loop.trip:
-            return self.in_time_order(build.apply("Range", 0, self._trips(), 1), Walk())
+            return self._in_time_order(build, build.apply("Range", 0, self._trips(), 1), Walk())
         node: Any = loop.producers[value]
         data = node.inputs[0]
         if node.kind == "Gather" and node.inputs[1] is loop.trip:

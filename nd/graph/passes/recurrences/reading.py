@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,8 @@ from nd.ops.recurrent.precision import Precision
 from ...structure import Node, Value, present
 from ..offers import outside_platform
 from .leaves import Leaves, label
-from .rows import NoCell, is_single, shape_of
+from .needs import Masking
+from .rows import NoCell, across_the_rows, check_dtype, is_single, shape_of
 from .segments import NORMALISATIONS, WINDOWS, Segments, need_last_axis, window_start
 
 Spans = Sequence[tuple[int, int]]
@@ -36,23 +37,16 @@ _POWERS: dict[float, Callable[[Row], Row]] = {
 
 
 class Reader:
-    """`always` are values that hold on every step that is taken."""
-
-    def __init__(self, leaves: Leaves, segments: Segments, always: Collection[Value]) -> None:
-        self._leaves, self._segments, self._always = leaves, segments, always
+    def __init__(self, leaves: Leaves, segments: Segments, masking: Masking) -> None:
+        self._leaves, self._segments, self._masking = leaves, segments, masking
         self._rows, self._writer = leaves.rows, leaves.writer
         self.terms: dict[tuple[Value, int], Row] = {}
         """By the column at which each starts. One that is the same in all its columns may have the width `ONE`."""
 
     def read(self, node: Any) -> None:
-        if platform := outside_platform(node):
-            raise NoCell(f"its {node.op.name} ({node.name}) is to run on {platform}")
-        if not (method := self._method(node)) or not node.call:
-            raise NoCell(f"its {node.op.name} ({node.name}) has no compiled form within a cell")
-        if any(node.outputs[1:]) and node.kind != "Split":
-            raise NoCell(f"it uses more than the first output of its {node.op.name} ({node.name})")
+        check_readable(node, method := self._method(node))
         for made in present(node.outputs):
-            self._leaves.check_dtype(made)
+            check_dtype(made, self._leaves.dtype)
             spans = self._segments(made)
             self.terms.update(zip([(made, start) for start, _ in spans], method(node, made, spans), strict=True))
         if len(self._writer.terms) > MOST_TERMS:
@@ -71,7 +65,7 @@ class Reader:
         """Each segment, at its full width."""
         return [self.operand(value, *span).spread(label(*span)) for span in spans or self._segments(value)]
 
-    def _method(self, node: Node) -> Callable[..., Sequence[Row]] | None:
+    def _method(self, node: Node) -> Any:
         kind = node.kind or ""
         families: dict[Any, bool] = {
             self._cast: kind in ("Cast", "CastLike"),
@@ -81,14 +75,14 @@ class Reader:
             self._window: kind in WINDOWS,
             self._joined: kind == "Concat",
             self._product: kind in ("MatMul", "Gemm", "LowPrecisionMatMul"),
-            self._reduction: kind in _REDUCTIONS,
+            self._reduction: kind in REDUCTIONS,
             self._normalisation: kind in NORMALISATIONS,
         }
         return next((method for method, fits in families.items() if fits), None)
 
     def _elementwise(self, node: Any, made: Value, spans: Spans) -> list[Row]:
         inputs, op = node.inputs, node.op
-        if node.kind == "Where" and inputs[0] in self._always:
+        if self._masking.is_idle(node):
             return [self.operand(inputs[1], *span, made) for span in spans]
         exponent = inputs[1].data if node.kind == "Pow" else None
         if exponent is not None and exponent.size == 1 and exponent.item() in _POWERS:
@@ -136,7 +130,7 @@ class Reader:
         if w not in fixed or len(shape_of(w)) > 2 or getattr(op, "trans_a", False):
             raise NoCell(f"its {op.name} ({node.name}) is not that of the rows with one matrix that stays the same")
         if self._rows.is_column(a) or (self._rows.is_column(made) != (len(shape_of(w)) == 1) and not is_single(made)):
-            raise NoCell(f"its {op.name} ({node.name}) works across the rows")
+            raise across_the_rows(node)
         precision, number = Precision(getattr(op, "weight_precision", "full")), self._leaves.numbers(node)
         depths = self._segments(a)
         operands = [*zip(self.whole(a), depths, strict=True)]
@@ -157,7 +151,7 @@ class Reader:
         if axes is None or len(axes) != 1 or self._rows.width(made) != 1:
             raise NoCell(f"its {node.op.name} ({node.name}) is not over the last axis alone")
         data = node.inputs[0]
-        return [_REDUCTIONS[node.kind](self.whole(data), self._share(node, data))]
+        return [REDUCTIONS[node.kind](self.whole(data), self._share(node, data))]
 
     def _share(self, node: Node, data: Value) -> Callable[[], Row]:
         return lambda: self._leaves.numbers(node)(float(self._rows.width(data)), "count")
@@ -167,7 +161,7 @@ class Reader:
         need_last_axis(node, op.axis, self._rows)
         rows, count = self.whole(data, spans), self._share(node, data)
         if node.kind == "LpNormalization":
-            norm = _REDUCTIONS[f"ReduceL{op.p}"](rows, count)
+            norm = REDUCTIONS[f"ReduceL{op.p}"](rows, count)
             return [(norm == 0.0).where(0.0, row / norm) for row in rows]
         if node.kind in ("Softmax", "LogSoftmax"):
             shifted = [row - _greatest(rows).detached() for row in rows]
@@ -184,6 +178,16 @@ class Reader:
         for combine, weight in zip((operator.mul, operator.add), present(weights), strict=False):
             rows = [combine(row, self.operand(weight, *span, made)) for row, span in zip(rows, spans, strict=True)]
         return rows
+
+
+def check_readable(node: Node, method: object) -> None:
+    """`method` is what would read the node, if anything."""
+    if platform := outside_platform(node):
+        raise NoCell(f"its {node.op.name} ({node.name}) is to run on {platform}")
+    if not method or not node.call:
+        raise NoCell(f"its {node.op.name} ({node.name}) has no compiled form within a cell")
+    if any(node.outputs[1:]) and node.kind != "Split":
+        raise NoCell(f"it uses more than the first output of its {node.op.name} ({node.name})")
 
 
 def _sum(rows: Sequence[Row]) -> Row:
@@ -220,7 +224,7 @@ def _log_sum_exp(rows: Sequence[Row], _: object) -> Row:
     return _total([(row - shift).through("Exp") for row in rows]).through("Log") + shift
 
 
-_REDUCTIONS: dict[str, Callable[[Sequence[Row], Callable[[], Row]], Row]] = {
+REDUCTIONS: dict[str, Callable[[Sequence[Row], Callable[[], Row]], Row]] = {
     "ReduceSum": lambda rows, _: _total(rows),
     "ReduceMean": lambda rows, count: _total(rows) / count(),
     "ReduceMax": lambda rows, _: _greatest(rows),

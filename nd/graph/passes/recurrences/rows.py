@@ -4,14 +4,25 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from nd.shapes import Size, show_shape
 from nd.shapes.symint import SymInt
 
-from ...structure import Value
+from ...structure import Node, Value
 
 
 class NoCell(Exception):
     """The loop is no cell. The message continues "because"."""
+
+
+def across_the_rows(node: Node) -> NoCell:
+    return NoCell(f"its {node.op.name} ({node.name}) works across the rows")
+
+
+def check_dtype(value: Value, dtype: np.dtype[Any]) -> None:
+    if value.spec is None or value.spec.dtype not in (dtype, bool):
+        raise NoCell(f"{value.name} is {value.spec or 'of unknown rank'}, and the cell computes in {dtype}")
 
 
 def shape_of(value: Value) -> tuple[Size, ...]:

@@ -14,9 +14,9 @@ from nd._core.traits import Reshaping
 from nd.ops.cells.writing import ELEMENTWISE
 
 from ...structure import Node, Value, present
-from .rows import NoCell, Rows, shape_of
+from .rows import NoCell, Rows, across_the_rows, shape_of
 
-MOST_SEGMENTS = 32
+MOST_SEGMENTS = 64
 
 WINDOWS = ("Split", "Slice", "Gather")
 NORMALISATIONS = ("Softmax", "LogSoftmax", "LayerNormalization", "RMSNormalization", "LpNormalization")
@@ -77,14 +77,18 @@ def data_of(node: Node) -> list[Value | None]:
 def need_last_axis(node: Any, axis: int, rows: Rows) -> None:
     data = node.inputs[0]
     if not (rank := len(shape_of(data))) or axis % rank != rank - 1 or (rows.is_column(data) and rows.shape):
-        raise NoCell(f"its {node.op.name} ({node.name}) works across the rows")
+        raise across_the_rows(node)
+
+
+def check_constant_window(node: Node) -> None:
+    if any(each.data is None for each in present(node.inputs[1:])):
+        raise NoCell(f"its {node.op.name} ({node.name}) picks by a value that is computed")
 
 
 def window_start(node: Any, part: Value, rows: Rows) -> int:
     """The column of its input at which an output of a Split, a Slice or a Gather starts."""
     data, *others = node.inputs
-    if any(each.data is None for each in present(others)):
-        raise NoCell(f"its {node.op.name} ({node.name}) picks by a value that is computed")
+    check_constant_window(node)
     if node.kind == "Slice":
         *leading, columns, _ = node.op.index(*node.call.inputs)
         need_last_axis(node, -1 if shape_of(part)[:-1] == shape_of(data)[:-1] else 0, rows)
