@@ -19,6 +19,7 @@ from nd.ndarray import NDArray, as_array
 from nd.ops.tensor.terms import F
 from nd.shapes import Expr, is_float, provably_differ
 
+from .first_states import SharedStates, broadcasting
 from .memo import Fixed, Slot, Tape, Trie
 from .planning import Planner
 from .structure import Graph, present
@@ -45,9 +46,9 @@ def scan(
     """
     loop = _Loop(step, state, xs, lengths, reverse, length)
     if trace := current_trace.get():
-        return loop.record(trace)
+        return broadcasting(lambda: loop.record(trace), loop.leaves, loop.count, lambda x, shape: F.Expand(x, [*shape]))
     try:
-        return loop.run()
+        return broadcasting(loop.run, loop.leaves, loop.count, np.broadcast_to)
     except MemoryError as error:
         raise out_of_memory("scan", error) from None
 
@@ -80,6 +81,8 @@ class _Loop:
         try:
             variant, inputs = self._walk(Tape())
             made = variant.planner.run(*inputs)
+        except SharedStates:
+            raise
         except Error as error:
             late = error
         else:

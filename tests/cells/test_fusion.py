@@ -22,6 +22,7 @@ def normal(*shape):
 
 
 Wx, Wr, table, gain, context = normal(I, H), normal(H, H), normal(9, H), normal(H), normal(B, H)
+wide = normal(H, 200) / 4
 
 
 def same(value):
@@ -75,12 +76,13 @@ def test_a_cell_of_any_form_is_fused(form, reverse):
 @pytest.mark.parametrize(
     ("step", "reason"),
     [
-        (lambda h, x: h - h.mean(0, keepdims=True) + x, "ReduceMean .* works across the rows"),
-        (lambda h, x: h * h.sum(1) + x, "broadcast across the rows"),  # which NumPy allows, as B = H
-        (lambda h, x: h @ x, "MatMul .* one matrix that stays the same"),
-        (lambda h, x: nd.math.softmax(h + x, 0), "Softmax .* works across the rows"),
-        (lambda h, x: h[::-1] + x, "Slice"),
-        (lambda h, x: h.T + x, "Transpose .* no compiled form"),
+        (lambda h, x: h - h.mean() + x, "ReduceMean .* works across the rows"),
+        (lambda h, x: h * h.sum(1) + x, "Mul .* works across the rows"),  # which NumPy allows, as B = H
+        (lambda h, x: h @ x, "MatMul .* works across the rows"),
+        (lambda h, x: nd.math.softmax(h @ Wr + x, 0), "Softmax .* works across the rows"),
+        (lambda h, x: h[::-1] @ Wr + x, "Slice .* works across the rows"),
+        (lambda h, x: h.T + x, "Add .* works across the rows"),
+        (lambda h, x: np.tanh(h @ wide)[:, ::2] @ wide.T[:100] + x, "more than 64 runs"),
         (lambda h, x: x + h.argmax(1)[:, None].astype(np.float32), "ArgMax .* no compiled form"),
     ],
 )

@@ -287,7 +287,8 @@ def add(h, x):
     ("call", "message"),
     [
         (lambda x: nd.scan(add, STATE, x.astype(float)), "returns state as float64, expected float32"),
-        (lambda x: nd.scan(add, STATE[:1], x), r"returns state with shape \(2, 4\), expected \(1, 4\)"),
+        (lambda x: nd.scan(add, STATE[:, :1], x), r"returns state with shape \(2, 4\), expected \(2, 1\)"),
+        (lambda x: nd.scan(lambda s, x: (s[None], x), STATE, x), r"returns state with shape \(1, 1, "),
         (lambda x: nd.scan(lambda s, x: (dict(h=x[0]), x), dict(h=STATE), x), r"state\['h'\] with shape \(4,\)"),
         (lambda x: nd.scan(lambda s, x: (x, x), (STATE, STATE), x), "state as one array, expected a tuple of 2"),
         (lambda x: nd.scan(lambda s, x: (dict(c=x), x), dict(h=STATE), x), r"keys \['c'\], expected .* \['h'\]"),
@@ -326,11 +327,25 @@ def test_a_value_cannot_leave_its_step(is_traced):
         nd.trace(function, XS) if is_traced else function(XS)
 
 
-@pytest.mark.parametrize(("rows", "change"), [(1, lambda h, x: h + x), ("B", lambda h, x: np.vstack([h, x]))])
-def test_a_state_of_named_size_may_not_grow(rows, change):
-    specs = nd.Spec("float32", (rows, H)), nd.Spec("float32", ("T", "B", H))
+@pytest.mark.parametrize(("first", "lengths"), [(STATE[:1], None), (STATE[:1], [3, 0]), (STATE[0], None), (0.5, None)])
+def test_a_first_state_that_the_rows_share_is_broadcast(first, lengths):
+    def delayed(state, x):
+        return (np.tanh(state[1] + x), state[0]), state[1] * x
+
+    def scanned(xs):
+        state, ys = nd.scan(delayed, (first, first), xs, lengths)
+        return [*state, ys]
+
+    state, ys = looped(delayed, [np.broadcast_to(np.float32(first), STATE.shape)] * 2, XS, lengths)
+    with nd.use("generic"):
+        assert_close(scanned(XS), [*state, ys])
+        assert_close(nd.trace(scanned, nd.Spec("float32", ("T", 2 if lengths else "B", H)))(XS), [*state, ys])
+
+
+def test_a_state_of_named_size_may_not_grow():
+    specs = nd.Spec("float32", ("B", H)), nd.Spec("float32", ("T", "B", H))
     with pytest.raises(nd.ShapeError, match="the step returns state with shape"):
-        nd.trace(lambda h, xs: nd.scan(lambda h, x: (change(h, x), None), h, xs)[0], *specs)
+        nd.trace(lambda h, xs: nd.scan(lambda h, x: (np.vstack([h, x]), None), h, xs)[0], *specs)
 
 
 def test_sizes_that_do_not_fit_a_known_step_are_refused_at_its_line():

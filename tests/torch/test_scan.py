@@ -78,6 +78,14 @@ def test_a_loop_that_is_not_one_kernel_says_why():
     assert caught[0].filename == __file__
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("shape", [(H,), (1, H)])
+def test_a_learned_first_state_is_broadcast(shape):
+    cell, first, xs = Leaky(), leaf(*shape), leaf(T, B, I)
+    agree_with_loop(cell, first, xs, [*cell.parameters()])
+    assert_close(ndt.scan(cell, first.view(1, H), xs, [6, 1, 4]), loop(cell, first.expand(B, H), xs, [6, 1, 4]))
+
+
 def test_no_steps():
     last, ys = ndt.scan(Leaky(), h := leaf(B, H), torch.zeros(0, B, I))
     assert last.equal(h) and ys.shape == (0, B, H)

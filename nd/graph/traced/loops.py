@@ -15,6 +15,7 @@ from nd.ops.tensor.rules import need_rank
 from nd.ops.tensor.terms import F, Term
 from nd.shapes import Expr, Size, Spec, provably_differ, show_shape
 
+from ..first_states import check_has_rows, check_not_shared
 from ..structure import Graph, Node, Value, constant, present
 from ..trees import Tree, paths
 from .layout import zeros_like
@@ -67,6 +68,8 @@ def close_loop(options: tuple[Tree], *leaves: Any) -> list[Term]:
     count, names = len(loop.names), paths(options[0], "y")
     with blaming("scan"):
         states = [_next_state(recording, *each) for each in zip(loop.names, loop.taken, leaves[:count], strict=False)]
+        check_not_shared(loop.names, [each.shape for each in loop.taken[:count]], [each.shape for each in states])
+        states = [_in_shape(recording, *each) for each in zip(loop.names, loop.taken, states, strict=False)]
         ys = [recording.tracer(name, each) for name, each in zip(names, leaves[count:], strict=True)]
         if loop.has_mask:
             mask = loop.taken[-1]
@@ -122,6 +125,7 @@ def _mask(lengths: Term, states: dict[str, Term], scanned: dict[str, Term]) -> T
     (rows,) = lengths.shape
     # An x that all rows share has no axis for them, or one of size 1.
     own = {name: x for name, x in scanned.items() if x.ndim > 1 and (x.shape[1] != 1 or rows == 1)}
+    check_has_rows([*states], [each.shape for each in states.values()], rows)
     _need_rows(states, 0, rows)
     _need_rows(own, 1, rows)
     x = next(iter(own.values())) if own else zeros_like(lengths, shape=(_steps([*scanned.values()]), rows))
@@ -151,6 +155,10 @@ def _next_state(recording: Any, name: str, old: Term, given: Any) -> Term:
             f"the step returns {name} as {new.dtype}, expected {old.dtype} as it was given;"
             " give the first state, xs and the weights one dtype, or cast with astype"
         )
+    return new
+
+
+def _in_shape(recording: Any, name: str, old: Term, new: Term) -> Term:
     if new.ndim != old.ndim or any(map(_differ, old.shape, new.shape)):
         shapes = f"{show_shape(new.shape)}, expected {show_shape(old.shape)}"
         raise ShapeError(f"the step returns {name} with shape {shapes} as it was given")

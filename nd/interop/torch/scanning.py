@@ -14,6 +14,7 @@ from torch import Tensor
 from nd import Model, UnsupportedError
 from nd._core.own_ops import vjp
 from nd.errors import blaming
+from nd.graph.first_states import broadcasting
 
 from .autograd import PullBack, apply, no_way_back
 from .steps.draws import ADVICE, NoDraws, generator_states
@@ -43,15 +44,20 @@ def scan(
     """
     with blaming("scan"):
         flat = FlatStep(step, state, xs, lengths)
-        states, scanned, lengths = flat.states, flat.scanned, flat.lengths
-        steps, given = len(scanned[0]), [*states, *scanned]
-        if _suit_kernels(given) and not torch.is_autocast_enabled("cpu"):
-            recording, program = _record(flat)
-            if _suit_kernels(recording.captured):
-                tensors = [*given, *[draw(steps) for draw in recording.draws], *recording.captured]
-                call = _scan_of(_Key(program, lengths is not None, bool(reverse), recording.lines))
-                return flat.rebuild(apply(call, tensors if lengths is None else [*tensors, lengths]))
-        return flat.rebuild(_loop(flat, states, scanned, lengths, reverse))
+        return broadcasting(lambda: _scan(flat, reverse), flat.states, len(flat.states), Tensor.expand)
+
+
+def _scan(flat: FlatStep, reverse: bool) -> tuple[Any, Any]:
+    flat.check_states()
+    states, scanned, lengths = flat.states, flat.scanned, flat.lengths
+    steps, given = len(scanned[0]), [*states, *scanned]
+    if _suit_kernels(given) and not torch.is_autocast_enabled("cpu"):
+        recording, program = _record(flat)
+        if _suit_kernels(recording.captured):
+            tensors = [*given, *[draw(steps) for draw in recording.draws], *recording.captured]
+            call = _scan_of(_Key(program, lengths is not None, bool(reverse), recording.lines))
+            return flat.rebuild(apply(call, tensors if lengths is None else [*tensors, lengths]))
+    return flat.rebuild(_loop(flat, states, scanned, lengths, reverse))
 
 
 def _suit_kernels(tensors: Sequence[Tensor]) -> bool:

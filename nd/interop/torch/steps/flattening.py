@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from nd import ArgumentError, DTypeError, ShapeError
+from nd.graph.first_states import check_has_rows, check_not_shared
 from nd.graph.trees import Tree, flatten, flatten_like, paths, rebuild
 from nd.shapes import show_shape
 
@@ -37,7 +38,11 @@ class FlatStep:
                 raise ShapeError(f"{name} has shape {show_shape(each.shape)}, expected ({', '.join(leading)}, ...)")
             _check_start(name, each, self.scanned[0].shape[: len(leading)], f"like {names[0]}")
         self.lengths = None if lengths is None else checked_lengths(lengths, *self.scanned[0].shape[:2])
-        self._check_rows(self._state_names, self.states)
+
+    def check_states(self) -> None:
+        if self.lengths is not None:
+            check_has_rows(self._state_names, [each.shape for each in self.states], len(self.lengths))
+            self._check_rows(self._state_names, self.states)
 
     def __call__(self, inputs: Sequence[Tensor], mode: Any = _NO_MODE) -> list[Tensor]:
         """Only the user's code runs under `mode`."""
@@ -50,6 +55,8 @@ class FlatStep:
         for name, new, old in zip(self._state_names, states, self.states, strict=True):
             check_tensor(f"the new {name}", new)
             if new.shape != old.shape:
+                shapes = [getattr(each, "shape", ()) for each in states]
+                check_not_shared(self._state_names, [each.shape for each in self.states], shapes)
                 raise ShapeError(f"the new {name} has shape {show_shape(new.shape)}, expected {show_shape(old.shape)}")
             if new.dtype is not old.dtype and not torch.is_autocast_enabled("cpu"):
                 raise DTypeError(f"the new {name} is {new.dtype}, expected {old.dtype} as it was given")

@@ -11,7 +11,7 @@ from nd import UnsupportedError
 
 Line: TypeAlias = tuple[str, int]
 
-_LIBRARIES = f"{Path(torch.__file__).parent}{os.sep}", f"{Path(__file__).parents[2]}{os.sep}"
+_LIBRARIES = f"{Path(torch.__file__).parent}{os.sep}", f"{Path(__file__).parents[3]}{os.sep}"
 
 
 def refuse(what: str, advice: str = "", line: Line | None = None) -> NoReturn:

@@ -64,6 +64,9 @@ class _Translated(Tensor):
             if not isinstance(target, _Translated) or target.is_viewed:
                 raise UnsupportedError(f"it writes through a view, with {operator}")
             target.value = made
+            if torch.Tag.inplace_view in operator.tags:  # as in the product of a vector and a matrix
+                with torch._C._DisableTorchDispatch():
+                    operator(*positional, **options)
             return target
         pairs = [(result, made)] if isinstance(result, Tensor) else zip(result, made, strict=True)
         tensors = [_Translated.of(*pair) for pair in pairs]

@@ -33,7 +33,9 @@ class Edges:
         """That of the rows, in a state or a slice. A wrong guess ends in a refusal, never in a wrong result."""
         shape = shape_of(value)
         axes = [] if self._axis is None else [axis for axis, size in enumerate(shape) if size == self.rows]
-        return self._axis if self._axis in axes and len(shape) == len(shape_of(self._model)) else min(axes, default=None)
+        return (
+            self._axis if self._axis in axes and len(shape) == len(shape_of(self._model)) else min(axes, default=None)
+        )
 
     def row_shape(self, value: Value, axis: int | None, share: int = 1) -> list[int]:
         """The shape of one row's part, which has `share` places on the axis of rows."""

@@ -39,7 +39,7 @@ class Flattener:
 
     def write(self, node: Any) -> None:
         check_readable(node, method := self._method(node))
-        self._build.name = node.name
+        self._node, self._build.name = node, node.name
         for made in present(node.outputs):
             self.values[made] = self.of(node.inputs[1]) if self._masking.is_idle(node) else method(node, made)
 
@@ -67,7 +67,7 @@ class Flattener:
         changing = [(self.of(v), own) for v, own in zip(values, labels, strict=True) if v not in self._fixed]
         found = {(own[each.axis], each.numbers.shape[each.axis]) for each, own in changing if each.axis is not None}
         if len(found) > 1:
-            raise NoCell(f"{values[0].name} or what it meets in {self._build.name} is broadcast across the rows")
+            raise across_the_rows(self._node)
         return found.pop() if found else (None, 1)
 
     def _operand(self, value: Value, labels: Labels, rows: Any, share: int) -> Array:
@@ -172,7 +172,9 @@ class Flattener:
         axis, share = self._rows_among(node.inputs, labels)
         if (along := node.op.axis % len(labels[0])) == axis:
             raise across_the_rows(node)
-        return Columns(np.concatenate([self._operand(each, labels[0], axis, share) for each in node.inputs], along), axis)
+        return Columns(
+            np.concatenate([self._operand(each, labels[0], axis, share) for each in node.inputs], along), axis
+        )
 
     def _each(self, write: Callable[..., Value], width: int, *groups: Array) -> Array:
         """Numbers [groups, width] for what `write` makes of each group. The arguments are [groups, their columns]."""
