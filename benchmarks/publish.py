@@ -1,20 +1,16 @@
-"""Turn a saved run into Markdown tables, on standard output, and an SVG chart."""
+"""Write a saved run into the tables of docs/performance.md, and into its chart."""
 
 import argparse
+import re
 from html import escape
 from pathlib import Path
 
+from .page import SECTIONS, markdown
 from .report import Run, Table
 
-CHARTED = {
-    "plain": "nd",
-    "variants": "nd",
-    "training": "nd.vjp",
-    "cells": "model",
-    "cell-training": "nd.vjp",
-    "models": "nd",
-    "real": "nd",
-}
+PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+
+CHARTED = {"plain": "nd", "variants": "nd", "cells": "model", "training": "nd's torch layer"}
 """By suite, the column to draw."""
 
 WIDTH, LABELS, LINE, PER_UNIT, LONGEST = 720, 150, 18, 100, 5  # pixels, but the last: the ratio where bars are cut
@@ -52,16 +48,25 @@ def chart(tables: list[Table]) -> str:
     )
 
 
+def with_tables(page: str, tables: list[Table]) -> str:
+    """The page with the first table under each heading made anew."""
+    for heading, lines in SECTIONS.items():
+        before, title, rest = page.partition(f"\n## {heading}\n")
+        prose, _, after = re.split(r"((?:^\|.*\n)+)", rest, maxsplit=1, flags=re.MULTILINE)
+        page = f"{before}{title}{prose}{markdown(lines, tables)}\n{after}"
+    return page
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.publish", description=__doc__)
     parser.add_argument("runs", nargs="+", type=Path, help="from --json; a later file's table replaces an earlier's")
-    parser.add_argument("--chart", type=Path, help="the SVG file to write")
-    options = parser.parse_args()
-    runs = [Run.load(path) for path in options.runs]
+    runs = [Run.load(path) for path in parser.parse_args().runs]
     tables = list({(table.suite, table.threads): table for run in runs for table in run.tables}.values())
-    print(*dict.fromkeys(run.machine for run in runs), *(table.markdown() for table in tables), sep="\n\n")
-    if options.chart:
-        options.chart.write_text(chart(tables))
+    if missing := {line.suite for lines in SECTIONS.values() for line in lines} - {table.suite for table in tables}:
+        parser.error(f"the page also needs the suites {' '.join(sorted(missing))}")
+    PAGE.write_text(with_tables(PAGE.read_text("utf-8"), tables), "utf-8")
+    PAGE.with_suffix(".svg").write_text(chart(tables), "utf-8")
+    print("Measured on", *dict.fromkeys(run.machine for run in runs))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A run's results, and their tables for the terminal and for Markdown."""
+"""A run's results, and their tables for the terminal."""
 
 import json
 import statistics
@@ -34,8 +34,11 @@ class Table:
         names = dict.fromkeys(name for result in self.results for name in result.seconds)
         return [name for name in self.rivals if name in names] + [name for name in names if name not in self.rivals]
 
+    def rival_times(self, result: Result) -> dict[str, float]:
+        return {name: seconds for name, seconds in result.seconds.items() if name in self.rivals}
+
     def best_rival(self, result: Result) -> float:
-        return min(seconds for name, seconds in result.seconds.items() if name in self.rivals)
+        return min(self.rival_times(result).values())
 
     def ratios(self, column: str) -> dict[str, float]:
         """By row, the fastest rival's time over this column's. Empty for a column that has no ratios."""
@@ -89,11 +92,6 @@ class Table:
         for position, line in enumerate(lines):
             table.add_row(*line, style="bold" if position >= len(self.results) else None)
         return table
-
-    def markdown(self) -> str:
-        header, *lines = self.grid()
-        rule = ["---", "---", *["---:"] * (len(header) - 2)]
-        return "\n".join([f"### {self.heading}\n", *(f"| {' | '.join(line)} |" for line in [header, rule, *lines])])
 
 
 @attrs.frozen

@@ -127,7 +127,7 @@ def suites(seed: int) -> dict[str, Suite]:
     lstms = {name: row for name, row in cells.ROWS.items() if name.startswith("lstm-")}
     own_lstm = each(cells.inference_beside_layer, lstms)
     own_lstm |= each(cells.training_beside_layer, {f"{name}-backward": row for name, row in lstms.items()})
-    compiles = {name: partial(cells.compiling, name, False) for name in cells.CELLS}
+    compiles = {f"{name}-forward": partial(cells.compiling, name, False) for name in cells.CELLS}
     compiles |= {f"{name}-backward": partial(cells.compiling, name, True) for name in cells.CELLS}
 
     built_in = each(released.contest, PLAIN | VARIANTS)

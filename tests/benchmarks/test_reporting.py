@@ -2,10 +2,12 @@
 
 from xml.etree import ElementTree
 
+import attrs
 import numpy as np
 import pytest
 
 from benchmarks import publish
+from benchmarks.page import Line, markdown
 from benchmarks.report import Run, Table
 from benchmarks.timing import Result, Runner, check_agreement
 
@@ -25,6 +27,24 @@ def test_a_saved_run_gives_ratios_over_the_fastest_rival(tmp_path):
         ["geometric mean", "", "", "", "2.00x", ""],
         ["worst row", "", "", "", "loses 0.50x", ""],
     ]
+
+
+def test_the_page_gives_single_rows_and_the_mean_with_the_worst_row():
+    lines = [Line("{row} of {work}", "plain", rows=("w*",)), Line("both", "plain"), Line("not run", "other")]
+    slower = attrs.evolve(TABLE, threads=2, rivals=("torch",))
+    assert markdown(lines, [slower, TABLE]).splitlines()[::2] == [
+        "|  | Against | nd's time | 1 thread | 2 threads |",
+        "| wins of 1, 2, 3, 4 | OpenVINO | 1 ms | 8.00 | 9.00 |",
+    ]
+    assert markdown(lines, [TABLE]).endswith("| both | OpenVINO, torch |  | 2.00 (0.50) |")
+
+
+def test_publishing_replaces_the_tables_of_the_page_and_keeps_its_prose():
+    page = publish.PAGE.read_text("utf-8")
+    written = publish.with_tables(page, [TABLE])
+    assert "| LSTM `loses`: 5, 6, 7, 8 | torch | 4 ms | 0.50 |" in written
+    old, new = ([line for line in text.splitlines() if not line.startswith("|")] for text in (page, written))
+    assert new == old
 
 
 def test_the_chart_shows_the_rows_that_lose_too():
