@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nd.constants import Array, is_constant
+from nd.constants import Array
 from nd.errors import UnsupportedError
 from nd.shapes import Expr
 
@@ -27,8 +27,8 @@ def _binary(ufunc: np.ufunc, reflected: bool = False) -> _Method:
         if (operand := self._operand(other)) is None:
             return NotImplemented
         result = arithmetic.operate(ufunc, *((operand, self._array) if reflected else (self._array, operand)))
-        # As in a call, a constant does not make NDArrays of a program's NumPy arrays.
-        return result if isinstance(other, np.ndarray) and is_constant(self._array) else self._wrap(result)
+        # With a NumPy array on either side the result is one, as NumPy's own operator gives.
+        return result if isinstance(other, np.ndarray) else self._wrap(result)
 
     return apply
 

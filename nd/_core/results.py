@@ -1,4 +1,4 @@
-"""The named tuple that a call returns. With one output it stands for that array; with several it refuses to."""
+"""The named tuple that a call returns. With one output it stands for that array."""
 
 from __future__ import annotations
 
@@ -20,17 +20,18 @@ _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 class Result(tuple[Any, ...]):
     """The base of every result. It holds NumPy arrays, NDArrays, traced values or Specs.
 
-    Indexing, unpacking, `len` and hashing are a tuple's. Operators and NumPy see the only output.
+    Indexing, unpacking, `len` and hashing are a tuple's. Operators and NumPy see the only output, and
+    NumPy stacks several arrays of one shape.
     """
 
     __slots__ = ()
     _fields: tuple[str, ...]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.array(sole_output(self), dtype, copy=copy)
+        return np.array(_for_numpy(self), dtype, copy=copy)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        operands = [sole_output(each) for each in inputs]
+        operands = [_for_numpy(each) for each in inputs]
         return getattr(ufunc, method)(*operands, **{name: _operands_in(each) for name, each in options.items()})
 
     def __array_function__(self, function: Any, _types: Any, arguments: Any, options: Any) -> Any:
@@ -79,8 +80,14 @@ def sole_output(value: Any, name: str | None = None) -> Any:
     raise ArgumentError(f"{subject} {type(value).__name__}, which has {len(value)} outputs; pick one of {outputs}")
 
 
+def _for_numpy(value: Any) -> Any:
+    if isinstance(value, Result) and len(value) > 1 and all(hasattr(each, "strides") for each in value):
+        return tuple(value) if len({each.shape for each in value}) == 1 else sole_output(value)
+    return sole_output(value)
+
+
 def _operands_in(value: Any) -> Any:
-    return type(value)(map(_operands_in, value)) if type(value) in (list, tuple) else sole_output(value)
+    return type(value)(map(_operands_in, value)) if type(value) in (list, tuple) else _for_numpy(value)
 
 
 def _holds_numbers(value: object) -> bool:

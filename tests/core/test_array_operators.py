@@ -206,6 +206,8 @@ def test_numpy_keeps_giving_its_own_arrays():
     array, fixed = NDArray(x.copy()), nd.constant(x)
     for got in (
         x + array,
+        array + x,
+        array + nd.ops.Abs(x),
         x @ fixed,
         fixed @ x,
         np.tanh(array),
@@ -215,7 +217,7 @@ def test_numpy_keeps_giving_its_own_arrays():
         assert type(got) is np.ndarray
     assert type(np.mean(array)) is np.float64 and np.asarray(array) is np.asarray(array)
     assert type(array + np.ma.masked_less(x, 0)) is np.ma.MaskedArray
-    for got in (array + x, fixed * 2, array + nd.ops.Abs(x), nd.ops.Abs(array) + 1):
+    for got in (array + fixed, fixed * 2, nd.ops.Abs(array) + 1):
         assert type(got) is NDArray
     assert np.exp(array, out=array) is array and np.array_equal(array, np.exp(x))
     with pytest.raises(nd.ArgumentError, match="pick one of"):

@@ -180,10 +180,15 @@ def test_several_outputs_are_still_a_sequence_of_arrays():
     ],
 )
 def test_several_outputs_are_refused_by_name(run, use):
-    with pytest.raises(
-        nd.ArgumentError, match="whole result of TopK, which has 2 outputs; pick one of Values, Indices"
-    ):
-        run(lambda x: use(ops.TopK(x, [2])), x)
+    W = np.ones((x.shape[1], x.shape[1]), x.dtype)
+    with pytest.raises(nd.ArgumentError, match="whole result of rnnLayer, which has 2 outputs; pick one of h, hL"):
+        run(lambda x: use(ops.rnnLayer(x[None], W, W)), x)
+
+
+def test_numpy_stacks_outputs_of_one_shape():
+    halves = ops.Split(np.arange(6.0), num_outputs=2)
+    assert np.array(halves).tolist() == [[0, 1, 2], [3, 4, 5]]
+    assert np.sum(halves) == 15 and np.negative(halves).shape == (2, 3)
 
 
 def test_a_traced_function_returns_results():
