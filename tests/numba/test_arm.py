@@ -62,7 +62,7 @@ def test_an_integer_product_is_exact(rows, depth, columns, dtype):
     np.testing.assert_array_equal(found, (a.astype(int) - 3) @ b.view(dtype).astype(int))
 
 
-@pytest.mark.parametrize("precision", ["int8"])
+@pytest.mark.parametrize("precision", ["int8", "int16"])
 def test_low_precision_weights(precision):
     for rows, depth, columns in SIZES:
         inputs = [floats(rows, depth), floats(depth, columns)]

@@ -1,4 +1,4 @@
-"""The dot product of pairs of 16-bit integers, which x86 has instructions for."""
+"""The dot product of pairs of 16-bit integers, which x86 and Arm have instructions for."""
 
 from llvmlite import ir
 
@@ -21,5 +21,9 @@ def dot_of_shorts(first: Vector, second: Vector, total: Vector) -> Vector:
         summed = builder.add(start, external(f"llvm.x86.{name}", words, pair))
     else:
         products = builder.mul(*(builder.sext(each, wide) for each in pair))
-        summed = builder.add(start, builder.add(*(shuffle(products, range(half, 2 * lanes, 2)) for half in range(2))))
+        if TARGET.is_arm and lanes == 4:  # LLVM does not find the pairwise addition itself
+            dots = external("llvm.aarch64.neon.addp.v4i32", words, [shuffle(products, range(n, n + 4)) for n in (0, 4)])
+        else:
+            dots = builder.add(*(shuffle(products, range(half, 2 * lanes, 2)) for half in range(2)))
+        summed = builder.add(start, dots)
     return Vector(builder.bitcast(summed, total.code.type))
