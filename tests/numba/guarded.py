@@ -15,13 +15,13 @@ _protect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 _NO_ACCESS = 0
 
 
-def zeros(shape, dtype=float):
+def zeros(shape, dtype=float, order="C"):
     shape, dtype = (shape,) if isinstance(shape, int) else tuple(shape), np.dtype(dtype)
     size = math.prod(shape) * dtype.itemsize
     usable = size + -size % mmap.PAGESIZE + mmap.PAGESIZE
     memory = np.frombuffer(mmap.mmap(-1, usable + mmap.PAGESIZE), np.uint8)
     assert _protect(memory.ctypes.data + usable, mmap.PAGESIZE, _NO_ACCESS) == 0
-    return np.ndarray(shape, dtype, memory, usable - size)
+    return np.ndarray(shape, dtype, memory, usable - size, order=order)
 
 
 def empty(shape, dtype=float):
