@@ -45,7 +45,14 @@ def size_at(size: Size, steps: Any) -> Any:
     """A size for a sequence of so many steps, which may be an array of numbers."""
     if isinstance(size, Expr) and size.symbols != {_NAME}:
         raise Unstreamable(f"it makes the length of the sequence depend on {min(size.symbols - {_NAME})}")
+    if _divides_by_length(size):
+        raise Unstreamable("it divides by the length of the whole sequence")
     return substitute(size, {_NAME: steps - LONG}) + 0 * steps
+
+
+def _divides_by_length(size: Size) -> bool:
+    factors: Any = [factor for product in size.terms for factor in product] if isinstance(size, Expr) else ()
+    return any(varies(each[1]) or _divides_by_length(each[0]) for each in factors if not isinstance(each, str))
 
 
 def per_other_sizes(size: Size) -> Size:
@@ -106,6 +113,13 @@ class Border(NamedTuple):
     after: Size
 
 
+class Progression(NamedTuple):
+    """Integers that are `first + t * growth` at step t. Both broadcast against a step, and are NaN where not known."""
+
+    first: Array
+    growth: Array
+
+
 @startup.frozen(eq=False)
 class Timed:
     """A value with a time axis. After n steps of input, its chunks have reached step `rate * n + ready[0]`.
@@ -129,6 +143,8 @@ class Timed:
     """Whether all steps are alike, so that any chunk can stand for any other."""
     border: Border | None = None
     """Padding that is left to whatever reads the value. `chunk`, `length` and `ready` are without it."""
+    progression: Progression | None = None
+    """For the input of a node, if it counts the steps."""
 
     @property
     def padded_length(self) -> Size:

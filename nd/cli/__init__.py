@@ -55,6 +55,7 @@ def _parser() -> argparse.ArgumentParser:
         argument("--platform", help="prefer this platform for every op that it accepts")
     for argument in (inspect, warmup):
         argument("--shape", dest="shapes", metavar="NAME=SIZES", action="append", default=[], help="as in input=B,576")
+    warmup("--time", metavar="NAME=AXIS", action="append", default=[], help="for a stream with this axis of time")
     run("inputs", metavar="INPUT", nargs="*", help="FILE.npz, FILE.npy, NAME=FILE.npy or NAME=NUMBER")
     run("-o", "--output", type=Path, help="save the outputs as .npz, or a model's only output as .npy")
     run("--profile", action="store_true", help="time each node")

@@ -1,10 +1,10 @@
 """The commands on a model file."""
 
 import importlib
-import time
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import attrs
@@ -15,9 +15,10 @@ from rich.table import Table
 from nd import settings
 from nd._core import plugins
 from nd.constants import Array
-from nd.errors import ArgumentError, UnsupportedError
-from nd.graph import Model, NodeReport
+from nd.errors import ArgumentError, Error, UnsupportedError
+from nd.graph import Model, NodeReport, Stream
 from nd.graph.feeds import check_names
+from nd.graph.streams.following import Following
 from nd.interop import saving
 from nd.interop.loading import load
 from nd.shapes import Spec
@@ -60,9 +61,9 @@ def run(
             files.check_destination(output, list(model.outputs))
         feeds = files.read_inputs(inputs, list(model.inputs))
         say("Running")
-        start = time.perf_counter()
+        start = perf_counter()
         results = model.run(feeds)
-        facts: dict[str, Any] = dict(first_call_seconds=time.perf_counter() - start)
+        facts: dict[str, Any] = dict(first_call_seconds=perf_counter() - start)
         if output:
             say(f"Writing {output}")
             files.write_outputs(output, results)
@@ -97,24 +98,46 @@ def convert(path: Path, output: Path, weight_precision: str | None) -> Answer:
     return Answer(dict(file=output, bytes=size), [table(["file", "bytes"], [(output, f"{size:,}")], right=["bytes"])])
 
 
-def warmup(path: Path | None, shapes: list[str], weight_precision: str | None) -> Answer:
+def warmup(path: Path | None, shapes: list[str], time: list[str], weight_precision: str | None) -> Answer:
     """Compile a model's kernels, or every kernel, into the disk cache, so that no later process waits."""
-    if path is None and (shapes or weight_precision):
-        raise ArgumentError("--shape and --weight-precision need a MODEL")
-    start, kernels = time.perf_counter(), list[str]()
+    if path is None and (shapes or time or weight_precision):
+        raise ArgumentError("--shape, --time and --weight-precision need a MODEL")
+    start, kernels = perf_counter(), list[str]()
     with working(f"Loading {path or 'the compiler'}"):
         if failure := plugins.load_platform("numba"):
             raise UnsupportedError(failure)
         model = path and load(path, weight_precision=weight_precision)
     if model:
-        model.prepare(files.by_name(_parse_shape(model, text) for text in shapes))
+        given, axes = files.by_name(_parse_shape(model, text) for text in shapes), files.by_name(map(_parse_time, time))
+        streams = [model.stream(time=axes)] if axes else _likely_streams(model)
+        model.prepare(given)
+        for stream in streams:
+            with nullcontext() if axes else suppress(Error):
+                stream.prepare(given)
         for label, routine in importlib.import_module("nd.platforms.numba.runtime.loader").linked():
             routine.check_kept()
             kernels.append(label)
     else:
         importlib.import_module("nd.platforms.numba.warming").warmup(kernels.append)
-    seconds = time.perf_counter() - start
+    seconds = perf_counter() - start
     return Answer(dict(kernels=kernels, seconds=seconds), [f"{len(kernels)} kernels are ready ({seconds:.1f} s)."])
+
+
+def _likely_streams(model: Model) -> Iterator[Stream]:
+    """One for each free size along which the model can stream and carries some state."""
+    shapes = {name: spec.shape for name, spec in model.inputs.items() if spec}
+    for size in dict.fromkeys(size for shape in shapes.values() for size in shape if not isinstance(size, int)):
+        with suppress(Error):
+            stream = model.stream(time={name: shape.index(size) for name, shape in shapes.items() if size in shape})
+            if isinstance(stream._stepper, Following) and stream._stepper.carries_state:
+                yield stream
+
+
+def _parse_time(text: str) -> tuple[str, int]:
+    name, equals, axis = text.rpartition("=")
+    if not equals or not axis.removeprefix("-").isdecimal():
+        raise ArgumentError(f"--time is {text!r}, expected an input's name and its axis of time, as in input=1")
+    return name, int(axis)
 
 
 def _preferring(platform: str | None) -> Any:

@@ -1,7 +1,7 @@
 """Ops that read, write or find elements by index. A negative index counts from the end, except in Embedding."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypeAlias
 
 import attrs
@@ -16,7 +16,7 @@ from nd.errors import ArgumentError, ShapeError, UnsupportedError
 from nd.shapes import Expr, Spec, fresh, show_shape
 
 from .gradients import indexing
-from .labels import AlongAxis, Gathering
+from .labels import Addressing, AlongAxis, Gathering
 from .rules import (
     ANY,
     INDEX,
@@ -185,7 +185,7 @@ class GatherElements(traits.Differentiable, traits.Separable, Op):
 
 
 @op("ScatterElements")
-class ScatterElements(traits.Differentiable, Op):
+class ScatterElements(traits.Differentiable, traits.Separable, Op):
     """A copy of data with updates written, or combined by `reduction`, where GatherElements would read."""
 
     axis: int = 0
@@ -200,11 +200,15 @@ class ScatterElements(traits.Differentiable, Op):
     def check_values(self, *inputs: Array) -> None:
         _check_along(self.axis, *inputs[:2])
 
+    def mixed_axes(self, *inputs: Any) -> Iterable[int]:
+        sizes = zip(inputs[0].shape, inputs[1].shape, strict=True)
+        return [self.axis, *(axis for axis, (whole, part) in enumerate(sizes) if whole != part)]
+
     gradient = indexing.scatter_elements
 
 
 @op("GatherND")
-class GatherND(traits.Differentiable, traits.RangeChecked, Op):
+class GatherND(traits.Differentiable, Addressing, traits.RangeChecked, Op):
     """The slices of data that the tuples along the last axis of indices address, after batch_dims shared axes."""
 
     batch_dims: int = attrs.field(default=0, validator=attrs.validators.ge(0))
@@ -223,7 +227,7 @@ class GatherND(traits.Differentiable, traits.RangeChecked, Op):
 
 
 @op("ScatterND")
-class ScatterND(traits.Differentiable, traits.RangeChecked, Op):
+class ScatterND(traits.Differentiable, Addressing, traits.RangeChecked, Op):
     """A copy of data with updates written, or combined by `reduction`, where GatherND would read."""
 
     reduction: Combination = "none"

@@ -1,7 +1,7 @@
 """Which axes the tensor ops treat place by place, so that a stream can follow time and rows through them."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 from nd._core.traits import AxisLabels, Separable
 from nd.call import Call
@@ -85,6 +85,18 @@ class Gathering(Separable):
         rank, indices = _ranks(call)
         axis, picked = getattr(self, "axis", 0) % rank, range(rank, rank + indices)
         return _labelled(call, [range(rank), picked], [*range(axis), *picked, *range(axis + 1, rank)])
+
+
+class Addressing(Separable):
+    """The last axis of the second input holds places on the first axes of the data, as in GatherND and ScatterND."""
+
+    def axis_labels(self, call: Call) -> AxisLabels:
+        data, indices, *updates = call.inputs
+        assert data and indices
+        batches = getattr(self, "batch_dims", 0)
+        rest = range(batches + cast(int, indices.shape[-1]), data.ndim)
+        whole, slices = [*[None] * rest.start, *rest], [*[None] * (indices.ndim - 1), *rest]
+        return _labelled(call, [whole, (), *[slices] * len(updates)], whole if updates else slices)
 
 
 class Multiplying(Separable):

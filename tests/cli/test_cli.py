@@ -362,4 +362,18 @@ def test_a_run_at_reduced_precision_shows_its_errors(command):
 def test_warmup_of_a_model_names_its_kernels(command):
     kernels = json.loads(command("warmup", "model.onnx", "--weight-precision", "int8", "--json").out)["kernels"]
     assert {"product-int8-float32", "run_worker-float32"} <= set(kernels)
-    assert command("warmup", "--shape", "x=1,2,4") == (1, "", "nd: --shape and --weight-precision need a MODEL\n")
+    assert command("warmup", "--shape", "x=1,2,4") == (
+        1,
+        "",
+        "nd: --shape, --time and --weight-precision need a MODEL\n",
+    )
+
+
+@pytest.mark.parametrize(("steps", "options"), [("T", []), (9, ["--time", "x=-1"])])
+def test_warmup_prepares_a_stream(command, monkeypatch, steps, options):
+    W, prepared = random.standard_normal((3, 2, 4), np.float32), []
+    nd.trace(lambda x: nd.ops.Conv(x, W, pads=(3, 0)), nd.Spec("float32", ("B", 2, steps))).save("causal.nd")
+    monkeypatch.setattr(nd.graph.Stream, "prepare", lambda stream, _: prepared.append(repr(stream)))
+    assert command("warmup", "causal.nd", *options).status == 0
+    assert prepared == ["Stream(time on axis 2 of x; rows=None)"]
+    assert "expected an input's name and its axis" in command("warmup", "causal.nd", "--time", "x").err

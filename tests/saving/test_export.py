@@ -78,6 +78,7 @@ FORMS = {
     "ceil_mode": (lambda x: F.MaxPool(x, kernel_shape=(1, 3), strides=(2, 2), ceil_mode=True), X),
     "float64": (lambda x: [F.Softplus(x * 500), F.Elu(x), F.Mish(x), F.HardSwish(x), F.LeakyRelu(x)], X.astype(float)),
     "bfloat16": (lambda x: F.Cast(F.Abs(F.Cast(x, to="bfloat16")), to="float32"), X),
+    "STFT of a real signal": (lambda x: F.STFT(x, 2, np.hanning(6).astype(np.float32)), floats(3, 17)),
     "OneHot": (lambda x: F.OneHot(x, 9, np.array([False, True])), BYTES),
     "constants and inputs as outputs": (lambda x: dict(x=x, again=x, fixed=BYTES, twice=BYTES), X),
 }

@@ -52,7 +52,8 @@ def test_equal_weights_are_stored_once():
 
 
 def test_shape_arithmetic_is_stored_as_its_result_unless_an_input_can_change_it():
-    text = """g (float[N, 6] x, float[N] z, int64[1] parts) => (float[] y, float[] w, bool same) <int64[1] parts = {2}> {
+    text = """g (float[N, 6] x, float[N] z, int64[1] parts) => (float[] y, float[] w, bool same)
+    <int64[1] parts = {2}> {
         shape = Shape (x)  zero = Constant <value_ints = [0]> ()  one = Constant <value_ints = [1]> ()
         rows = Gather (shape, zero)  width = Gather (shape, one)  twice = Add (width, width)  y = Expand (one, twice)
         each = Div (width, parts)  split = Concat <axis = 0> (rows, parts, each)  w = Reshape (x, split)

@@ -35,3 +35,21 @@ class Crn(nn.Module):
         y, (last, _) = self.along(y.reshape(rows, steps, -1))
         y = y.reshape(rows, steps, bins, channels).permute(0, 3, 1, 2)
         return self.decoder(torch.cat([y, skip], 1))[:, 0, :-1], last
+
+
+class DeepFilter(nn.Module):
+    """Filters the low bins of a spectrum over the frames around each, and writes them back in place."""
+
+    def __init__(self):
+        super().__init__()
+        self.taps, self.frames = nn.Linear(9, 6 * 4), nn.Linear(9 * 4, 2)
+
+    def forward(self, x):
+        rows, steps, _ = x.shape
+        around = functional.unfold(functional.pad(x[:, None, :, :4], (0, 0, 7, 3)), (6, 1), dilation=(2, 1))
+        around = around.view(rows, 6, steps, 4).transpose(1, 2)
+        y = x.clone()
+        y[..., :4] = (around * self.taps(x).view(rows, steps, 6, 4)).sum(2)
+        y[:, :, -1] = 0
+        strided = functional.unfold(y[:, None], (4, 9), stride=(3, 1))
+        return y, self.frames(strided.transpose(1, 2))

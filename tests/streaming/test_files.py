@@ -9,9 +9,9 @@ import torch
 
 import nd
 from examples.real_models import MODELS, ZOO
-from tests.onnx.files import onnxruntime_session
+from tests.onnx.files import onnxruntime_session, parsed
 from tests.streaming.chunking import assert_close, assert_streams, cut
-from tests.streaming.networks import Crn, TasNet
+from tests.streaming.networks import Crn, DeepFilter, TasNet
 from tests.streaming.random_graphs import CHANNELS, RandomGraph
 
 random = np.random.default_rng(0)
@@ -95,9 +95,30 @@ def test_a_file_that_exposes_the_state_of_one_row_serves_several():
     assert_close(stream.run({"mix": frames[1:, :, 1:2]})["enh"], second[1])
 
 
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("at = Range (zero, steps, one)  i = Mod (at, steps)  y = Gather (x, i)", "uses the length"),
+        ("at = Range (zero, steps, one)  i = Mul (at, at)  y = Gather (x, i)", "picks steps from anywhere"),
+        ("at = Range (zero, steps, one)  i = Sub (zero, at)  y = Gather (x, i)", "picks steps from anywhere"),
+        (
+            "at = Range (zero, steps, one)  i = Mul (at, zero)  j = Unsqueeze (i, ones)  y = ScatterND (x, j, x)",
+            "writes to other steps",
+        ),
+        ("shape = Shape (x)  i = Mod (ones, shape)  y = Slice (x, i, shape)", "divides by the length"),
+    ],
+)
+def test_indices_that_do_not_follow_the_steps_are_refused(body, reason):
+    constants = "<int64 zero = {0}, int64 one = {1}, int64[1] ones = {1}>"
+    model = nd.load(parsed(f"g (float[T] x) => (float[] y) {constants} {{ steps = Size (x)  {body} }}"))
+    with pytest.raises(nd.UnsupportedError, match=reason):
+        model.stream(time={"x": 0})
+
+
 def test_files_from_torch():
-    """A Conv-TasNet with a cumulative norm, and a CRN with a GRU along frequency, of free and of fixed shapes."""
-    for network, shape, axes in [(TasNet(), (2, 53), [2]), (Crn(), (2, 11, 9), [1, None])]:
+    """A Conv-TasNet with a cumulative norm, a CRN with a GRU along frequency and a deep filter, free and fixed."""
+    networks = [(TasNet(), (2, 53), [2]), (Crn(), (2, 11, 9), [1, None]), (DeepFilter(), (2, 23, 9), [1, 1])]
+    for network, shape, axes in networks:
         x = torch.randn(shape, generator=torch.Generator().manual_seed(0))
         expected = [each.detach().numpy() for each in network.eval()(x)]
         for example, free in [(x, {0: "B", 1: "T"}), (x[:1], {})]:
@@ -107,3 +128,4 @@ def test_files_from_torch():
             with nd.use("generic"):
                 stream = nd.load(file.getvalue()).stream(time={"x": 1})
                 assert_streams(stream, {"x": x.numpy()}, {"x": 1}, expected, axes, sizes=[1, 9, 4])
+                assert stream.rows == 2

@@ -58,6 +58,7 @@ class Following:
         layout, clock, chunked = self._layout, self._clock, self._layout.chunked
         self.chunk_specs = {name: spec for name, spec in model.inputs.items() if name not in sources}
         self.why_no_rows = layout.why_no_rows
+        self.carries_state = bool(chunked.states)
         self.delay = max((timing.delay for timing in clock.timings.values()), default=0)
         self._settings = [name for name in self.chunk_specs if name not in time]
         """The inputs without time. A flush needs their last values."""

@@ -15,6 +15,7 @@ from nd._core.timing import Last, Timed, Unstreamable, increasing, varies
 from nd._core.traits import Control, Iterating, MayBeIdle, Reshaping, Separable, Temporal
 from nd.call import Call
 from nd.errors import Error, UnsupportedError
+from nd.ops.tensor.labels import Addressing
 from nd.ops.tensor.rules import replaced
 from nd.ops.tensor.streamed_steps import Repeating
 from nd.shapes import Expr, Size, Spec
@@ -25,6 +26,7 @@ from ...passes.folding import fold
 from ...structure import Graph, Node, Value, present
 from ..following import Passage, passage
 from .chunks import ChunkWriter
+from .indexing import gathered_windows, progression_of, scattered_in_place
 from .loops import stream_loop
 from .meeting import aligned, reshaped, stretched
 
@@ -147,6 +149,10 @@ class Walk:
             made = stream_loop(chunks, node, given, whole, self.graph)
         elif call and isinstance(op, Reshaping) and isinstance(given[0], Timed):
             made = [reshaped(chunks, given[0], whole[0].spec)]
+        elif call and node.kind == "Gather" and (windows := gathered_windows(chunks, node, *given)):
+            made = [windows]
+        elif call and node.kind == "ScatterND":
+            made = [scattered_in_place(chunks, node, *given)]
         elif call and isinstance(op, Temporal):
             made = op.stream(chunks, call, *given, *[None] * (len(call.inputs) - len(given)))
         elif call and isinstance(op, Separable):
@@ -172,7 +178,8 @@ class Walk:
         if not isinstance(spec.shape[made.axis], int) or varies(*made.spec.shape):
             length = made.padded_length
             spec = Spec(spec.dtype, replaced(spec.shape, made.axis, made.outer * length * made.inner))
-        return attrs.evolve(made, spec=Spec(spec.dtype, spec.shape))
+        made = attrs.evolve(made, spec=Spec(spec.dtype, spec.shape))
+        return attrs.evolve(made, progression=progression_of(node, given, made))
 
     def _without_time(
         self, node: Node, given: list[Any], whole: Sequence[Any], origins: frozenset[Value]
@@ -214,7 +221,11 @@ class Walk:
         if isinstance(call.op, Reshaping) or self._rows not in (shape := call.inputs[0].shape):
             return
         is_kept = all(self._rows in spec.shape for spec in call.outputs.values())
-        if not (is_kept and isinstance(call.op, MayBeIdle)):  # such as a slice of all rows
+        # As in a slice of all rows, or in writing to one.
+        takes_all = isinstance(call.op, MayBeIdle) or (
+            isinstance(call.op, Addressing) and self._rows in call.inputs[1].shape  # type: ignore[union-attr]
+        )
+        if not (is_kept and takes_all):
             self.mixes_rows |= not passage(call, {0: shape.index(self._rows)})
 
 

@@ -49,6 +49,8 @@ def in_onnx_form(node: Node, build: Builder) -> Sequence[Value | None] | None:
                 inputs[at] = build.apply("Cast", value, to=dtype)
             if (rank := _RANKS.get(node.op.name, {}).get(at, value.spec.ndim)) != value.spec.ndim:
                 inputs[at] = build.apply("Reshape", inputs[at], np.ones(rank, np.int64))
+            if (node.op.name, at, value.spec.ndim) == ("STFT", 0, 2):  # a real signal
+                inputs[at] = build.apply("Unsqueeze", inputs[at], [2])
     if not build.nodes:
         return None
     made = tuple(value and Value(value.name) for value in node.outputs)
