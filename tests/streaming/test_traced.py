@@ -5,6 +5,7 @@ import pytest
 
 import nd
 from tests.core.conftest import own_declarations  # noqa: F401
+from tests.saving.reloading import saved
 from tests.streaming.chunking import assert_streams
 
 random, ops = np.random.default_rng(0), nd.ops
@@ -153,3 +154,25 @@ def test_keras(steps, tmp_path):
     time = dict.fromkeys(model.inputs, 1)
     with nd.use("generic"):
         assert_streams(model.stream(time=time), dict.fromkeys(model.inputs, x), time, predict(network, x), [1])
+
+
+@pytest.mark.filterwarnings("ignore:Layer .* does not support masking")
+@pytest.mark.parametrize(("steps", "zeros"), [(None, False), (None, True), (17, False)])
+def test_a_keras_model_with_a_mask(steps, zeros, tmp_path):
+    from tests.keras.saving import keras, predict, randomise, save
+
+    layers, ids = keras.layers, keras.Input((steps,), dtype="int32")
+    embedded = layers.Embedding(7, 4, mask_zero=True)(ids)
+    mask = keras.ops.not_equal(ids, 0)
+    cells = [layers.LSTMCell(5), layers.GRUCell(6)]
+    every = layers.RNN(cells, return_sequences=True, zero_output_for_mask=zeros)(embedded, mask=mask)
+    last, _, c = layers.LSTM(3, return_state=True, zero_output_for_mask=zeros)(every, mask=mask)
+    network = randomise(keras.Model(ids, [layers.Conv1D(2, 3, padding="same")(every), last, c]))
+    x = np.random.default_rng(0).integers(1, 7, (3, 17), np.int32)
+    x[0, :4] = x[1, 3:9] = x[1, 12] = x[2, 11:] = 0
+    model = nd.load(saved(nd.load(save(network, tmp_path / "model.keras"))))
+    time = dict.fromkeys(model.inputs, 1)
+    with nd.use("generic"):
+        stream = model.stream(time=time)
+        assert_streams(stream, dict.fromkeys(time, x), time, predict(network, x), [1, None, None])
+    assert stream.rows == 3

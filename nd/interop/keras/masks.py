@@ -36,7 +36,10 @@ def any_of(masks: Sequence[Any]) -> Any:
 
 
 class LiveSteps:
-    """Moves the unmasked steps of each row of a [B, T, features] sequence to its front, and results back again."""
+    """Moves the unmasked steps of each row of a [B, T, features] sequence to its front, and results back again.
+
+    `nd/graph/transforms/streaming/masks.py` recognises these very nodes, in saved files too.
+    """
 
     def __init__(self, mask: Any) -> None:
         if mask.ndim != 2:

@@ -18,6 +18,7 @@ from nd.shapes import Size, Spec
 from ...passes.dead import drop_dead_nodes
 from ...structure import Graph, Value
 from .chunks import ChunkWriter, Condition
+from .masks import with_masked_layers
 from .walk import Ending, Refused, Walk
 
 
@@ -78,6 +79,7 @@ def chunked(
 
     `time` and `fed_back` have positions of inputs as keys. Their values are an axis, and the position of an output.
     """
+    graph = with_masked_layers(graph)
     walk = _Attempt(graph, specs, time, rows)
     survey, _, outputs = walk(1, True, fed_back, ())
     read = {at for at in fed_back if graph.inputs[at].name in {value.name for value in survey.read_plainly}}

@@ -153,7 +153,6 @@ def _with_other_ones(known: Progression, old: Spec, new: Spec) -> Progression | 
 
 def _joined(arrays: Sequence[Array], sizes: Sequence[int], axis: int) -> Array:
     """Arrays that broadcast to these sizes on an axis, side by side."""
-    axis %= arrays[0].ndim
-    others = np.broadcast_shapes(*(replaced(each.shape, axis, 1) for each in arrays))
-    parts = [np.broadcast_to(each, replaced(others, axis, size)) for each, size in zip(arrays, sizes, strict=True)]
-    return np.concatenate(parts, axis)
+    shapes: list[Any] = [replaced(each.shape, axis % each.ndim, 1) for each in arrays]
+    step = np.zeros(np.broadcast_shapes(*shapes))
+    return np.concatenate([each + step.repeat(size, axis) for each, size in zip(arrays, sizes, strict=True)], axis)

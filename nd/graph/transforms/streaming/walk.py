@@ -221,11 +221,9 @@ class Walk:
         if isinstance(call.op, Reshaping) or self._rows not in (shape := call.inputs[0].shape):
             return
         is_kept = all(self._rows in spec.shape for spec in call.outputs.values())
-        # As in a slice of all rows, or in writing to one.
-        takes_all = isinstance(call.op, MayBeIdle) or (
-            isinstance(call.op, Addressing) and self._rows in call.inputs[1].shape  # type: ignore[union-attr]
-        )
-        if not (is_kept and takes_all):
+        indices = call.inputs[1] if isinstance(call.op, Addressing) else None
+        takes_all = isinstance(call.op, MayBeIdle) or (indices and self._rows in indices.shape)
+        if not (is_kept and takes_all):  # such as a slice of all rows, or writing to one
             self.mixes_rows |= not passage(call, {0: shape.index(self._rows)})
 
 
