@@ -90,7 +90,7 @@ class Variant:
         self.graph, self.numbers = graph, numbers
         """The graph's inputs are the arrays of a call, and then these of its numbers in these dtypes."""
         self.sizes, self.pattern, self.results = [*sizes], [*pattern], results
-        self.is_kept = True
+        self.is_kept, self._fitted = True, self.sizes
         self.watchers: list[weakref.ref[Array]] = []
         # Each size must equal the one that was traced, or else the first that has its name.
         self._sources = [len(sizes) + pattern.index(n) if isinstance(n, Expr) else at for at, n in enumerate(pattern)]
@@ -101,7 +101,11 @@ class Variant:
 
     def fits(self, sizes: list[int]) -> bool:
         """Whether these sizes fit the pattern, or the start of it."""
-        return self.is_kept and [*map((self.sizes + sizes).__getitem__, self._sources[: len(sizes)])] == sizes
+        if sizes != self._fitted:
+            if [*map((self.sizes + sizes).__getitem__, self._sources[: len(sizes)])] != sizes:
+                return False
+            self._fitted = sizes.copy()
+        return self.is_kept
 
     def at_sizes(self, spec: Spec, sizes: list[int]) -> Spec:
         if spec.is_concrete:
