@@ -94,3 +94,19 @@ def test_layers_and_lengths_that_share_memory_keep_their_own_gradients():
     for (outputs, ours), (_, theirs) in passes:
         for got, expected in zip(ours(outputs), theirs(outputs), strict=True):
             assert got is expected is None or np.allclose(got, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("is_ragged", [False, True])
+def test_batches_of_several_groups_of_rows(is_ragged):
+    for B in (293, 5, 97, 192, 293):
+        x, *weights = layer(3, B, 19)
+        inputs = [x, *(np.stack([each, each[::-1]]) for each in weights)]
+        options = dict(direction="sum", seqLen=rng.integers(0, 4, B) if is_ragged else None)
+        results = []
+        for platform in ("generic", "numba"):
+            with nd.threads(1):
+                outputs = nd.execute("lstmLayer", inputs, platform=platform, **options)
+                backward = nd.vjp("lstmLayer", inputs, platform=platform, **options)[1]
+                results.append([*outputs, *backward(outputs)[: len(inputs)]])
+        for expected, got in zip(*results, strict=True):
+            np.testing.assert_allclose(got, expected, atol=1e-4, rtol=1e-4)

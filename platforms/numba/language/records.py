@@ -110,6 +110,10 @@ class Operand:
     def size(self, axis: Number) -> Int:
         return Pointer.to((self.pointer + _SIZES).word()).word(axis)
 
+    def resize(self, axis: int, size: Int) -> None:
+        """Only for a header that a plan has made, and which no other thread reads."""
+        (Pointer.to((self.pointer + _SIZES).word()) + 8 * axis).write(size.code)
+
     def stride(self, axis: Number) -> Int:
         return Pointer.to((self.pointer + _STRIDES).word()).word(axis)
 

@@ -31,7 +31,8 @@ class SweepCall(Record):
     parameters: Int
     workspace: Int
 
-    schedule: Pointer
+    schedule: Pointer  # which has room for one group of rows
+    rows: Int
     steps: Int
     order: Int  # its place in ORDERS
     lengths: Pointer
@@ -44,15 +45,21 @@ def run_sweeps(calls: Pointer, count: Int) -> None:
     for index in each(0, count):
         call = SweepCall(Pointer.to(calls.word(index)))
         schedule = Operand(call.schedule)
-        for row in each(0, schedule.size(0)):
-            _insert(call, schedule, row)
-        arguments = [call.job, call.operands, call.parameters, call.workspace, none().address]
-        call_with_words(call.kernel, [*arguments, Int.of(0), schedule.at(0).word(LENGTH), Int.of(0)])
+        room = schedule.size(0)
+        groups = (call.rows + room - 1) // room
+        for group in each(0, groups):
+            first, stop = group * call.rows // groups, (group + 1) * call.rows // groups
+            schedule.resize(0, stop - first)
+            for row in each(first, stop):
+                _insert(call, schedule, row, row - first)
+            arguments = [call.job, call.operands, call.parameters, call.workspace, none().address]
+            call_with_words(call.kernel, [*arguments, Int.of(0), schedule.at(0).word(LENGTH), Int.of(0)])
+        schedule.resize(0, room)
 
 
-def _insert(call: SweepCall, schedule: Operand, row: Int) -> None:
-    """Put a row after the earlier ones that are as long or longer."""
-    length, place = Variable(call.steps), Variable(row)
+def _insert(call: SweepCall, schedule: Operand, row: Int, earlier: Int) -> None:
+    """Put a row after those of the earlier ones that are as long or longer."""
+    length, place = Variable(call.steps), Variable(earlier)
     with when(call.length_size > 0):
         given = (call.lengths + row * call.length_stride).integer(call.length_size)
         length.value = greatest(least(given, call.steps), 0)

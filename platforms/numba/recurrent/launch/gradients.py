@@ -45,7 +45,8 @@ class BackwardBuffers:
         for number, matrix in enumerate(sweep.recurrence.matrices):
             is_wanted = number in reached and any(map(sweep.is_wanted, matrix.gates))
             self._own.append(self._total(sweep, matrix.gates) if is_wanted else None)
-        self.sizes, self.nbytes = (rows, chunk), sum(each.nbytes for each in self._own if each is not None)
+        self.rows, self.chunk = rows, chunk
+        self.nbytes = sum(each.nbytes for each in self._own if each is not None)
 
     def _total(self, sweep: TrainedSweep, gates: tuple[View, ...]) -> Array:
         depth, columns = gates[0].shape
@@ -70,11 +71,14 @@ class BackwardBuffers:
 
 
 def reused(sweep: TrainedSweep, schedule: Array) -> BackwardBuffers:
-    """Buffers that suit this group of rows: an earlier pass's, or new ones."""
-    sizes = len(schedule), min(max(len(schedule), BACKWARD_CHUNK_ROWS), sum(schedule[:, LENGTH].tolist()))
-    if (earlier := sweep.idle_buffers.take()) and earlier.sizes == sizes:
-        return earlier
-    buffers = BackwardBuffers(sweep, *sizes)
-    if (earlier.nbytes if earlier else 0) < buffers.nbytes <= _LARGEST_KEPT:
+    """Buffers with room for this group of rows: an earlier pass's, or new ones."""
+    rows = len(schedule)
+    chunk = min(max(rows, BACKWARD_CHUNK_ROWS), sum(schedule[:, LENGTH].tolist()))
+    if earlier := sweep.idle_buffers.take():
+        if rows <= earlier.rows and chunk <= earlier.chunk:
+            return earlier
+        rows, chunk = max(rows, earlier.rows), max(chunk, earlier.chunk)
+    buffers = BackwardBuffers(sweep, rows, chunk)
+    if buffers.nbytes <= _LARGEST_KEPT:
         sweep.idle_buffers.make_room(buffers.nbytes)
     return buffers

@@ -21,7 +21,7 @@ from nd.ops.recurrent.recurrence import RecurrentOp, steps_left
 from nd.ops.recurrent.views import View
 from nd.ops.tensor.fused import FLOAT32_STEPS
 from nd.shapes import Spec
-from nd.shapes.symint import is_symbolic, less, minimum, select, settled
+from nd.shapes.symint import is_symbolic, minimum, settled
 
 from ...machine import lowers
 from ...matmul import dynamic, int8
@@ -84,10 +84,7 @@ def lower(table: Table, call: Call, *inputs: Buffer | None) -> list[Buffer]:
         [each.word for each in calls],
         table.place(lengths) if lengths else None,
     )
-    too_many_rows = less(MOST_ROWS, rows)
-    table.launch(
-        routine.address, [listed, len(calls)], work + select(too_many_rows, threads.BETWEEN_SIGNALS, 0), division.run
-    )
+    table.launch(routine.address, [listed, len(calls)], work, division.run)
     return outputs
 
 
@@ -148,6 +145,7 @@ def _sweep_call(table: Table, prepared: PreparedSweep, parameters: Any, buffers:
         parameters=parameters,
         workspace=table.operands([schedule, *workspace]),
         schedule=schedule,
+        rows=prepared.rows,
         steps=prepared.steps,
         order=ORDERS.index(prepared.recurrence.order),
         lengths=table.address(lengths) if lengths else 0,
@@ -169,11 +167,11 @@ class _Division:
         steps, rows, listed = run.read(self._sizes, 3)
         work, is_even = steps * rows * self._row_cost, self._lengths is None
         count = pool.available(threads.threads_for(work if is_even else work // 2, is_even))
-        is_one_run = rows <= MOST_ROWS and work <= threads.ONE_RUN
+        is_one_run = work <= threads.ONE_RUN
         alone = functools.partial(compiled(run_sweeps, ANY_DTYPE).run, listed, len(self._calls))
         if is_one_run and count == 1:
             alone()
-        elif is_one_run and is_even:
+        elif is_one_run and is_even and rows <= MOST_ROWS:
             self._run_repeated(run, steps, rows, count, alone)
         else:
             count = threads.threads_for(work if is_even else work // 2)

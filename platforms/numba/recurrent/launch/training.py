@@ -174,13 +174,17 @@ class _Tape:
             operands[sweep.place_of_cell_gradient()] = cell_gradient
         shared = sweep.backward_job, (*self._inputs, *operands), sweep.backward_parameters.of(self._arrays)
         kernel, cost = sweep.kernel(sweep.backward).run, _BACKWARD_COST * sweep.row_cost
-        buffers, groups = [], []
-        for schedule, tape in self._groups:
-            buffers.append(own := reused(sweep, schedule))
-            groups.append(Group(kernel, (*shared, own.workspace(schedule, tape)), schedule, cost, BACKWARD_CHUNK_ROWS))
-        run_training(groups, threads.threads_for(sweep.steps * sweep.rows * cost), -1)
-        for group, own in zip(groups, buffers, strict=True):
-            own.finish(gradients if group.steps else None)
+        count = threads.threads_for(sweep.steps * sweep.rows * cost)
+        at_once = 1 if count == 1 else 2 * count  # each group that runs needs sums as large as the weights
+        for first in range(0, len(self._groups), at_once):
+            buffers, groups = [], []
+            for schedule, tape in self._groups[first : first + at_once]:
+                buffers.append(own := reused(sweep, schedule))
+                arguments = *shared, own.workspace(schedule, tape)
+                groups.append(Group(kernel, arguments, schedule, cost, BACKWARD_CHUNK_ROWS))
+            run_training(groups, count, -1)
+            for group, own in zip(groups, buffers, strict=True):
+                own.finish(gradients if group.steps else None)
 
 
 register_gradients([RecurrentOp, CellScan], "numba", prepare_training, declines)
