@@ -113,9 +113,9 @@ class Pointer(Value):
         """
         return [(INT32(lane), self.elements(least(count - 1, lane))) for lane in reversed(range(context().lanes - 1))]
 
-    def prefetch(self) -> None:
-        """Ask for the cache line here. Any address will do, valid or not."""
-        external("llvm.prefetch.p0", VOID, [self.code, INT32(0), INT32(3), INT32(1)])
+    def prefetch(self, is_soon: bool = True) -> None:
+        """Ask for the cache line here, in the nearest cache or else in the second. The address need not be valid."""
+        external("llvm.prefetch.p0", VOID, [self.code, INT32(0), INT32(3 if is_soon else 2), INT32(1)])
 
 
 def on_stack(size: int) -> Pointer:

@@ -51,6 +51,7 @@ FEW_ROWS = _MOST_ROWS
 # By the number of registers, the width of a tile of 1 to 6 rows. Its sums and its shorter side must fit in them.
 _TILE_VECTORS = {16: (8, 6, 4, 3, 2, 2), 32: (8, 8, 6, 4, 4, 4)}
 _UNROLL = 4
+_FETCHES = max(TARGET.vector_bytes * _UNROLL // (2 * CACHE_LINE), 1)  # a turn and panel: two strips then fetch it all
 _BLOCK_DEPTH = 512  # a strip of a that is this deep stays in the nearest cache
 
 
@@ -97,6 +98,8 @@ class Product(Record):
     """Visit the columns from last to first. A caller that alternates finds part of w still in cache."""
     apart: Int
     """This much of the depth, at its end, is summed from zero and then added to the rest. `kernels.spans` says why."""
+    all_columns: Int
+    """Of the matrix that w is a part of, if it is one. Their size says whether w has to come from far memory."""
     rounding: Pointer
     """For INT8: an `int8.Rounding`."""
     scratch: Pointer
@@ -107,7 +110,7 @@ class Product(Record):
     next_block: Int
     """The distance in vectors to the block of w that comes next, or 0 if that is not to be prefetched."""
     fetch_step: Int
-    """The bytes of each of that block's panels to prefetch in one turn of a tile's loop."""
+    """The bytes of each of that block's panels from one prefetch to the next."""
 
 
 def product_routine(form: Form, dtype: np.dtype[Any]) -> int:
@@ -199,9 +202,10 @@ def _across_blocks(p: Product, form: Form) -> None:
     w_across = _w_steps(p, form)[0]
     # Three vectors of columns fill a tile of four rows, and would leave half of one of six idle.
     strips = select(vectors.equals(3), round_up(p.rows, 4) // 4, round_up(p.rows, _MOST_ROWS) // _MOST_ROWS)
-    # It takes four strips to fetch a whole block. A small w is likely to be in the second-level cache already.
-    prefetches = (vectors * _panel_bytes(p, form) > CACHES.second // 2) & (strips >= 4)
-    fetch_step = (depth_stride(form) * _UNROLL + strips - 1) // strips
+    # A small w is likely to be in the second-level cache already.
+    size = greatest(p.all_columns // lanes, vectors) * _panel_bytes(p, form)
+    prefetches = size > CACHES.second // 2
+    fetch_step = (depth_stride(form) * _UNROLL // _FETCHES + strips - 1) // strips
     for passed in each(0, vectors, block):
         first = select(p.backwards, greatest(vectors - passed - block, 0), passed)
         row = Variable(Int.of(0))
@@ -317,9 +321,10 @@ def _tile(p: Product, vector: Int, form: Form, rows: int, vectors: int, w_ends: 
                 for _unrolled in range(_UNROLL):
                     advance()
                 if fetches:
-                    for v in range(vectors):
-                        (ahead.value + v * w_across).prefetch()
-                    ahead.value += p.fetch_step
+                    for _fetch in range(_FETCHES):
+                        for v in range(vectors):
+                            (ahead.value + v * w_across).prefetch(is_soon=False)
+                        ahead.value += p.fetch_step
         for _ in each(0, count % _UNROLL):
             advance()
 
@@ -332,7 +337,9 @@ def _tile(p: Product, vector: Int, form: Form, rows: int, vectors: int, w_ends: 
 
     # While the strips pass over one block of w, each fetches its share of every panel of the next from far memory.
     is_far = ~p.next_block.equals(0)
-    ahead = Variable(w.value + p.next_block * w_across + p.strip * (_steps(p, form) // _UNROLL) * p.fetch_step)
+    ahead = Variable(
+        w.value + p.next_block * w_across + p.strip * (_steps(p, form) // _UNROLL * _FETCHES) * p.fetch_step
+    )
 
     if adds_init_last:
         for r in range(rows if form is Form.OUTER else 0):  # a weight's gradient is large, and has left the cache

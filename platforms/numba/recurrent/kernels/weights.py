@@ -67,6 +67,7 @@ class GateWeights(NamedTuple):
                 rounding=weights.tail,
                 scratch=scratch,
                 apart=apart,
+                all_columns=self.gates * self.columns,
             )
 
     def apply_in_part(self, a: Matrix, k_range: tuple[Number, Int], area: Area, out: Matrix, adds: Bool = NO) -> None:
