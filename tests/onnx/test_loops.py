@@ -4,6 +4,7 @@ import _thread
 import io
 import itertools
 import pickle
+import signal
 import threading
 import warnings
 
@@ -330,6 +331,7 @@ def endless(state, step, outputs):
 
 
 def test_ctrl_c_stops_an_endless_loop():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts by ignoring it
     model = endless("x", "Neg (s)", "last")
     for _ in range(2):
         threading.Timer(0.3, _thread.interrupt_main).start()
