@@ -15,8 +15,10 @@ Result = TypeVar("Result")
 class SharedStates(ShapeError):
     """Some first states lack the rows that the others, or `xs`, have."""
 
-    shapes: Mapping[int, Shape]
-    """The shape that each needs, by its place among the states."""
+    def __init__(self, message: str, shapes: Mapping[int, Shape]) -> None:
+        super().__init__(message)
+        self.shapes = shapes
+        """The shape that each needs, by its place among the states."""
 
 
 def check_not_shared(names: Sequence[str], old: Sequence[Shape], new: Sequence[Shape]) -> None:
@@ -24,9 +26,7 @@ def check_not_shared(names: Sequence[str], old: Sequence[Shape], new: Sequence[S
     if shapes := {at: pair[1] for at, pair in enumerate(zip(old, new, strict=True)) if _gains_rows(*pair)}:
         at = min(shapes)
         found = f"{show_shape(new[at])}, expected {show_shape(old[at])}"
-        error = SharedStates(f"the step returns {names[at]} with shape {found} as it was given")
-        error.shapes = shapes
-        raise error
+        raise SharedStates(f"the step returns {names[at]} with shape {found} as it was given", shapes)
 
 
 def check_has_rows(names: Sequence[str], shapes: Sequence[Shape], rows: Size) -> None:

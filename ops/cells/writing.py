@@ -148,6 +148,17 @@ def _clip(_: Op, __: object, v: Row, low: Row | None = None, high: Row | None = 
     return v.through("Clip", low or -float("inf"), high or float("inf"))
 
 
+def _atan(_: Op, __: object, v: Row) -> Row:
+    """Three halvings of the angle leave a tangent below 0.2, for which 11 terms of the series suffice in float64."""
+    t = v.through("Clip", -1e18, 1e18)  # whose square fits float32
+    for _halving in range(3):
+        t = t / (1.0 + (t * t + 1.0).through("Sqrt"))
+    series: Any = 0.0
+    for k in reversed(range(11)):
+        series = t * t * series + 8 * (-1) ** k / (2 * k + 1)
+    return (v * (1.0 / (v * v + 1.0)).detached()).through("Through", t * series)
+
+
 _STEPS: dict[str, Callable[..., Row]] = {"Elu": elu, "HardSigmoid": hard_sigmoid}
 """The steps of Elementwise whose operands are attributes of an op, and so are not in its gradient rule."""
 
@@ -166,6 +177,7 @@ _EXPANSIONS: dict[str, Callable[..., Row]] = {
     "CastLike": lambda _, __, v, like: v,
     "StopGradient": lambda _, __, v: v.detached(),
     "Celu": lambda op, number, v: elu(v / number(op.alpha), number(1.0)) * number(op.alpha),
+    "Atan": _atan,
     "Cosh": lambda _, __, v: (v.through("Exp") + (-v).through("Exp")) * 0.5,
     "Sinh": lambda _, __, v: (v.through("Expm1") - (-v).through("Expm1")) * 0.5,
     "Tan": lambda _, __, v: v.through("Sin") / v.through("Cos"),

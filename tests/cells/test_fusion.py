@@ -95,6 +95,17 @@ def test_a_loop_that_is_no_cell_says_why_and_still_runs(step, reason):
     assert_close(model(state, xs)[0], looped(lambda h, x: same(step(h, x)), state, xs)[1])
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 5e-7), ("float64", 1e-15)])
+def test_the_inverse_tangent_of_surrogate_gradients(dtype, tolerance):
+    xs = np.array([0, 1e-30, -1e-3, 0.3, -1, 2.5, 40, -1e15, np.inf, np.nan], dtype).reshape(1, 1, -1)
+    with nd.use("generic"):
+        model = nd.trace(lambda xs: nd.scan(lambda h, x: same(np.arctan(h + x)), np.zeros_like(xs[0]), xs)[1], xs)
+        assert [node.op for node in loops_of(model)] == ["CellScan"]
+        (ys,), backward = nd.vjp(model, [xs])
+    np.testing.assert_allclose(ys, np.arctan(xs), tolerance)
+    np.testing.assert_allclose(backward([np.ones_like(ys)])[0], 1 / (1 + xs * xs), tolerance)
+
+
 def awkward(lib, w, rate):
     """It swaps two states, delays one, has one of a single number, and has a product after the loop."""
 

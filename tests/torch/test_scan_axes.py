@@ -32,7 +32,7 @@ def heads_in_front(B):
 
     def step(h, x):
         z = torch.bmm(h.view(-1, HEADS, D).transpose(0, 1), R).transpose(0, 1)
-        return x + (z.softmax(-1) * gate(h).unsqueeze(-1)).reshape(-1, H), z.amax(-1)
+        return x * h[:, :D].repeat(1, HEADS) + (z.softmax(-1) * gate(h).unsqueeze(-1)).reshape(-1, H), z.amax(-1)
 
     return step, leaf(B, H), leaf(T, B, H), [R, gate.weight]
 
@@ -56,6 +56,18 @@ def delta_rule(B):
         return S, S.mean(2)
 
     return step, leaf(B, HEADS, D, N), (leaf(T, B, HEADS, D), leaf(T, B, HEADS, N)), []
+
+
+def mlstm(B):
+    project = nn.Linear(I, 3 * H + 2)
+
+    def step(state, x):
+        q, k, v, i, f = project(x).split([H, H, H, 1, 1], -1)
+        C = f.sigmoid()[..., None] * state[0] + (i * v).unsqueeze(2) @ k.unsqueeze(1)
+        n = f.sigmoid() * state[1] + i * k
+        return (C, n), (C @ q.unsqueeze(-1)).squeeze(-1) / (n * q).sum(-1, keepdim=True).abs().clamp(min=1)
+
+    return step, (leaf(B, H, H), leaf(B, H)), leaf(T, B, I), [project.weight]
 
 
 def gates_normalised_together(B):
@@ -113,7 +125,7 @@ def no_batch(_):
 
 
 ROWS_FIRST = [multi_head_slstm, heads_in_front, mamba, delta_rule, gates_normalised_together]
-ROWS_FIRST += [forward_algorithm, spikes_as_truth_values]
+ROWS_FIRST += [mlstm, forward_algorithm, spikes_as_truth_values]
 OTHERS = [attention_to_a_memory, layers_in_one_state, rows_as_columns, a_count_that_the_rows_share, no_batch]
 
 

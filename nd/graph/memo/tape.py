@@ -21,6 +21,7 @@ from nd.errors import ArgumentError
 from nd.ndarray import NDArray, as_array
 from nd.shapes import Spec
 
+from ..first_states import SharedStates
 from ..structure import Graph
 from ..traced.tracer import known_spec
 from .replay import Guess, Replay
@@ -158,8 +159,12 @@ class Tape(Traced):
         self._check_open()
         node = Node(self.node, key, (len(self.arrays), len(self.constants), len(self.numbers), len(self.sizes)))
         try:
+            if (earlier := self.node.shared_states) and earlier[0] == (key, self.sizes):  # which saves a replay
+                raise SharedStates(*earlier[1:])
             replay = self._traced(node)
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, SharedStates):
+                self.node.shared_states = (key, [*self.sizes]), str(error), error.shapes
             self._take_back()
             raise
         if isinstance(result := replay.results[node], list | tuple):

@@ -7,7 +7,7 @@ import enum
 import functools
 import weakref
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from nd.constants import Array
 from nd.shapes import Expr, Size, Spec, substitute
 
+from ..first_states import Shape
 from ..planning import Planner
 from ..structure import Graph, Value
 
@@ -54,7 +55,7 @@ class Code(enum.IntEnum):
 class Node:
     """One operation after those that lead to it. Its key is a function and the codes of its operands."""
 
-    __slots__ = ("children", "counts", "key", "kind", "parent", "parts", "variants")
+    __slots__ = ("children", "counts", "key", "kind", "parent", "parts", "shared_states", "variants")
 
     def __init__(
         self, parent: Node | None = None, key: tuple[Any, ...] = (), counts: Sequence[int] = (0, 0, 0, 0)
@@ -67,6 +68,8 @@ class Node:
         self.parts: list[tuple[Any, ...]] = []
         self.variants: list[Variant] = []
         """Those whose paths pass through here, the latest first."""
+        self.shared_states: tuple[object, str, Mapping[int, Shape]] | None = None
+        """The last operation after this, with the sizes, that found a first state in need of broadcasting."""
 
     def path(self, after: Node | None = None) -> Iterator[Node]:
         nodes, node = [], self

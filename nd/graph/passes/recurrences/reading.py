@@ -59,7 +59,7 @@ class Reader:
             return self._leaves.leaf(value, start, stop, as_column)
         if self._rows.is_column(value) != as_column and not is_single(value):
             raise NoCell(f"{value.name} is broadcast across the rows")
-        return self.terms[value, 0 if self._rows.width(value) == 1 else start]
+        return self.terms[value, 0 if self._rows.width(value) == 1 or value in self._segments.uniform else start]
 
     def whole(self, value: Value, spans: Spans | None = None) -> list[Row]:
         """Each segment, at its full width."""

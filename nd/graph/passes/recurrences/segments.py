@@ -26,11 +26,15 @@ class Segments:
     def __init__(self, nodes: Sequence[Node], rows: Rows, states: Iterable[tuple[Value, Value]], outside: Any) -> None:
         """A value that is `outside` is cut anew for each use, so it passes no cut on."""
         self._rows, self._cuts = rows, defaultdict[Value, set[int]](set)
+        self.uniform = {node.outputs[0] for node in nodes if node.kind == "Expand" and _is_one_column(node.inputs[0])}
+        """The values that repeat one column. They stay whole, and pass no cut on either."""
         links = [(a, b, 0) for a, b in states] + [link for node in nodes for link in self._links(node)]
         waiting, neighbours = [], defaultdict(list)
         for part, whole, start in links:
-            waiting += [(whole, start), (whole, start + rows.width(part))] if whole not in outside else []
-            if part not in outside and whole not in outside:
+            if whole in outside or whole in self.uniform:
+                continue
+            waiting += [(whole, start), (whole, start + rows.width(part))]
+            if part not in outside and part not in self.uniform:
                 neighbours[part].append((whole, start))
                 neighbours[whole].append((part, -start))
         while waiting:
@@ -60,6 +64,10 @@ class Segments:
             yield from (
                 (each, made[0], 0) for each in operands if is_wide and _has_features_of(each, made[0], self._rows)
             )
+
+
+def _is_one_column(value: Any) -> bool:
+    return shape_of(value)[-1:] in ((), (1,))
 
 
 def _has_features_of(operand: Value, result: Value, rows: Rows) -> bool:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import bisect
 import itertools
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,7 +50,7 @@ class Table:
     def add(self, matrix: Value | Callable[[Array], Value], shape: Sequence[int], order: Order | None = None) -> Array:
         """Numbers for the columns of a matrix, which holds an array of this shape with its axes in this order."""
         order = tuple(range(len(shape))) if order is None else order
-        self._sources.append(source := _Source(self._end, width := self._checked(math.prod(shape)), matrix))
+        self._sources.append(source := _Source(self._end, width := self.check_width(math.prod(shape)), matrix))
         self._end += width + 1  # so that no run leads from one matrix into the next
         numbers = np.arange(source.first, source.first + width).reshape([shape[axis] for axis in order])
         return numbers.transpose(np.argsort(order))
@@ -77,7 +77,7 @@ class Table:
         return self.build.apply("Expand", value, self.build.apply("Concat", rows, [width], axis=0))
 
     def count_runs(self, numbers: Array) -> int:
-        self._checked(numbers.size)
+        self.check_width(numbers.size)
         return len(self._runs(numbers.ravel()))
 
     def stored_order(self, shape: Sequence[int]) -> Order:
@@ -99,24 +99,26 @@ class Table:
     def too_many_parts(self) -> NoCell:
         return NoCell(f"{self.build.name} takes a row apart into more than {MOST_SEGMENTS} runs of neighbouring units")
 
-    def _checked(self, width: int) -> int:
+    def check_width(self, width: int) -> int:
         if not 0 < width <= MOST_COLUMNS:
             raise NoCell(f"{self.build.name} has {width} numbers for each row, and not 1 to {MOST_COLUMNS}")
         return width
 
     def _runs(self, numbers: Array) -> list[tuple[_Source, Array]]:
         """Each is consecutive columns, or one column repeated, or any of one weight's. It stops past the limit."""
-
-        def runs(rest: Array) -> Iterator[tuple[_Source, Array]]:
-            while len(rest):
-                source = self._sources[bisect.bisect(self._sources, rest[0], key=lambda each: each.first) - 1]
-                goes_on: Any
-                if callable(source.matrix):
-                    goes_on = (rest[1:] >= source.first) & (rest[1:] < source.first + source.width)
-                else:
-                    goes_on = np.diff(rest) == int(len(rest) > 1 and rest[1] != rest[0])
-                length = len(rest) if goes_on.all() else 1 + int(goes_on.argmin())
-                yield source, rest[:length] - source.first
-                rest = rest[length:]
-
-        return [*itertools.islice(runs(numbers), MOST_SEGMENTS + 1)]
+        steps = np.diff(numbers)
+        changes = np.append(np.flatnonzero(np.diff(steps)) + 1, len(steps))  # where each stretch of equal steps ends
+        runs: list[tuple[_Source, Array]] = []
+        start = 0
+        while start < len(numbers) and len(runs) <= MOST_SEGMENTS:
+            source = self._sources[bisect.bisect(self._sources, numbers[start], key=lambda each: each.first) - 1]
+            if callable(source.matrix):
+                is_own = (numbers[start:] >= source.first) & (numbers[start:] < source.first + source.width)
+                stop = len(numbers) if is_own.all() else start + int(is_own.argmin())
+            elif start < len(steps) and steps[start] in (0, 1):
+                stop = int(changes[changes.searchsorted(start, "right")]) + 1
+            else:
+                stop = start + 1
+            runs.append((source, numbers[start:stop] - source.first))
+            start = stop
+        return runs

@@ -53,6 +53,7 @@ class Flattener:
             self._expanded: kind in ("Expand", "ConstantOfShape"),
             self._reshaped: bool(kind) and isinstance(node.op, Reshaping),
             self._transposed: kind == "Transpose",
+            self._tiled: kind == "Tile",
             self._window: kind in WINDOWS,
             self._joined: kind == "Concat",
             self._product: kind in ("MatMul", "Gemm", "LowPrecisionMatMul"),
@@ -146,6 +147,14 @@ class Flattener:
         order = [each % numbers.ndim for each in node.op.perm or range(numbers.ndim)[::-1]]
         return Columns(numbers.transpose(order), None if axis is None else order.index(axis))
 
+    def _tiled(self, node: Any, made: Value) -> Columns:
+        check_constant_window(node)
+        (numbers, axis), repeats = self.of(node.inputs[0]), node.inputs[1].data
+        if axis is not None and repeats[axis] != 1:
+            raise across_the_rows(node)
+        self._table.check_width(numbers.size * math.prod(repeats.tolist()))
+        return Columns(np.tile(numbers, repeats), axis)
+
     def _window(self, node: Any, made: Value) -> Columns:
         check_constant_window(node)
         numbers, axis = self.of(data := node.inputs[0])
@@ -181,7 +190,7 @@ class Flattener:
         if len(groups[0]) > MOST_SEGMENTS:
             raise self._table.too_many_parts()
         made = [write(*map(self._table.take, each)) for each in zip(*groups, strict=True)]
-        return self._table.add(self._build.apply("Concat", *made, axis=1), (len(made), width))
+        return self._table.add(self._build.apply("Concat", *made, axis=1) if made[1:] else made[0], (len(made), width))
 
     def _reduced(self, kind: str, numbers: Array, kept: int) -> Array:
         """A reduction of all but the first `kept` axes: along each group, or across slices if that takes fewer runs."""
