@@ -57,7 +57,7 @@ NO_CELL = [
     "({a}[:, :, None] * np.tanh({a})[:, None]).mean(1)",
     "np.stack([{a}, -{a}], 1).reshape(len({a}), -1, 2).max(2)",
 ]
-"""These keep a step from being fused."""
+"""These keep a step from being fused, or have it unrolled unit by unit."""
 
 
 def _softplus(x):
