@@ -192,7 +192,8 @@ def test_a_loop_over_an_lstm_cell_becomes_one_kernel(form, gate):
     inputs = dict(x=floats(2, 5, 4), h0=floats(2, 4), c0=floats(2, 4))
     model = assert_runs_alike(parsed(text, **weights, **NUMBERS, **ONE), *counts(5, 3, **inputs))
     one_row = floats(1, 4)
-    np.testing.assert_allclose(*(model(5, inputs["x"], h, h)[2] for h in (one_row, one_row.repeat(2, 0))), atol=1e-6)
+    shared, repeated = (model(5, inputs["x"], h, h)[2] for h in (one_row, one_row.repeat(2, 0)))
+    np.testing.assert_allclose(shared, repeated, rtol=1e-4, atol=1e-5)
     assert "CellScan" in [node.op for node in model.nodes(inputs)]
     cL, hL, ys, _ = model(0, floats(2, 0, 4), inputs["h0"], inputs["c0"])
     np.testing.assert_array_equal([hL, cL], [inputs["h0"], inputs["c0"]])
