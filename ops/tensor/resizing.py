@@ -15,7 +15,7 @@ from nd.shapes import Expr, Size, Spec, fresh, provably_differ, show_shape
 
 from .gradients import resizing
 from .rules import ANY, FLOAT, NUMBER, Outputs, Sizes, axes_in, need_rank, need_shape, sizes_in, unknown
-from .streamed_windows import Resampling
+from .streamed_windows import Resampling, Shuffling
 from .terms import F, Term, Terms
 
 _SIGNIFICAND_BITS = 24
@@ -145,7 +145,7 @@ def _scaled(size: Any, scale: float) -> Size:
 
 
 @attributes
-class _Blocks(traits.Differentiable, Op):
+class _Blocks(traits.Differentiable, Shuffling, Op):
     blocksize: int = attrs.field(validator=attrs.validators.ge(1))
     mode: Literal["dcr", "crd"] = "dcr"
     to_space: ClassVar[bool]

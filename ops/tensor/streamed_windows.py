@@ -152,6 +152,21 @@ class Framing(Temporal, Separable):
         return [frames.holding(chunks.run(op, [frames.chunk, *inputs[1:]])[0])]
 
 
+class Shuffling(Temporal, OnFirstInput):
+    """DepthToSpace and SpaceToDepth, which make a block of steps from one, or one from a block."""
+
+    def stream(self, chunks: Chunks, call: Call, *inputs: Any) -> Sequence[Any]:
+        op: Any = self
+        if (x := inputs[0]).axis == 1:
+            raise Unstreamable("it takes time for its channels")
+        if (x.outer, x.inner) != (1, 1):
+            raise Unstreamable("it runs along an axis in which a reshape has mixed time with other axes")
+        if op.to_space:
+            return [chunks.upsampled(x, chunks.run(op, [x.chunk])[0], op.blocksize)]
+        blocks = chunks.windows(x, op.blocksize, op.blocksize)
+        return [blocks.holding(chunks.run(op, [blocks.chunk])[0])]
+
+
 class Resampling(Temporal, OnFirstInput):
     """Resize, which may stretch time by a whole factor."""
 

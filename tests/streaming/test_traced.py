@@ -37,6 +37,10 @@ def along_features(x):
     return np.transpose(nd.scan(lambda h, x: (np.tanh(h + x), h), 0 * columns[0], columns, reverse=True)[1], (1, 2, 0))
 
 
+def as_image(x):
+    return np.transpose(x, (1, 2, 0))[..., None]
+
+
 CASES = {
     "scan": (lambda x: nd.scan(step, zeros(x), x), [None, 0]),
     "scan that starts late": (lambda x: nd.scan(step, zeros(x) + 1, later(x)), [None, 0]),
@@ -53,6 +57,13 @@ CASES = {
         [2],
     ),
     "fixed steps at both ends": (lambda x: [np.concatenate([zeros(x)[None] + 2, x, zeros(x)[None] - 1])], [0]),
+    "pre-emphasis": (lambda x: [np.concatenate([x[0][None], x[1:] - 0.9 * x[:-1]])], [0]),
+    "copies of both ends": (lambda x: [np.concatenate([np.tile(x[:1], (2, 1, 1)), x[:1], x, x[-1:], x[-1:]])], [0]),
+    "the next step": (lambda x: [np.concatenate([x[1:], x[-1:]]) - x], [0]),
+    "first steps before another sequence": (lambda x: [np.concatenate([x[:1], x[:1], later(x)[2:]])], [0]),
+    "pixel shuffle": (lambda x: ops.DepthToSpace(as_image(later(x)), blocksize=2, mode="crd"), [2]),
+    "its inverse": (lambda x: ops.SpaceToDepth(np.transpose(as_image(x[1:]), (0, 3, 2, 1)), blocksize=2), [2]),
+    "resizing to a size": (lambda x: ops.Resize(as_image(x), None, None, [x.shape[1], 4, x.shape[0], 3]), [2]),
     "attention over features": (lambda x: [nd.math.softmax(x[..., None] @ x[..., None, :]) @ W], [0]),
 }
 
@@ -63,6 +74,13 @@ def test_chunks_give_what_the_function_does_on_whole_arrays(function, axes):
         stream = nd.trace(lambda x: list(function(x)), SPEC).stream(time=TIME)
         assert_streams(stream, {"x": X}, TIME, list(function(X)), axes)
         assert stream.join() == range(2, 3)
+
+
+@pytest.mark.parametrize("name", ["pre-emphasis", "copies of both ends", "the next step"])
+def test_a_single_step_is_both_ends(name):
+    function, axes = CASES[name]
+    with nd.use("generic"):
+        assert_streams(nd.trace(function, SPEC).stream(time=TIME), {"x": X[:1]}, TIME, function(X[:1]), axes)
 
 
 @pytest.mark.usefixtures("own_declarations")

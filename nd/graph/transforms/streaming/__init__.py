@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any
@@ -18,6 +19,7 @@ from nd.shapes import Size, Spec
 from ...passes.dead import drop_dead_nodes
 from ...structure import Graph, Value
 from .chunks import ChunkWriter, Condition
+from .ends import with_ends_as_padding
 from .masks import with_masked_layers
 from .walk import Ending, Refused, Walk
 
@@ -80,6 +82,18 @@ def chunked(
     `time` and `fed_back` have positions of inputs as keys. Their values are an axis, and the position of an output.
     """
     graph = with_masked_layers(graph)
+    try:
+        return _chunked(graph, specs, time, fed_back, rows)
+    except UnsupportedError as refusal:
+        if (padded := with_ends_as_padding(graph)) is not graph:
+            with contextlib.suppress(UnsupportedError):
+                return _chunked(padded, specs, time, fed_back, rows)
+        raise refusal from None
+
+
+def _chunked(
+    graph: Graph, specs: Sequence[Spec | None], time: Mapping[int, int], fed_back: Mapping[int, int], rows: Size
+) -> Chunked:
     walk = _Attempt(graph, specs, time, rows)
     survey, _, outputs = walk(1, True, fed_back, ())
     read = {at for at in fed_back if graph.inputs[at].name in {value.name for value in survey.read_plainly}}

@@ -18,6 +18,7 @@ from nd.errors import Error, UnsupportedError
 from nd.ops.tensor.labels import Addressing
 from nd.ops.tensor.rules import replaced
 from nd.ops.tensor.streamed_steps import Repeating
+from nd.ops.tensor.streamed_windows import Resampling
 from nd.shapes import Expr, Size, Spec
 
 from ...definitions import expand_definitions
@@ -222,7 +223,7 @@ class Walk:
             return
         is_kept = all(self._rows in spec.shape for spec in call.outputs.values())
         indices = call.inputs[1] if isinstance(call.op, Addressing) else None
-        takes_all = isinstance(call.op, MayBeIdle) or (indices and self._rows in indices.shape)
+        takes_all = isinstance(call.op, MayBeIdle | Resampling) or (indices and self._rows in indices.shape)
         if not (is_kept and takes_all):  # such as a slice of all rows, or writing to one
             self.mixes_rows |= not passage(call, {0: shape.index(self._rows)})
 
