@@ -15,7 +15,7 @@ from nd.interop.onnx.importer import TRANSLATED
 from tests.saving.reloading import assert_survives_saving
 
 RECURRENT = {"LSTM", "GRU", "RNN"}
-OPS = {*nd.registry, *TRANSLATED}
+OPS = {*nd.registry, *TRANSLATED} - {"Pack"}  # nd's op of that name is libnd4j's
 DTYPES = {"BOOL", "FLOAT16", "BFLOAT16", "FLOAT", "DOUBLE"} | {f"{u}INT{n}" for u in ("", "U") for n in (8, 16, 32, 64)}
 APART = re.compile(  # docs/onnx.md gives the reasons
     r"test_(training_dropout(_default)?(_mask)?"
@@ -98,3 +98,10 @@ def test_node_cases(tmp_path):
 def test_the_docs_list_the_ops_that_are_imported():
     listed = re.search(r"## Ops\n\n(.*?)\.\n", DOCS, re.S).group(1).replace(",", " ").split()
     assert sorted(listed) == sorted(filter(onnx.defs.has, OPS))
+
+
+def test_onnx_s_pack_is_not_taken_for_libnd4j_s():
+    opset = onnx.defs.onnx_opset_version()
+    text = f'<ir_version: 10, opset_import: ["" : {opset}]> g (uint8[4] x) => (y) {{ y = Pack (x) }}'
+    with pytest.raises(nd.UnsupportedError, match="the op Pack is not supported"):
+        nd.load(onnx.parser.parse_model(text))

@@ -202,7 +202,9 @@ def _schema(node: NodeProto, opset: int) -> defs.OpSchema:
         return dynamic_lstm_schema()
     if node.domain not in _DEFAULT_DOMAINS:
         raise MissingOpError(f"the op {kind} of the domain {node.domain} is not supported")
-    if kind not in TRANSLATED and not (defs.has(kind) and kind in registry):
+    # A synonym of libnd4j's, such as Pack, may be the name of quite another op in ONNX.
+    is_declared = defs.has(kind) and kind in registry and not registry[kind].__module__.startswith("nd.ops.libnd4j")
+    if kind not in TRANSLATED and not is_declared:
         raise MissingOpError(f"the op {kind} is not supported")
     try:
         schema = defs.get_schema(kind, opset)
