@@ -211,4 +211,5 @@ def test_a_cell_takes_weights_of_lower_precision(precision, tmp_path):
     def product(a, w):
         return nd.ops.LowPrecisionMatMul(a, w, weight_precision=precision, platform="generic")[0]
 
-    assert_close(model(xs)[0], looped(lambda h, x: same(np.tanh(product(x, Wx) + product(h, Wr))), state, xs)[1])
+    expected = looped(lambda h, x: same(np.tanh(product(x, Wx) + product(h, Wr))), state, xs)[1]
+    assert_close(model(xs)[0], expected, 2e-4 if precision == "int16" else 2e-5)  # its ties are many, and go either way
