@@ -31,6 +31,7 @@ def probe(row: Operand, codes: Operand) -> None:
 SETUP = """
 import numpy as np
 from nd.platforms.numba.language import compiler
+from nd.platforms.numba.matmul.codes import scratch_bytes
 from nd.platforms.numba.probe import probe
 from nd.platforms.numba.runtime.loader import compiled
 work = []
@@ -40,9 +41,9 @@ compiler.emit_module = note("emitted", compiler.emit_module)
 compiler.compile_module = note("compiled", compiler.compile_module)
 """
 CALL = """
-codes = np.zeros(64, np.uint8)
+codes = np.zeros(scratch_bytes(1, 1), np.uint8)
 compiled(probe, np.dtype("float32")).run(np.float32([1]), codes)
-print(codes[0], *work, end="")
+print(codes[-codes.ctypes.data % 64], *work, end="")
 """
 
 

@@ -164,7 +164,7 @@ GATES = {
     "hard": "{0} = HardSigmoid <alpha = 0.3> (z{0})",
     "written": "m{0} = Mul (z{0}, fifth)  a{0} = Add (half, m{0})  l{0} = Min (a{0}, top)  {0} = Max (l{0}, floor)",
     "relu6": "a{0} = Add (z{0}, three)  l{0} = Clip (a{0}, floor, six)  {0} = Div (l{0}, six)",
-    "no gate": "a{0} = Add (z{0}, three)  {0} = Clip (a{0}, floor, six)",
+    "no gate": "a{0} = Add (z{0}, half)  {0} = Clip (a{0}, floor, six)",
 }
 NUMBERS = {k: np.float32(v) for k, v in dict(fifth=0.2, half=0.5, top=1, floor=0, three=3, six=6).items()}
 
