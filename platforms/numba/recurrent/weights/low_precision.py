@@ -1,4 +1,4 @@
-"""Packing weights as float16 or int8. At a small batch, a step takes as long as reading its weights."""
+"""Packing weights as float16 or integers. At a small batch, a step takes as long as reading its weights."""
 
 import functools
 from collections.abc import Callable
