@@ -75,8 +75,9 @@ $(BIN)/python:
 	PYTHON=$(PYTHON) tools/arm_python.sh $(@D) attrs rich ml_dtypes $$(grep -oE '(numpy|llvmlite|pytest)==[0-9.]+' $<)
 	touch $@
 
+# The first release, which one suite runs, needs numba.
 # Importing OpenVINO reports usage to its makers, unless its telemetry package is absent.
 .venv/bench: .venv/dev Makefile
-	$(BIN)/pip install --quiet openvino jax==0.10.2
+	$(BIN)/pip install --quiet openvino jax==0.10.2 numba==0.68.1
 	$(BIN)/pip uninstall --quiet --yes openvino-telemetry
 	touch $@

@@ -60,6 +60,7 @@ def contest(layer: Layer, threads: int, trains: bool = False) -> Contest:
 @functools.lru_cache(maxsize=1)
 def prepared(layer: Layer, trains: bool) -> Runner:
     data = layer.draw()
+    layers.inference(layer, data, platform="numba").call()  # or a tree that lacks a package would fall back unseen
     return layers.training(layer, data, layer.gradient_of_h()) if trains else layers.inference(layer, data)
 
 
