@@ -1,10 +1,12 @@
 """Each vector width, and a CPU with no features, gives the generic result and stays inside its arrays."""
 
+import re
 import signal
 import sys
 
 import pytest
 
+from nd.platforms.numba.language import TARGET
 from tests.numba.children import run, start
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="guard pages use mprotect")
@@ -36,3 +38,12 @@ def test_a_guard_page_catches_one_element_too_many():
     """)
     child.communicate()
     assert child.returncode == -signal.SIGSEGV
+
+
+@pytest.mark.parametrize("dropped", ["amx|vnni|avx512", "amx|vnni", "amx"])
+def test_integer_products_without_the_newer_instructions(dropped):
+    older = re.sub(rf"\+(?=[^,]*({dropped}))", "-", TARGET.features)
+    if older == TARGET.features:
+        pytest.skip("this CPU has none of them")
+    code = "import pytest; raise SystemExit(pytest.main(['-q', 'tests/numba/test_integer_products.py']))"
+    assert " passed" in run(code, NUMBA_CPU_NAME="x86-64", NUMBA_CPU_FEATURES=older)
