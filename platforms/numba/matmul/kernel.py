@@ -54,6 +54,10 @@ _UNROLL = 4
 _FETCHES = max(TARGET.vector_bytes * _UNROLL // (2 * CACHE_LINE), 1)  # a turn and panel: two strips then fetch it all
 _BLOCK_DEPTH = 512  # a strip of a that is this deep stays in the nearest cache
 
+# AMD's cores stream a w this large from their last cache unaided. Crowding prefetches into few strips slows them.
+_STREAMED_BYTES = 5 * 2**20 if TARGET.cpu.startswith("znver") else 0
+_FEW_STRIPS = 3
+
 
 class Form(enum.Enum):
     """The layout of a and w. Each has a kernel of its own, since a tile has no registers to spare for more strides."""
@@ -204,7 +208,7 @@ def _across_blocks(p: Product, form: Form) -> None:
     strips = select(vectors.equals(3), round_up(p.rows, 4) // 4, round_up(p.rows, _MOST_ROWS) // _MOST_ROWS)
     # A small w is likely to be in the second-level cache already.
     size = greatest(p.all_columns // lanes, vectors) * _panel_bytes(p, form)
-    prefetches = size > CACHES.second // 2
+    prefetches = (size > CACHES.second // 2) & ((strips > _FEW_STRIPS) | (size > _STREAMED_BYTES))
     fetch_step = (depth_stride(form) * _UNROLL // _FETCHES + strips - 1) // strips
     for passed in each(0, vectors, block):
         first = select(p.backwards, greatest(vectors - passed - block, 0), passed)

@@ -37,8 +37,8 @@ class Geometry:
         shapes = [(len(matrix.gates), *matrix.gates[0].shape) for matrix in recurrence.matrices]
         in_loop = [matrix for matrix, phase in layout.phases.products.items() if phase.section is Section.LOOP]
         self.recurrent_bytes = sum(math.prod(shapes[matrix]) for matrix in in_loop) * dtype.itemsize
-        # Short chunks leave small recurrent weights in the nearest cache. Long ones fetch large weights less often.
-        is_far = sum(map(math.prod, shapes)) * dtype.itemsize > CACHES.second
+        # Short chunks leave small recurrent weights in the nearest cache. Long ones fetch a large Wx less often.
+        is_far = sum(map(math.prod, shapes)) * dtype.itemsize - self.recurrent_bytes > CACHES.second
         self._usual_chunk = 4 * _CHUNK_ROWS if is_far else _CHUNK_ROWS // (1 + (self.recurrent_bytes < CACHES.first))
         computed = [term.width for term in recurrence.step.terms if term.op not in LEAVES | PRODUCTS]
         elements = sum(self.padded[width] for width in computed if width != ONE)
