@@ -20,9 +20,7 @@ FASTER, SLOWER, INK = "#2b7bba", "#d1603d", "#24292f"
 def chart(tables: list[Table]) -> str:
     """A bar for each one-thread row, against a line where the fastest peer stands."""
     par, y, marks = LABELS + PER_UNIT, 2 * LINE, []
-    for table in tables:
-        if table.suite not in CHARTED or table.threads != 1:
-            continue
+    for table in [table for suite in CHARTED for table in tables if (table.suite, table.threads) == (suite, 1)]:
         y += LINE + 8
         marks.append(f'<text x="12" y="{y}" font-weight="bold">{escape(table.title)}</text>')
         ratios = table.ratios(CHARTED[table.suite])
