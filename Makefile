@@ -13,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 # The workers already fill the cores, and BLAS and OpenMP threads would only spin.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n logical --maxprocesses 4 --dist worksteal
-ARM_PYTEST := OPENBLAS_NUM_THREADS=1 .venv/arm/python -m pytest -q tests/numba/test_instructions.py tests/numba/test_arm.py
+ARM_PYTEST := OPENBLAS_NUM_THREADS=1 .venv/arm/bin/python -m pytest -q tests/numba/test_instructions.py tests/numba/test_arm.py
 
 test: .venv/dev
 	$(PYTEST) --durations 25

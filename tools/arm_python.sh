@@ -1,6 +1,6 @@
 #!/bin/bash
 # Usage: tools/arm_python.sh FOLDER REQUIREMENT...
-# Makes FOLDER/python, a CPython for 64-bit Arm that runs under qemu and has those wheels. QEMU_CPU picks its CPU.
+# Makes FOLDER/bin/python, a CPython for 64-bit Arm that runs under qemu and has those wheels. QEMU_CPU picks its CPU.
 # It needs Debian 12 on x86-64, and writes nothing outside FOLDER.
 set -euo pipefail
 
@@ -19,7 +19,7 @@ fetch() {
 }
 
 rm -rf "$root" "$downloads"
-mkdir -p "$root" "$downloads"/{lists,archives}/partial
+mkdir -p "$folder/bin" "$root" "$downloads"/{lists,archives}/partial
 fetch update
 fetch install --download-only --no-install-recommends "python$version" libstdc++6
 (cd "$downloads/archives" && fetch download qemu-user-static:amd64)
@@ -33,9 +33,10 @@ find "$root/usr/bin" -name 'qemu-*' ! -name qemu-aarch64-static -delete
     --only-binary :all: --python-version $version --platform manylinux2014_aarch64 --platform manylinux_2_28_aarch64 "$@"
 
 # With -0 this script is sys.executable, so that child processes are emulated too.
-cat > "$folder/python" <<END
+# It is in bin/ because Python adopts a pyvenv.cfg one folder up, and FOLDER may lie in a virtual environment.
+cat > "$folder/bin/python" <<END
 #!/bin/sh
 export PYTHONHOME="$root/usr" QEMU_CPU="\${QEMU_CPU:-neoverse-n1}"
-exec "$root/usr/bin/qemu-aarch64-static" -L "$root" -0 "$folder/python" "$root/usr/bin/python$version" "\$@"
+exec "$root/usr/bin/qemu-aarch64-static" -L "$root" -0 "$folder/bin/python" "$root/usr/bin/python$version" "\$@"
 END
-chmod +x "$folder/python"
+chmod +x "$folder/bin/python"
