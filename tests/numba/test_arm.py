@@ -10,6 +10,7 @@ import pytest
 from llvmlite import binding as llvm
 
 import nd
+from nd.ops.recurrent.precision import INT16_LENGTH
 from nd.platforms.numba.language import TARGET, Backoff, compiler
 from nd.platforms.numba.runtime import threads
 from tests.numba import size_sweep, test_accuracy
@@ -31,6 +32,13 @@ def guard_pages():
 
 def floats(*shape):
     return (rng.normal(size=shape) / 4).astype(np.float32)
+
+
+def clear_of_ties(rows, depth):
+    """Rows whose int16 codes are the same in the kernel's float32 as in the reference's float64."""
+    drawn = floats(50 * rows, depth)
+    codes = drawn / np.linalg.norm(drawn.astype(np.float64), axis=1, keepdims=True) * INT16_LENGTH
+    return drawn[np.flatnonzero((abs(codes % 1 - 0.5) > 0.01).all(1))[range(rows)]]
 
 
 def lstm(T, B, I, H):
@@ -65,7 +73,7 @@ def test_an_integer_product_is_exact(rows, depth, columns, dtype):
 @pytest.mark.parametrize("precision", ["int8", "int16"])
 def test_low_precision_weights(precision):
     for rows, depth, columns in SIZES:
-        inputs = [floats(rows, depth), floats(depth, columns)]
+        inputs = [clear_of_ties(rows, depth), floats(depth, columns)]
         check("LowPrecisionMatMul", inputs, dict(weight_precision=precision), 1e-6, gradients=False)
 
 
